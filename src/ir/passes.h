@@ -1,0 +1,49 @@
+// The passes between the front end and a back end. ir_prepare lists them in order.
+#ifndef TEGULA_IR_PASSES_H
+#define TEGULA_IR_PASSES_H
+
+#include "ir/ir.h"
+
+// What a back end can take. Passes rewrite the rest in terms of it.
+struct ir_traits {
+    unsigned dtypes;  // the element types that it has; all have bool, numbers, f16, bf16 and tf32
+    bool scaled_mma;  // mma_scaled, for the formats that hardware has: see emulate_types.c
+    bool any_extents; // else: tile extents are powers of two, a slice starts on a multiple of its
+                      // size, and concat joins tiles of one shape
+    bool any_section; // else: a load or store starts inside its view, the view's strides are
+                      // positive, and padding is a constant 0, or a float's -0, NaN or infinity
+    bool any_arithmetic; // else: no integer is divided by 0, nor the lowest by -1; shift counts are
+                         // below the width; a float converted to an integer fits it; a for counts
+                         // from 0 by 1, in i32 or i64, and always yields that it goes on
+};
+
+enum ir_options {
+    IR_KEEP_CHECKS = 1, // proves what it can, but moves only requirements to the launch
+    IR_EVERY_CHECK = 2, // leaves every other check where it stands
+    IR_HUGE_GRID = 4,   // there are more than IMAGE_MAX_BLOCKS programs
+};
+
+// Runs all passes, verifying after each, and completes the plan. The result has no check and no
+// program_id; its parameters are the plan's slots.
+struct ir_function *ir_prepare(struct ir_function *f, const struct ir_traits *traits,
+                               unsigned options);
+
+// Proves checks, moves them to the plan's guard, or lifts them out of loops.
+struct ir_function *ir_place_checks(const struct ir_function *f, unsigned options);
+
+// Turns the checks that are left into writes of a struct check_report.
+struct ir_function *ir_report_checks(const struct ir_function *f);
+
+// Holds the element types that the traits lack as u8, and expands mma_scaled if they lack that.
+struct ir_function *ir_emulate_types(const struct ir_function *f, const struct ir_traits *traits);
+
+// Each of these makes a function fit a back end that lacks one trait.
+struct ir_function *ir_pad_tiles(const struct ir_function *f);         // any_extents
+struct ir_function *ir_guard_sections(const struct ir_function *f);    // any_section
+struct ir_function *ir_count_loops(const struct ir_function *f);       // any_arithmetic
+struct ir_function *ir_define_arithmetic(const struct ir_function *f); // any_arithmetic
+
+// Derives program ids from block ids, in the order that the hints ask for.
+struct ir_function *ir_map_programs(const struct ir_function *f, unsigned options);
+
+#endif
