@@ -34,7 +34,8 @@ struct launch_request {
     const int32_t *hints;             // HINT_COUNT of them; or NULL
     const tg_shape *grid;             // an explicit grid, or a prefix of the pieces; or NULL
     int architecture;
-    uint32_t flags; // the variant's, to start from
+    uint32_t flags;              // the variant's, to start from
+    const struct module *module; // the kernel's, for the default of a scalar's type; or NULL
 };
 
 // Infers the generics, checks types, ranks and extents, and fills in the variant and the
@@ -58,5 +59,18 @@ tg_status bind_generic(const struct kernel *kernel, const char *name, bool is_ty
 // Records a hint, such as "warps" or "sm_90::warps", checking its range. One for another
 // architecture is checked and left out.
 tg_status bind_hint(const char *name, int64_t value, int architecture, int32_t *hints);
+
+struct hint_setting {
+    enum hint hint;
+    int32_t architecture; // 0 for all
+    int32_t value;
+};
+
+// The checks of bind_hint alone, for when the architecture is not known yet.
+tg_status bind_parse_hint(const char *name, int64_t value, struct hint_setting *setting);
+
+// Whether code that was compiled for `general` is right for every launch that selects `exact`.
+bool bind_variant_covers(const struct kernel *kernel, const struct variant *general,
+                         const struct variant *exact);
 
 #endif
