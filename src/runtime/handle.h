@@ -1,0 +1,62 @@
+// Counted objects, and the table that names them by handles. Any thread may call any of it.
+#ifndef TEGULA_RUNTIME_HANDLE_H
+#define TEGULA_RUNTIME_HANDLE_H
+
+#include "base/status.h"
+
+#include <stdatomic.h>
+#include <tegula/handle.h>
+
+enum handle_kind {
+    HANDLE_DEVICE = 1,
+    HANDLE_STREAM,
+    HANDLE_TENSOR,
+    HANDLE_OP,
+    HANDLE_FUTURE,
+    HANDLE_GRAPH,
+    HANDLE_MODULE,
+    HANDLE_KERNEL,
+};
+
+// The first member of whatever is counted.
+struct object {
+    atomic_long references;
+    // Never runs under the schedule's lock or in a stream's callback, so it may call the driver.
+    void (*destroy)(struct object *object);
+    struct object *next_deferred;
+};
+
+static inline void object_init(struct object *object, void (*destroy)(struct object *))
+{
+    atomic_init(&object->references, 1);
+    object->destroy = destroy;
+}
+
+static inline void object_retain(struct object *object)
+{
+    atomic_fetch_add_explicit(&object->references, 1, memory_order_relaxed);
+}
+
+void object_release(struct object *object); // takes NULL too
+
+// A new handle, which takes over one reference. Without room it drops that, and is a failed handle.
+uint64_t handle_create(enum handle_kind kind, struct object *object);
+
+// A handle that carries `status` and this thread's message. It allocates nothing.
+uint64_t handle_failure(tg_status status);
+
+// Gives a new reference; or the error that the handle carries, or that it is stale.
+tg_status handle_get(uint64_t id, enum handle_kind kind, struct object **object);
+
+// Ends the handle, and gives its reference.
+tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object);
+
+size_t handle_count(void); // of live handles
+
+// Between these two, this thread destroys nothing: it is left for the next object_sweep.
+void object_defer_begin(void);
+void object_defer_end(void);
+bool object_is_deferring(void);
+void object_sweep(void);
+
+#endif
