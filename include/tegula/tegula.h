@@ -3,6 +3,8 @@
 #define TEGULA_TEGULA_H
 
 #include <tegula/base.h>
+#include <tegula/cache.h>
+#include <tegula/data.h>
 #include <tegula/device.h>
 #include <tegula/future.h>
 #include <tegula/graph.h>

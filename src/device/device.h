@@ -85,8 +85,8 @@ struct device_class {
     tg_status (*load)(struct device_code *code, const struct image *image, const char *kernel_name);
     void (*unload)(struct device_code *code);
 
+    // Streams and events last as long as their device: the runtime reuses them.
     tg_status (*stream_create)(struct device *device, struct device_stream **stream);
-    void (*stream_destroy)(struct device *device, struct device_stream *stream); // an idle one
     // Waits, come what may: afterwards nothing that was queued touches memory.
     void (*stream_drain)(struct device *device, struct device_stream *stream);
     // The event may be of any device of this class.
@@ -97,7 +97,6 @@ struct device_class {
                          const struct command *command);
 
     tg_status (*event_create)(struct device *device, struct device_event **event);
-    void (*event_destroy)(struct device *device, struct device_event *event);
     tg_status (*event_record)(struct device *device, struct device_event *event,
                               struct device_stream *stream);
     // TG_TIMEOUT, with no message, if it has not happened and `block` is false.
@@ -131,6 +130,9 @@ void outcome_record(struct outcome *outcome, tg_status status);
 // Gives the status, and sets this thread's message to match.
 tg_status outcome_status(const struct outcome *outcome);
 void outcome_clear(struct outcome *outcome);
+
+// Starts a detached thread that takes no signals.
+tg_status thread_start(void *(*function)(void *), void *argument);
 
 static inline void *address_pointer(uint64_t address)
 {

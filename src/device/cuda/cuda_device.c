@@ -1,0 +1,303 @@
+// A GPU as a device. Its streams and events are the driver's own handles.
+#include "device/cuda/context.h"
+
+tg_status context_enter(const struct device *device, bool *pushed)
+{
+    void *current = NULL;
+    *pushed = false;
+    TRY(cuda_status(cuda_driver.cuCtxGetCurrent(&current), "cuCtxGetCurrent"));
+    if (current == device->info.context)
+        return TG_OK;
+    // A thread with no context keeps the first GPU's, as under the CUDA runtime.
+    if (!current && device->info.index == 0)
+        return cuda_status(cuda_driver.cuCtxSetCurrent(device->info.context), "cuCtxSetCurrent");
+    TRY(cuda_status(cuda_driver.cuCtxPushCurrent_v2(device->info.context), "cuCtxPushCurrent"));
+    *pushed = true;
+    return TG_OK;
+}
+
+tg_status context_leave(bool pushed, tg_status status)
+{
+    void *popped;
+    if (pushed)
+        cuda_driver.cuCtxPopCurrent_v2(&popped);
+    return status;
+}
+
+static tg_status allocate_in_context(size_t size, bool on_host, uint64_t *address)
+{
+    void *pointer = NULL;
+    tg_status status = on_host ? CUDA(cuMemHostAlloc, &pointer, size, CUDA_HOST_PORTABLE_AND_MAPPED)
+                               : CUDA(cuMemAlloc_v2, address, size);
+    if (on_host)
+        *address = (uintptr_t)pointer;
+    if (status == TG_OUT_OF_MEMORY)
+        status_set("out of %s memory: cannot allocate %zu bytes", on_host ? "pinned host" : "GPU",
+                   size);
+    return status;
+}
+
+static tg_status allocate(struct device *device, size_t size, bool on_host, uint64_t *address)
+{
+    RETURN_IN_CONTEXT(device, allocate_in_context(size, on_host, address));
+}
+
+static void free_memory(struct device *device, uint64_t address, bool on_host)
+{
+    bool pushed;
+    if (context_enter(device, &pushed) != TG_OK)
+        return;
+    if (on_host)
+        cuda_driver.cuMemFreeHost(address_pointer(address));
+    else
+        cuda_driver.cuMemFree_v2(address);
+    context_leave(pushed, TG_OK);
+}
+
+static tg_status load_in_context(struct device_code *code, const void *cubin, const char *entry)
+{
+    TRY(CUDA(cuModuleLoadData, &code->module, cubin));
+    tg_status status = CUDA(cuModuleGetFunction, &code->function, code->module, entry);
+    if (status == TG_OK && code->shared_bytes > 0)
+        status = CUDA(cuFuncSetAttribute, code->function, CUDA_FUNCTION_MAX_DYNAMIC_SHARED,
+                      (int)code->shared_bytes);
+    if (status != TG_OK)
+        cuda_driver.cuModuleUnload(code->module);
+    return status;
+}
+
+static tg_status load_entry(struct device_code *code, const void *cubin, const char *entry)
+{
+    RETURN_IN_CONTEXT(code->device, load_in_context(code, cubin, entry));
+}
+
+static tg_status load(struct device_code *code, const struct image *image, const char *kernel_name)
+{
+    if (!image->cubin.bytes)
+        return FAIL(TG_INVALID, "kernel '%s' was compiled for a CPU, not for a GPU", kernel_name);
+    code->threads = image->threads;
+    code->shared_bytes = image->shared_bytes;
+    struct buffer entry = {0};
+    buffer_print(&entry, IMAGE_ENTRY_PREFIX "%s", kernel_name);
+    tg_status status = buffer_status(&entry);
+    if (status == TG_OK)
+        status = load_entry(code, image->cubin.bytes, entry.bytes);
+    buffer_release(&entry);
+    if (status != TG_OK)
+        status_set("cannot load kernel '%s' on %s: %s", kernel_name, code->device->info.name,
+                   tg_error());
+    return status;
+}
+
+static void unload(struct device_code *code)
+{
+    bool pushed;
+    if (context_enter(code->device, &pushed) != TG_OK)
+        return;
+    cuda_driver.cuModuleUnload(code->module);
+    context_leave(pushed, TG_OK);
+}
+
+static tg_status stream_create(struct device *device, struct device_stream **stream)
+{
+    RETURN_IN_CONTEXT(device, CUDA(cuStreamCreate, (void **)stream, CUDA_STREAM_NON_BLOCKING));
+}
+
+// If this fails the context is lost, and runs nothing more.
+static void stream_drain(struct device *device, struct device_stream *stream)
+{
+    bool pushed;
+    if (context_enter(device, &pushed) != TG_OK)
+        return;
+    cuda_driver.cuStreamSynchronize(stream);
+    context_leave(pushed, TG_OK);
+}
+
+static tg_status stream_wait(struct device *device, struct device_stream *stream,
+                             struct device_event *event)
+{
+    RETURN_IN_CONTEXT(device, CUDA(cuStreamWaitEvent, stream, event, 0));
+}
+
+static tg_status launch(const struct command *command, void *stream)
+{
+    const struct device_code *code = command->kernel.code;
+    void *parameters[DEVICE_MAX_SLOTS];
+    gather_parameters(command, parameters);
+    return CUDA(cuLaunchKernel, code->function, command->kernel.blocks, 1, 1, code->threads, 1, 1,
+                code->shared_bytes, stream, parameters, NULL);
+}
+
+static tg_status fill(const struct command *command, void *stream)
+{
+    uint64_t to = command->fill.to;
+    uint32_t pattern = command->fill.pattern;
+    size_t count = command->fill.count;
+    switch (command->fill.pitch) {
+    case 1:
+        return CUDA(cuMemsetD8Async, to, (unsigned char)pattern, count, stream);
+    case 2:
+        return CUDA(cuMemsetD16Async, to, (unsigned short)pattern, count, stream);
+    case 4:
+        return CUDA(cuMemsetD32Async, to, pattern, count, stream);
+    default:
+        return CUDA(cuMemsetD2D32Async, to, command->fill.pitch, pattern, 1, count, stream);
+    }
+}
+
+void cuda_run_host_command(void *command)
+{
+    const struct command *host = command;
+    outcome_record(host->outcome, host->call.function(host->call.data, NULL));
+}
+
+static tg_status enqueue_in_context(const struct command *command, void *stream)
+{
+    switch (command->kind) {
+    case COMMAND_KERNEL:
+        return launch(command, stream);
+    case COMMAND_COPY:
+        return CUDA(cuMemcpyAsync, command->copy.to, command->copy.from, command->copy.size,
+                    stream);
+    case COMMAND_FILL:
+        return fill(command, stream);
+    case COMMAND_HOST:
+        return CUDA(cuLaunchHostFunc, stream, cuda_run_host_command, (void *)command);
+    case COMMAND_FOREIGN:
+        return command->call.function(command->call.data, stream);
+    default:
+        return TG_OK;
+    }
+}
+
+static tg_status enqueue(struct device *device, struct device_stream *stream,
+                         const struct command *command)
+{
+    RETURN_IN_CONTEXT(device, enqueue_in_context(command, stream));
+}
+
+static tg_status event_create(struct device *device, struct device_event **event)
+{
+    RETURN_IN_CONTEXT(device, CUDA(cuEventCreate, (void **)event, CUDA_EVENT_NO_TIMING));
+}
+
+static tg_status event_record(struct device *device, struct device_event *event,
+                              struct device_stream *stream)
+{
+    RETURN_IN_CONTEXT(device, CUDA(cuEventRecord, event, stream));
+}
+
+static tg_status query(struct device_event *event)
+{
+    int result = fault_point() ? CUDA_INJECTED_FAULT : cuda_driver.cuEventQuery(event);
+    return result == CUDA_NOT_READY ? TG_TIMEOUT : cuda_status(result, "cuEventQuery");
+}
+
+static tg_status event_wait(struct device *device, struct device_event *event, bool block)
+{
+    RETURN_IN_CONTEXT(device, block ? CUDA(cuEventSynchronize, event) : query(event));
+}
+
+static const struct device_class cuda_class = {
+    .allocate = allocate,
+    .free = free_memory,
+    .load = load,
+    .unload = unload,
+    .stream_create = stream_create,
+    .stream_drain = stream_drain,
+    .stream_wait = stream_wait,
+    .enqueue = enqueue,
+    .event_create = event_create,
+    .event_record = event_record,
+    .event_wait = event_wait,
+    .graph_create = cuda_graph_create,
+    .graph_add = cuda_graph_add,
+    .graph_finish = cuda_graph_finish,
+    .graph_update = cuda_graph_update,
+    .graph_launch = cuda_graph_launch,
+    .graph_destroy = cuda_graph_destroy,
+};
+
+static tg_status describe(int gpu, tg_device_info *info)
+{
+    int major = 0;
+    int minor = 0;
+    TRY(CUDA(cuDeviceGetName, info->name, (int)sizeof info->name - 1, gpu));
+    TRY(CUDA(cuDeviceGetAttribute, &major, CUDA_ATTRIBUTE_MAJOR, gpu));
+    TRY(CUDA(cuDeviceGetAttribute, &minor, CUDA_ATTRIBUTE_MINOR, gpu));
+    TRY(CUDA(cuDeviceGetAttribute, &info->processors, CUDA_ATTRIBUTE_MULTIPROCESSORS, gpu));
+    TRY(CUDA(cuDeviceTotalMem_v2, &info->memory_bytes, gpu));
+    TRY(CUDA(cuDriverGetVersion, &info->driver_version));
+    info->is_cuda = true;
+    info->index = gpu; // a CUdevice is its ordinal
+    info->architecture = 10 * major + minor;
+    return TG_OK;
+}
+
+// Takes the primary context if `context` is NULL.
+static tg_status open_in(int gpu, void *context, struct device **opened)
+{
+    struct device *device = memory_allocate(sizeof *device);
+    if (!device)
+        return FAIL_OUT_OF_MEMORY();
+    device->class = &cuda_class;
+    device->info.context = context;
+    tg_status status = describe(gpu, &device->info);
+    if (status == TG_OK && !context)
+        status = CUDA(cuDevicePrimaryCtxRetain, &device->info.context, gpu);
+    if (status != TG_OK) {
+        memory_free(device);
+        return FAIL(status, "GPU %d cannot be used: %s", gpu, tg_error());
+    }
+    *opened = device;
+    return TG_OK;
+}
+
+static tg_status require_gpu(int index)
+{
+    int count;
+    TRY(cuda_device_count(&count));
+    if (count == 0)
+        return FAIL(TG_UNAVAILABLE, "this machine has no NVIDIA GPU, or no driver for it");
+    if (index < 0 || index >= count)
+        return FAIL(TG_UNAVAILABLE, "there is no GPU %d: this machine has %d", index, count);
+    return TG_OK;
+}
+
+tg_status cuda_device_open(int index, struct device **device)
+{
+    int gpu = 0;
+    TRY(require_gpu(index));
+    TRY(CUDA(cuDeviceGet, &gpu, index));
+    return open_in(gpu, NULL, device);
+}
+
+static tg_status find_gpu(void *context, int *gpu)
+{
+    TRY(require_gpu(0));
+    TRY(CUDA(cuCtxPushCurrent_v2, context));
+    return context_leave(true, CUDA(cuCtxGetDevice, gpu));
+}
+
+tg_status cuda_device_adopt(void *context, struct device **device)
+{
+    int gpu = 0;
+    TRY(find_gpu(context, &gpu));
+    return open_in(gpu, context, device);
+}
+
+tg_status cuda_primary_index(void *context, int *index)
+{
+    int gpu = 0;
+    int active = 0;
+    unsigned flags;
+    void *primary = NULL;
+    TRY(find_gpu(context, &gpu));
+    TRY(CUDA(cuDevicePrimaryCtxGetState, gpu, &flags, &active));
+    if (active) {
+        TRY(CUDA(cuDevicePrimaryCtxRetain, &primary, gpu));
+        cuda_driver.cuDevicePrimaryCtxRelease_v2(gpu);
+    }
+    *index = primary == context ? gpu : -1;
+    return TG_OK;
+}

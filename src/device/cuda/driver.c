@@ -1,0 +1,86 @@
+// Opens the CUDA driver, once, and tells a machine with no GPU from one whose GPU is unusable.
+#include "device/cuda/driver.h"
+
+#include "device/device.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+struct cuda_driver cuda_driver;
+
+static int gpu_count;
+static char obstacle[512]; // why the GPU cannot be used; empty if it can, or there is none
+
+static const char *describe(int result)
+{
+    const char *text = NULL;
+    return cuda_driver.cuGetErrorString(result, &text) == CUDA_OK && text ? text : "unknown error";
+}
+
+tg_status cuda_failure(int result, const char *function)
+{
+    return FAIL(result == CUDA_OUT_OF_MEMORY ? TG_OUT_OF_MEMORY : TG_DEVICE_ERROR,
+                "the CUDA driver failed in %s: %s (%d)", function, describe(result), result);
+}
+
+// Gives the name of the first function that the library lacks, or NULL.
+static const char *find_functions(void *library)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } functions[] = {
+#define CUDA_ENTRY(name, ...) {#name, offsetof(struct cuda_driver, name)},
+        CUDA_FUNCTIONS(CUDA_ENTRY)
+#undef CUDA_ENTRY
+    };
+    for (int i = 0; i < COUNT_OF(functions); i++) {
+        void *symbol = dlsym(library, functions[i].name);
+        if (!symbol)
+            return functions[i].name;
+        memcpy((char *)&cuda_driver + functions[i].offset, (void *)&symbol, sizeof symbol);
+    }
+    return NULL;
+}
+
+static void open_driver(void)
+{
+    bool has_hardware = access("/dev/nvidiactl", F_OK) == 0;
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        if (has_hardware)
+            (void)snprintf(obstacle, sizeof obstacle, "%s; install the NVIDIA driver's libraries",
+                           dlerror());
+        return;
+    }
+    const char *missing = find_functions(library);
+    if (missing) {
+        (void)snprintf(obstacle, sizeof obstacle,
+                       "the driver is too old, as it lacks %s; install version 525 or later",
+                       missing);
+        return;
+    }
+    int result = cuda_driver.cuInit(0);
+    if (result == CUDA_OK)
+        result = cuda_driver.cuDeviceGetCount(&gpu_count);
+    bool is_absent = result == CUDA_NO_DEVICE || (result == CUDA_STUB_LIBRARY && !has_hardware);
+    if (result != CUDA_OK && !is_absent)
+        (void)snprintf(obstacle, sizeof obstacle,
+                       "the driver does not start: %s (%d); see what nvidia-smi reports",
+                       describe(result), result);
+}
+
+tg_status cuda_device_count(int *count)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_driver);
+    *count = gpu_count;
+    if (obstacle[0])
+        return FAIL(TG_UNAVAILABLE,
+                    "the GPU cannot be used: %s, or set TEGULA_BACKEND=cpu to run without it",
+                    obstacle);
+    return TG_OK;
+}
