@@ -1,0 +1,152 @@
+// The numbers of NVIDIA's Tile IR bytecode that this back end writes.
+#ifndef TEGULA_TARGET_TILEIR_FORMAT_H
+#define TEGULA_TARGET_TILEIR_FORMAT_H
+
+enum {
+    FORMAT_13_2 = 1302,
+    FORMAT_13_3 = 1303,
+    FORMAT_13_4 = 1304,
+    FORMAT_13_5 = 1305,
+    FORMAT_OLDEST = FORMAT_13_2,
+    FORMAT_NEWEST = FORMAT_13_5,
+};
+
+enum tile_opcode {
+    TILE_ABSF = 0,
+    TILE_ABSI = 1,
+    TILE_ADDF = 2,
+    TILE_ADDI = 3,
+    TILE_ANDI = 4,
+    TILE_ASSUME = 6,
+    TILE_ATOMIC_CAS = 7,
+    TILE_ATOMIC_RMW = 8,
+    TILE_BITCAST = 9,
+    TILE_BREAK = 10,
+    TILE_BROADCAST = 11,
+    TILE_CAT = 12,
+    TILE_CEIL = 13,
+    TILE_CMPF = 14,
+    TILE_CMPI = 15,
+    TILE_CONSTANT = 16,
+    TILE_CONTINUE = 17,
+    TILE_COS = 18,
+    TILE_COSH = 19,
+    TILE_DIVF = 20,
+    TILE_DIVI = 21,
+    TILE_EXP = 23,
+    TILE_EXP2 = 24,
+    TILE_EXTI = 37,
+    TILE_EXTRACT = 38,
+    TILE_FLOOR = 39,
+    TILE_FMA = 40,
+    TILE_FOR = 41,
+    TILE_FTOF = 42,
+    TILE_FTOI = 43,
+    TILE_GET_NUM_TILE_BLOCKS = 46,
+    TILE_GET_TILE_BLOCK_ID = 48,
+    TILE_IF = 50,
+    TILE_INT_TO_PTR = 51,
+    TILE_IOTA = 58,
+    TILE_ITOF = 59,
+    TILE_JOIN_TOKENS = 60,
+    TILE_LOAD_PTR = 61,
+    TILE_LOAD_VIEW = 62,
+    TILE_LOG = 63,
+    TILE_LOG2 = 64,
+    TILE_LOOP = 65,
+    TILE_MAKE_PARTITION_VIEW = 66,
+    TILE_MAKE_TENSOR_VIEW = 67,
+    TILE_MAKE_TOKEN = 68,
+    TILE_MAXF = 69,
+    TILE_MAXI = 70,
+    TILE_MINF = 71,
+    TILE_MINI = 72,
+    TILE_MMAF = 73,
+    TILE_MMAI = 74,
+    TILE_MULF = 76,
+    TILE_MULHII = 77,
+    TILE_MULI = 78,
+    TILE_NEGF = 79,
+    TILE_NEGI = 80,
+    TILE_OFFSET = 81,
+    TILE_ORI = 82,
+    TILE_PERMUTE = 83,
+    TILE_POW = 84,
+    TILE_PRINT = 85,
+    TILE_REDUCE = 88,
+    TILE_REMF = 89,
+    TILE_REMI = 90,
+    TILE_RESHAPE = 91,
+    TILE_RETURN = 92,
+    TILE_RSQRT = 93,
+    TILE_SCAN = 94,
+    TILE_SELECT = 95,
+    TILE_SHLI = 96,
+    TILE_SHRI = 97,
+    TILE_SIN = 98,
+    TILE_SINH = 99,
+    TILE_SQRT = 100,
+    TILE_STORE_PTR = 101,
+    TILE_STORE_VIEW = 102,
+    TILE_SUBF = 103,
+    TILE_SUBI = 104,
+    TILE_TAN = 105,
+    TILE_TANH = 106,
+    TILE_TRUNCI = 107,
+    TILE_XORI = 108,
+    TILE_YIELD = 109,
+    TILE_ATAN2 = 110,
+    TILE_PACK = 111,              // from 13.3
+    TILE_UNPACK = 112,            // from 13.3
+    TILE_MMAF_SCALED = 114,       // from 13.3
+    TILE_MAKE_STRIDED_VIEW = 116, // from 13.3
+};
+
+enum tile_attribute {
+    TILE_ATTRIBUTE_INTEGER = 1,
+    TILE_ATTRIBUTE_FLOAT = 2,
+    TILE_ATTRIBUTE_ARRAY = 6,
+    TILE_ATTRIBUTE_DIV_BY = 8,
+    TILE_ATTRIBUTE_DICTIONARY = 10,
+    TILE_ATTRIBUTE_HINTS = 11,
+    TILE_ATTRIBUTE_BOUNDED = 12,
+};
+
+enum tile_rounding {
+    TILE_ROUND_NEAREST_EVEN = 0,
+    TILE_ROUND_ZERO = 1,
+    TILE_ROUND_APPROXIMATE = 4,
+    TILE_ROUND_FULL = 5, // approximate, but over the whole range
+    TILE_ROUND_INTEGER_TO_ZERO = 6,
+};
+
+enum { TILE_MAY_WRAP = 0 }; // the overflow attribute that promises nothing
+
+enum tile_predicate { TILE_EQUAL, TILE_NOT_EQUAL, TILE_LESS, TILE_LESS_OR_EQUAL };
+
+enum tile_padding {
+    TILE_PAD_NONE = -1,
+    TILE_PAD_ZERO,
+    TILE_PAD_NEGATIVE_ZERO,
+    TILE_PAD_NAN,
+    TILE_PAD_INFINITY,
+    TILE_PAD_NEGATIVE_INFINITY,
+};
+
+enum tile_order { TILE_WEAK, TILE_RELAXED, TILE_ACQUIRE, TILE_RELEASE, TILE_ACQUIRE_RELEASE };
+enum tile_scope { TILE_SCOPE_BLOCK, TILE_SCOPE_DEVICE, TILE_SCOPE_SYSTEM };
+
+enum tile_atomic {
+    TILE_ATOMIC_AND,
+    TILE_ATOMIC_OR,
+    TILE_ATOMIC_XOR,
+    TILE_ATOMIC_ADD,
+    TILE_ATOMIC_ADDF,
+    TILE_ATOMIC_MAX,
+    TILE_ATOMIC_MIN,
+    TILE_ATOMIC_UMAX,
+    TILE_ATOMIC_UMIN,
+    TILE_ATOMIC_EXCHANGE,
+};
+
+#endif
