@@ -1,21 +1,13 @@
 // Modules of kernels, and launches of them.
 //
 // Any thread may call any of this. A call that returns a handle never fails outright: the handle
-// carries the error into whatever uses it.
+// carries the error into whatever uses it. The caller releases modules and kernels; a kernel or an
+// op keeps its module alive.
 #ifndef TEGULA_KERNEL_H
 #define TEGULA_KERNEL_H
 
 #include <tegula/op.h>
 #include <tegula/tensor.h>
-
-// Both are owned by whoever got them, and released once. Kernels and ops keep their module alive.
-typedef struct tg_module {
-    uint64_t id;
-} tg_module;
-
-typedef struct tg_kernel {
-    uint64_t id;
-} tg_kernel;
 
 // Starts zeroed. The module copies what it needs.
 typedef struct tg_module_options {
@@ -33,13 +25,6 @@ typedef struct tg_module_options {
 // be NULL.
 TG_API tg_module tg_module_compile(const char *source, const tg_module_options *options);
 TG_API tg_module tg_module_load(const char *path, const tg_module_options *options);
-
-// The error that a handle carries, with its message in tg_error(); or TG_OK.
-TG_API tg_status tg_module_status(tg_module module);
-TG_API tg_status tg_kernel_status(tg_kernel kernel);
-
-TG_API void tg_module_release(tg_module module);
-TG_API void tg_kernel_release(tg_kernel kernel);
 
 TG_API tg_kernel tg_module_kernel(tg_module module, const char *name);
 TG_API int tg_module_kernel_count(tg_module module);               // 0 for a bad handle
@@ -93,17 +78,7 @@ TG_API tg_status tg_kernel_parameter(tg_kernel kernel, int index, tg_parameter_i
 TG_API tg_status tg_kernel_generic(tg_kernel kernel, int index, tg_generic_info *info);
 
 // Arguments. They are plain values that borrow their tensors, and are never released.
-
-// What a `mut` parameter takes: a tensor, and how it is cut among the programs.
-typedef struct tg_pieces {
-    tg_tensor tensor;
-    bool is_given; // else the kernel's own piece size holds
-    tg_shape piece;
-} tg_pieces;
-
-// `piece` has an extent for each axis: 1 where the kernel says [h], the whole extent where [:].
-TG_API tg_pieces tg_partition(tg_tensor tensor, tg_shape piece);
-TG_API tg_pieces tg_mut(tg_tensor tensor);
+// A partition has an extent for each axis: 1 where the kernel says [h], all of it where [:].
 
 typedef enum tg_argument_kind {
     TG_ARGUMENT_TENSOR = 1, // for `const` and `atomic` tensors, and pointers
