@@ -14,8 +14,9 @@ TG_API tg_tensor tg_arange(tg_dtype dtype, double start, double stop, double ste
 TG_API tg_tensor tg_linspace(tg_dtype dtype, double first, double last, int64_t count);
 TG_API tg_tensor tg_eye(tg_dtype dtype, int64_t rows, int64_t columns);
 
-// An element depends only on the seed and its position, on any device. Uniform values are drawn
-// from [low, high), then rounded to a float type, or down to an integer.
+// An element depends only on the seed and its position; devices differ only in the last bits of
+// normal values. Uniform values are drawn from [low, high), then rounded to a float type, or down
+// to an integer.
 TG_API tg_tensor tg_uniform(tg_dtype dtype, tg_shape shape, double low, double high, uint64_t seed);
 TG_API tg_tensor tg_normal(tg_dtype dtype, tg_shape shape, double mean, double deviation,
                            uint64_t seed);

@@ -2,12 +2,14 @@
 #include "runtime/backend.h"
 
 #include "base/memory.h"
+#include "runtime/devices.h"
 #include "runtime/digest.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <tegula/kernel.h>
 
 struct known_toolchain {
     struct toolchain toolchain;
@@ -76,4 +78,17 @@ tg_status backend_open(int architecture, struct toolchain *toolchain)
     tg_status status = open_locked(architecture, toolchain);
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+tg_status tg_backend(tg_device device, const char **name)
+{
+    struct device *found;
+    struct toolchain toolchain;
+    if (!name)
+        return FAIL(TG_INVALID, "the back end's name has nowhere to go");
+    TRY(device_get(device, &found));
+    TRY(backend_check_choice(found->info.architecture));
+    TRY(backend_open(found->info.architecture, &toolchain));
+    *name = toolchain.target->name;
+    return TG_OK;
 }
