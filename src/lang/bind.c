@@ -274,6 +274,13 @@ static uint64_t real_bits(tg_dtype dtype, double value)
     return bits;
 }
 
+// A launcher passes a scalar of generic type as a double, which is exact for integers below 2^53.
+static bool stands_for_integer(const struct parameter *parameter, double value)
+{
+    return parameter->generic >= 0 && value > -0x1p53 && value < 0x1p53 &&
+           value == (double)(int64_t)value;
+}
+
 static tg_status bind_scalar(struct binder *binder, int index)
 {
     const struct kernel *kernel = binder->kernel;
@@ -283,7 +290,8 @@ static tg_status bind_scalar(struct binder *binder, int index)
     tg_dtype dtype;
     TRY(scalar_type(binder, index, &dtype));
     bool is_signed = argument->kind == ARGUMENT_SIGNED, is_real = argument->kind == ARGUMENT_REAL;
-    if (argument->kind == ARGUMENT_TENSOR || (is_real && !dtype_is_float(dtype)))
+    if (argument->kind == ARGUMENT_TENSOR ||
+        (is_real && !dtype_is_float(dtype) && !stands_for_integer(parameter, argument->real_value)))
         return REFUSE(kernel, "'%s' is a scalar of type %s, but was given a %s", parameter->name,
                       tg_dtype_name(dtype), is_real ? "real number" : "tensor");
     if (dtype_is_float(dtype)) {
@@ -293,6 +301,8 @@ static tg_status bind_scalar(struct binder *binder, int index)
         return TG_OK;
     }
     wide value = is_signed ? (wide)argument->signed_value : (wide)argument->unsigned_value;
+    if (is_real)
+        value = (int64_t)argument->real_value;
     if (value < dtype_lowest(dtype) || value > dtype_highest(dtype))
         return REFUSE(kernel, "'%s' has type %s, which cannot hold %s%" PRIu64, parameter->name,
                       tg_dtype_name(dtype), value < 0 ? "-" : "",
