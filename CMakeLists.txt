@@ -51,6 +51,11 @@ foreach(source IN LISTS embedded_sources)
     list(APPEND library_sources ${output})
 endforeach()
 
+# The CPU back end's loops are shaped for these options, and are too slow to test without them.
+file(GLOB interpreter_sources src/target/cpu/*.c)
+set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS
+    "$<IF:$<BOOL:${TEGULA_SANITIZERS}>,-O1,-O2>;-fno-math-errno;-fno-trapping-math")
+
 # What code that sees the internal headers needs.
 add_library(tegula_internal INTERFACE)
 target_include_directories(tegula_internal INTERFACE include src)
@@ -67,7 +72,8 @@ add_library(tegula_static STATIC $<TARGET_OBJECTS:tegula_objects>)
 target_link_libraries(tegula_static PUBLIC tegula_internal)
 
 add_library(tegula SHARED $<TARGET_OBJECTS:tegula_objects>)
-target_include_directories(tegula PUBLIC include)
+add_library(Tegula::tegula ALIAS tegula)
+target_include_directories(tegula PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tegula PRIVATE tegula_internal)
 # The library's worker threads may outlive a dlclose.
 target_link_options(tegula PRIVATE LINKER:-z,nodelete)
@@ -76,11 +82,20 @@ target_link_options(tegula PRIVATE LINKER:-z,nodelete)
 
 file(GLOB command_sources CONFIGURE_DEPENDS tools/tegula/*.c)
 add_executable(tegula_command ${command_sources})
+add_executable(Tegula::tegula_command ALIAS tegula_command)
 set_target_properties(tegula_command PROPERTIES OUTPUT_NAME tegula)
 target_link_libraries(tegula_command PRIVATE tegula_static)
 
+include(cmake/Install.cmake)
+
 # What is built on them
 
+find_path(CMOCKA_INCLUDE_DIR cmocka.h)
+find_library(CMOCKA_LIBRARY cmocka)
+if(TEGULA_TESTS AND NOT (CMOCKA_INCLUDE_DIR AND CMOCKA_LIBRARY))
+    message(NOTICE "The tests are left out, as cmocka was not found.")
+    set(TEGULA_TESTS OFF)
+endif()
 if(TEGULA_TESTS)
     enable_testing()
     add_subdirectory(tests)

@@ -26,8 +26,9 @@ function(tegula_add_kernels target)
         set(output ${folder}/${name}.tile)
         add_custom_command(
             OUTPUT ${output}.c ${output}.h
-            COMMAND tegula_command gen ${source} -o ${folder} -MD -MF ${output}.d ${options}
-            DEPENDS ${source} tegula_command
+            COMMAND Tegula::tegula_command gen ${source} -o ${folder}
+                    -MD -MF ${output}.d ${options}
+            DEPENDS ${source} Tegula::tegula_command
             DEPFILE ${output}.d
             COMMENT "Generating launchers for ${name}"
             VERBATIM)

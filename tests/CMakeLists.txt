@@ -2,9 +2,6 @@
 # C files are linked in, and its .tile files get launchers. A folder with a CMakeLists.txt of its
 # own is built by that instead.
 
-find_path(CMOCKA_INCLUDE_DIR cmocka.h REQUIRED)
-find_library(CMOCKA_LIBRARY cmocka REQUIRED)
-
 add_library(tegula_testing INTERFACE)
 target_link_libraries(tegula_testing INTERFACE tegula_static ${CMOCKA_LIBRARY})
 target_include_directories(tegula_testing INTERFACE .)

@@ -1,0 +1,43 @@
+# A thin front for CMake. Each target first installs what the machine lacks, and says so;
+# TEGULA_NO_INSTALL=1 turns that off.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+
+build_targets = cmake --build $(BUILD) --parallel $(JOBS) --target
+
+.PHONY: all demo test bench install tileiras clean configure
+
+all: tileiras
+	@$(build_targets) all
+
+demo: tileiras
+	@$(build_targets) demo
+	@$(BUILD)/bin/demo
+
+test: all
+	@scripts/run-tests $(BUILD) --parallel $(JOBS)
+
+bench: tileiras
+	@$(build_targets) bench_kernels bench_launch
+	@$(BUILD)/bin/bench_kernels
+	@bench/same-code $(BUILD)/bin/tegula || test $$? = 77
+	@$(BUILD)/bin/bench_launch || test $$? = 77
+
+install: tileiras
+	@$(build_targets) tegula
+	@cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
+
+clean:
+	rm -rf $(BUILD)
+
+configure:
+	@CMAKE_FLAGS='$(CMAKE_FLAGS)' scripts/install-packages build
+	@test -e $(BUILD)/CMakeCache.txt || ! command -v ninja >/dev/null || export CMAKE_GENERATOR=Ninja; \
+	    cmake -S . -B $(BUILD) --log-level=NOTICE $(CMAKE_FLAGS)
+
+# The command is built first, as it knows whether there is a usable assembler.
+tileiras: configure
+	@$(build_targets) tegula_command
+	@scripts/install-tileiras $(BUILD)/bin/tegula
