@@ -1,0 +1,56 @@
+# An assembler that is missing, old or broken gives a cause and a remedy, and no output.
+. "$(dirname "$0")/common.sh"
+
+# fake NAME VERSION ARCHITECTURE ACTION: a tileiras that does ACTION when asked to assemble.
+fake() {
+    cat >"$1" <<T
+#!/bin/sh
+case \$1 in
+--version) echo "Cuda compilation tools, release $2, V$2.0" ;;
+--help) echo "=$3" ;;
+--list-versions) echo $2 ;;
+*) $4 ;;
+esac
+T
+    chmod +x "$1"
+}
+
+refused_with() {
+    echo before >add.cubin
+    TEGULA_TILEIRAS=$scratch/$1 exits 1 \
+        tegula emit "$examples/add.c" add B=128 --to cubin --arch sm_90 -o add.cubin
+    contains add.cubin '^before$'
+    complains "$scratch/$1" TEGULA_TILEIRAS
+}
+
+refused_with absent
+complains 'cannot find' 'make tileiras'
+fake ancient 13.1 sm_90 true
+refused_with ancient
+complains 'too old' '13\.1'
+fake blackwell_only 13.2 sm_100 true
+refused_with blackwell_only
+complains 'too old' sm_90
+fake crashing 13.5 sm_90 'kill -KILL $$'
+refused_with crashing
+complains crashed
+fake failing 13.5 sm_90 'echo no luck >&2; exit 5'
+refused_with failing
+complains 'status 5' 'no luck'
+fake silent 13.5 sm_90 true
+refused_with silent
+complains 'no cubin'
+fake hanging 13.5 sm_90 'exec sleep 100'
+TEGULA_TILEIRAS_TIMEOUT=2 refused_with hanging
+complains 'did not finish'
+
+# None of that stops the CPU, and nothing falls back to it unasked.
+export TEGULA_TILEIRAS=$scratch/absent
+echo 'kernel void one(mut f32 y[1]) { y[0] = 1; }' >one.tile
+exits 0 tegula run one.tile one --backend cpu --out y=y.npy
+exits 0 tegula doctor --backend cpu
+prints '^tileir +unusable: .*make tileiras'
+exits 1 tegula run one.tile one --backend tileir --out y=never.npy
+complains 'GPU|tileiras'
+[ ! -e never.npy ] || fail "a failed run wrote its output"
+exits 1 tegula doctor --backend tileir

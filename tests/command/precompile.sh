@@ -1,0 +1,27 @@
+# Machine code for a GPU that need not be present: `emit`, `cache` and `gen --arch`.
+. "$(dirname "$0")/common.sh"
+need_assembler
+
+exits 0 tegula emit "$examples/add.c" add B=128 --to cubin --arch sm_90a -o add.cubin
+contains add.cubin ELF tile_add
+
+exits 0 tegula cache list
+prints '^0 entries'
+exits 0 tegula cache fill "$examples/add.c" --arch sm_90 --arch sm_80 add B=128 add B=256 N=1000
+exits 0 tegula cache
+[ "$(grep -c '^add .*precompiled' stdout)" = 4 ] || fail "expected four precompiled kernels"
+prints '^add +sm_80' '^add +sm_90'
+exits 0 tegula cache clear
+exits 0 tegula cache list
+prints '^0 entries'
+exits 1 tegula cache fill "$examples/add.c" --arch sm_90 B=128 Q=1
+complains "'Q=1'"
+
+# On a GPU, the program can only succeed by using the code that it carries.
+architecture=$(tegula doctor | sed -n 's/^GPU 0.* \(sm_[0-9]*\),.*/\1/p')
+cp "$examples/add.c" .
+exits 0 tegula gen add.c -o . --arch "${architecture:-sm_90}" B=128
+contains add.tile.c precompiled_0
+compile add add.c add.tile.c
+TEGULA_TILEIRAS=/absent TEGULA_CACHE_DIR=$scratch/empty exits 0 ./add
+prints '^2$'

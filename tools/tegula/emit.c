@@ -1,0 +1,156 @@
+// `tegula emit`: compiles one variant of a kernel up to a stage, with no GPU and no cache.
+#include "base/file.h"
+#include "base/memory.h"
+#include "bindings.h"
+#include "lang/bind.h"
+#include "target/target.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum stage { STAGE_IR, STAGE_TILEIR, STAGE_CUBIN };
+enum { DEFAULT_ARCHITECTURE = 90, ALIGNED_ADDRESS = 1 << 20 };
+
+static enum stage read_stage(struct command *command)
+{
+    static const char *const names[] = {"ir", "tileir", "cubin"};
+    const char *name = command_option(command, OPTION_TO);
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (!name || strcmp(name, names[i]) == 0)
+            return (enum stage)i;
+    if (strcmp(name, "ptx") == 0)
+        arena_fail(command->arena, TG_UNAVAILABLE,
+                   "there is no 'ptx' back end; --to takes ir, tileir or cubin");
+    command_misuse(command, "--to takes ir, tileir or cubin, not '%s'", name);
+}
+
+static void open_toolchain(struct command *command, enum stage stage, struct toolchain *toolchain)
+{
+    const char *backend = command_option(command, OPTION_BACKEND);
+    const char *name = command_option(command, OPTION_ARCH);
+    int architecture = name ? command_architecture(command, name) : DEFAULT_ARCHITECTURE;
+    if (backend && strcmp(backend, cpu_target.name) == 0) {
+        if (stage != STAGE_IR)
+            command_misuse(command, "the cpu back end has no stage but ir");
+        command_require(command, cpu_target.open(0, toolchain));
+        return;
+    }
+    // Bytecode is written for the assembler that the user names, if that works.
+    bool wants_assembler = stage == STAGE_TILEIR && getenv("TEGULA_TILEIRAS");
+    if (stage == STAGE_CUBIN)
+        command_require(command, tileir_target.open(architecture, toolchain));
+    else if (!wants_assembler || tileir_target.open(architecture, toolchain) != TG_OK)
+        command_require(command, tileir_target.open_for_emit(architecture, toolchain));
+}
+
+static struct argument contiguous(struct arena *arena, tg_dtype dtype, const tg_shape *shape)
+{
+    int64_t *strides = ARENA_NEW(arena, int64_t, TG_MAX_RANK);
+    int64_t stride = 1;
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        strides[axis] = stride;
+        if (shape->extents[axis] && __builtin_mul_overflow(stride, shape->extents[axis], &stride))
+            arena_fail(arena, TG_INVALID, "the extents make a tensor too large for any memory");
+    }
+    return (struct argument){ARGUMENT_TENSOR, dtype, shape, strides, .address = ALIGNED_ADDRESS};
+}
+
+static struct argument describe(struct arena *arena, const tg_argument *given)
+{
+    if (given->kind == TG_ARGUMENT_SIGNED)
+        return (struct argument){ARGUMENT_SIGNED, .signed_value = given->as.signed_value};
+    if (given->kind == TG_ARGUMENT_UNSIGNED)
+        return (struct argument){ARGUMENT_UNSIGNED, .unsigned_value = given->as.unsigned_value};
+    if (given->kind == TG_ARGUMENT_REAL)
+        return (struct argument){ARGUMENT_REAL, .real_value = given->as.real_value};
+    return contiguous(arena, given->as.like.dtype, &given->as.like.shape);
+}
+
+static void select_variant(struct command *command, const struct bindings *bindings,
+                           int architecture, struct variant *variant)
+{
+    const struct kernel *kernel = bindings->kernel;
+    struct argument *arguments =
+        ARENA_NEW(command->arena, struct argument, kernel->parameter_count);
+    for (int i = 0; i < kernel->declared_count; i++)
+        arguments[i] = describe(command->arena, &bindings->arguments[i]);
+    for (int i = kernel->declared_count; i < kernel->parameter_count; i++) {
+        const struct module_variable *variable =
+            &command->module->variables[kernel->parameters[i].variable];
+        arguments[i] = contiguous(command->arena, variable->dtype, &variable->shape);
+    }
+    int32_t hints[HINT_COUNT] = {0};
+    for (int i = 0; i < command->options[OPTION_HINT].count; i++) {
+        int64_t value;
+        const char *name = bindings_hint(command, command->options[OPTION_HINT].items[i], &value);
+        command_require(command, bind_hint(name, value, architecture, hints));
+    }
+    struct launch_request request = {
+        .module = command->module,
+        .arguments = arguments,
+        .generics = bindings->generics,
+        .hints = hints,
+        .grid = bindings->has_grid ? &bindings->grid : NULL,
+        .architecture = architecture,
+    };
+    uint64_t frame[MAX_SLOTS];
+    command_require(command, bind_arguments(kernel, &request, variant, frame));
+}
+
+static tg_status save(const char *path, const struct buffer *output)
+{
+    if (path)
+        return file_replace(path, output->bytes, output->size);
+    fwrite(buffer_text(output), 1, output->size, stdout);
+    return TG_OK;
+}
+
+static tg_status save_stage(enum stage stage, const struct toolchain *toolchain,
+                            struct ir_function *function, const char *path)
+{
+    struct buffer code = {.arena = function->arena};
+    if (stage == STAGE_IR)
+        ir_print(function, &code);
+    else
+        toolchain->target->emit(toolchain, function, &code);
+    if (stage != STAGE_CUBIN)
+        return save(path, &code);
+    struct image image = {0};
+    tg_status status = toolchain->target->assemble(toolchain, &code, &image);
+    if (status == TG_OK)
+        status = save(path, &image.cubin);
+    image_release(&image);
+    return status;
+}
+
+void subcommand_emit(struct command *command)
+{
+    const char *path = command_take(command, "a FILE");
+    const char *name = command_take(command, "a KERNEL");
+    const char *output = command_option(command, OPTION_OUTPUT);
+    bool explains = command_option(command, OPTION_EXPLAIN) != NULL;
+    enum stage stage = read_stage(command);
+    bool prints_bytes = stage != STAGE_IR && !output;
+    if (prints_bytes && isatty(STDOUT_FILENO))
+        command_misuse(command, "that stage is not text; give -o OUT");
+    struct toolchain toolchain = {0};
+    open_toolchain(command, stage, &toolchain);
+
+    command_load(command, path);
+    const struct kernel *kernel = command_kernel(command, name);
+    command_require(command, tg_device_use(tg_device_cpu(0))); // where .npy files are read to
+    struct bindings *bindings = bindings_make(command, kernel, command->operands, FOR_COMPILING);
+    struct variant variant = {0};
+    select_variant(command, bindings, toolchain.architecture, &variant);
+
+    struct buffer explanation = {.arena = command->arena};
+    struct ir_function *function = module_lower(command->arena, command->module, kernel, &variant);
+    function->explanation = explains ? &explanation : NULL;
+    function = ir_prepare(function, &toolchain.traits, 0);
+    if (explains)
+        fputs(explanation.size ? explanation.bytes : "the kernel needs no checks\n",
+              prints_bytes ? stderr : stdout);
+    if (!explains || output || command_option(command, OPTION_TO))
+        command_require(command, save_stage(stage, &toolchain, function, output));
+}
