@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <tegula/data.h>
 #include <time.h>
 
 enum { RUNS = 5, CHECKED_ROWS = 24, MAX_TENSORS = 4 };

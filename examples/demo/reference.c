@@ -4,8 +4,8 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
-#include <tegula/data.h>
 
 static void *allocate(size_t count, size_t size)
 {

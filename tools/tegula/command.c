@@ -89,7 +89,7 @@ tg_module command_runtime_module(struct command *command)
     };
     if (!command->runtime_module.id)
         command->runtime_module = tg_module_load(command->module->files[0].name, &options);
-    command_require(command, tg_module_status(command->runtime_module));
+    command_require(command, tg_check(command->runtime_module));
     return command->runtime_module;
 }
 

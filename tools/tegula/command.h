@@ -7,8 +7,6 @@
 #include "base/buffer.h"
 #include "lang/module.h"
 
-#include <tegula/cache.h>
-#include <tegula/data.h>
 #include <tegula/tegula.h>
 
 struct words {
