@@ -56,6 +56,14 @@ static struct ir_op *convert_to_scale(struct ir_function *f, struct ir_op *x)
     return ir_convert(f, ir_binary(f, IR_MIN, magnitude, ir_real(f, TG_F32, FLT_MAX)), TG_F8E8M0);
 }
 
+// Tile IR cannot select half bytes. Each value survives the trip through f32.
+static struct ir_op *select_half_bytes(struct ir_function *f, struct ir_op *condition,
+                                       struct ir_op *a, struct ir_op *b)
+{
+    a = ir_convert(f, a, TG_F32);
+    return ir_convert(f, ir_select(f, condition, a, ir_convert(f, b, TG_F32)), TG_F4E2M1);
+}
+
 static struct ir_op *integer_mma(struct ir_function *f, struct ir_op *a, struct ir_op *b,
                                  struct ir_op *sum)
 {
@@ -153,6 +161,8 @@ static struct ir_op *expansion(struct ir_rewriter *rewriter, const struct ir_op 
         return dtype_size(dtype) < 4 ? narrow_mulhi(f, a, b) : NULL;
     case IR_CONVERT:
         return dtype == TG_F8E8M0 ? convert_to_scale(f, a) : NULL;
+    case IR_SELECT:
+        return dtype == TG_F4E2M1 ? select_half_bytes(f, a, b, operand(rewriter, old, 2)) : NULL;
     case IR_PACK:
         return has_pack ? NULL : pack_by_shifts(f, a, old->type);
     case IR_UNPACK:
@@ -169,6 +179,7 @@ static struct ir_op *expansion(struct ir_rewriter *rewriter, const struct ir_op 
 
 static struct ir_op *expand_op(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
+    rewriter->f->ignore_context = true; // or it could drop the guards of ir_define_arithmetic
     struct ir_op *replacement = expansion(rewriter, old);
     return replacement ? replacement : ir_copy(rewriter, old);
 }
@@ -188,7 +199,7 @@ struct ir_function *tileir_expand(const struct toolchain *toolchain, const struc
         struct ir_traits traits = toolchain->traits;
         traits.dtypes &= ~DTYPE_BIT(TG_F4E2M1);
         traits.scaled_mma = false;
-        f = ir_emulate_types(f, &traits);
+        f = ir_define_arithmetic(ir_emulate_types(f, &traits));
     }
     struct ir_rewriter rewriter = {.rewrite = expand_op, .context = (void *)toolchain};
     return ir_rewrite(&rewriter, f);

@@ -196,10 +196,32 @@ int write_convert(struct lowering *l, int value, struct ir_type from, tg_dtype t
     return WRITE_OP(b, dtype_is_signed(to), TILE_ROUND_INTEGER_TO_ZERO, value);
 }
 
+static struct ir_type flattened(struct ir_type type)
+{
+    return ir_tile(type.dtype, 1, (int32_t[]){(int32_t)ir_lanes(type)});
+}
+
+// Tile IR's bitcast takes a tf32 for 19 bits wide, but its pack and unpack see all 32.
+static int write_tf32_bitcast(struct lowering *l, int value, struct ir_type from, tg_dtype to)
+{
+    struct ir_type result = ir_retype(from, to), single = ir_retype(from, TG_F32);
+    if (l->b->version < FORMAT_13_3 && to == TG_TF32)
+        return write_convert(l, write_bitcast(l, value, from, TG_F32), single, to);
+    if (l->b->version < FORMAT_13_3)
+        return write_bitcast(l, write_convert(l, value, from, TG_F32), single, to);
+    struct ir_type bytes = ir_tile(TG_U8, 1, (int32_t[]){4 * (int32_t)ir_lanes(from)});
+    value = write_reshape(l, value, flattened(from));
+    value = WRITE_OP(l->b, TILE_PACK, type_tile(l->b, bytes), value);
+    value = WRITE_OP(l->b, TILE_UNPACK, type_tile(l->b, flattened(result)), value);
+    return write_reshape(l, value, result);
+}
+
 int write_bitcast(struct lowering *l, int value, struct ir_type from, tg_dtype to)
 {
     if (from.dtype == to || (dtype_is_integer(from.dtype) && dtype_is_integer(to)))
         return value;
+    if (from.dtype == TG_TF32 || to == TG_TF32)
+        return write_tf32_bitcast(l, value, from, to);
     return WRITE_OP(l->b, TILE_BITCAST, type_tile(l->b, ir_retype(from, to)), value);
 }
 
@@ -225,11 +247,6 @@ static int lower_slice(struct lowering *l, const struct ir_op *op, int value)
     PUT(&l->b->block.code, TILE_EXTRACT, 1, type_tile(l->b, op->type));
     put_list(&l->b->block.code, 1 + op->type.rank, operands);
     return bytecode_define(l->b, 1);
-}
-
-static struct ir_type flattened(struct ir_type type)
-{
-    return ir_tile(type.dtype, 1, (int32_t[]){(int32_t)ir_lanes(type)});
 }
 
 static int lower_pack_or_unpack(struct lowering *l, const struct ir_op *op, int value)
