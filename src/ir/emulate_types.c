@@ -259,8 +259,6 @@ static struct ir_type retype(struct ir_rewriter *rewriter, struct ir_type type)
 static bool needs_expansion(const struct emulation *emulation, const struct ir_op *op)
 {
     switch (op->opcode) {
-    case IR_PARAMETER:
-        return is_missing(emulation, op->type.dtype);
     case IR_CONVERT:
     case IR_BITCAST:
     case IR_PACK:
@@ -279,8 +277,6 @@ static bool needs_expansion(const struct emulation *emulation, const struct ir_o
 static struct ir_op *expand(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
     struct ir_function *f = rewriter->f;
-    if (old->opcode == IR_PARAMETER)
-        return ir_leaf(f, IR_PARAMETER, TG_U8, old->attributes.index, NULL);
     struct ir_op *value = ir_mapped(rewriter, old->operands[0]);
     switch (old->opcode) {
     case IR_CONVERT:
@@ -299,13 +295,7 @@ static struct ir_op *expand(struct ir_rewriter *rewriter, const struct ir_op *ol
 
 static struct ir_op *rewrite(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
-    if (!needs_expansion(rewriter->context, old))
-        return ir_copy(rewriter, old);
-    bool fast_math = rewriter->f->fast_math;
-    rewriter->f->fast_math = false; // these are exact whatever the kernel allows
-    struct ir_op *value = expand(rewriter, old);
-    rewriter->f->fast_math = fast_math;
-    return value;
+    return needs_expansion(rewriter->context, old) ? expand(rewriter, old) : ir_copy(rewriter, old);
 }
 
 static void survey(struct ir_op *op, void *context)
