@@ -1,0 +1,110 @@
+// Integer expressions of the kinds that the range analysis reasons about, and subscripts of them.
+#include "random/generator.h"
+
+static void write_scalar_leaf(struct generator *g)
+{
+    static const char *const names[] = {"m", "m", "n", "s", "s", "t", "P", "Q", "R"};
+    static const char *const extremes[] = {"INT_MAX", "INT_MIN",    "(-2000000000)", "(-1)",
+                                           "65536",   "1073741824", "2147483640",    "256"};
+    int kind = below(g, 10);
+    if (kind < 4 && write_variable(g, ir_scalar(TG_I32)))
+        return;
+    if (kind < 7)
+        expand(g, NULL, PICK(g, names));
+    else if (kind < 9)
+        emit(g, NULL, "%d", below(g, 9));
+    else
+        expand(g, NULL, PICK(g, extremes));
+}
+
+static void write_leaf(struct generator *g, struct ir_type shape)
+{
+    if (shape.rank == 0)
+        write_scalar_leaf(g);
+    else if (chance(g, 70) || !write_variable(g, shape))
+        expand(g, &shape, "iota<$S>()");
+}
+
+void write_integers(struct generator *g, struct ir_type shape)
+{
+    static const char *const rules[] = {
+        "($I + $J)",
+        "($J + $I)",
+        "($I + 1)",
+        "($I - $J)",
+        "($J - $I)",
+        "($I * $J)",
+        "($I * 4)",
+        "($I / $J)",
+        "($I / 2)",
+        "($I % $J)",
+        "($I % 3)",
+        "($I & $J)",
+        "($I | $J)",
+        "($I ^ $J)",
+        "($I << $J)",
+        "($I >> $J)",
+        "($I >> 1)",
+        "(-$I)",
+        "(~$I)",
+        "abs($I)",
+        "min($I, $J)",
+        "max($I, $J)",
+        "ceil_div($I, $J)",
+        "($I < $J ? $J : $I)",
+        "($J == $J ? $I : $I)",
+        "(int)(u8)$I",
+        "(int)(i8)$I",
+        "(int)((u32)$I / (u32)$J)",
+        "(int)min((u32)$I, (u32)$J)",
+        "(int)((i64)$I * (i64)$J >> 8)",
+        "(int)((u64)$I >> 33)",
+        "ids[$[S]",
+        "$0",
+    };
+    shape = ir_retype(shape, TG_I32);
+    if (g->depth <= 0 || chance(g, 35)) {
+        write_leaf(g, shape);
+        return;
+    }
+    g->depth--;
+    expand(g, &shape, PICK(g, rules));
+    g->depth++;
+}
+
+void write_start(struct generator *g)
+{
+    static const char *const starts[] = {
+        "0", "0", "m", "n", "m - 1", "n + 2", "s", "$i", "$i", "$i % 8", "($i & 1) * 16", "-2",
+    };
+    expand(g, NULL, PICK(g, starts));
+}
+
+void write_index(struct generator *g, struct ir_type shape, char extent)
+{
+    // In these, # is the extent. The safe ones fail only if that is 0.
+    static const char *const safe[] = {
+        "(int)((u32)$I % (u32)#)", "min(max($I, 0), # - 1)", "max(min($I, # - 1), 0)",
+        "($I % # + #) % #",        "($I & 255) % #",         "(u32)$I % (u32)#",
+        "(i64)(u16)$I % (i64)#",   "# - 1 - ($I & 15) % #",
+    };
+    static const char *const risky[] = {
+        "$I",
+        "$I",
+        "$I % #",
+        "abs($I) % #",
+        "$I & 7",
+        "min($I, # - 1)",
+        "max($I, 0)",
+        "(u8)$I",
+        "(i64)$I * 65536",
+        "min(max($I, 0), #)",
+        "(u64)$I",
+        "$I % (# + 1)",
+    };
+    const char *rule = risks(g) ? PICK(g, risky) : PICK(g, safe);
+    char text[64] = {0};
+    for (int i = 0; rule[i]; i++)
+        text[i] = (char)(rule[i] == '#' ? extent : rule[i]);
+    expand(g, &shape, text);
+}

@@ -1,0 +1,397 @@
+// Random statements. Each takes one line, but for a block, so that lines can be taken away.
+//
+// Each `write_*` rule that returns a bool writes nothing and returns false if it cannot stand here.
+#include "random/generator.h"
+
+enum { MAX_NESTING = 3, MAX_LOOPS = 2 };
+
+static void begin_line(struct generator *g)
+{
+    buffer_print(g->text, "%*s", 4 * (g->nesting + 1), "");
+    g->depth = 1 + below(g, 2);
+}
+
+int declare(struct generator *g, struct ir_type type, bool is_constant)
+{
+    if (g->variable_count < MAX_VARIABLES)
+        g->variables[g->variable_count++] = (struct variable){g->names_taken, type, is_constant};
+    return g->names_taken++;
+}
+
+// Declares a variable whose value is the template's.
+static int write_variable_of(struct generator *g, struct ir_type type, const char *value)
+{
+    begin_line(g);
+    emit(g, &type, chance(g, 50) ? "auto v%d = " : "$T v%d$D = ", g->names_taken);
+    expand(g, &type, value);
+    expand(g, NULL, ";\n");
+    return declare(g, type, false);
+}
+
+// Adds a variable's bits to rows of the trace that are its alone.
+static void write_trace(struct generator *g, const struct variable *variable)
+{
+    struct ir_type type = variable->type;
+    int rows = type.rank == 2 ? type.shape[0] : 1;
+    int columns = type.rank ? type.shape[type.rank - 1] : 1;
+    begin_line(g);
+    emit(g, NULL, "trace[row][column][%d : %d][0 : %d] %s %s_bits(v%d);\n", g->trace_rows, rows,
+         columns, g->loops ? "+=" : "=", dtype_is_float(type.dtype) ? "float" : "integer",
+         variable->number);
+    g->trace_rows += rows;
+    if (columns > g->trace_columns)
+        g->trace_columns = columns;
+}
+
+// Ends the scope that began with that many variables. Most of them are traced; the rest may be
+// dead.
+static void end_scope(struct generator *g, int variable_count)
+{
+    for (int i = variable_count; i < g->variable_count && !g->in_helper; i++)
+        if (!g->variables[i].is_constant && chance(g, 85))
+            write_trace(g, &g->variables[i]);
+    g->variable_count = variable_count;
+}
+
+// The rest of a block, after its brace. Its scope began with that many variables.
+static void write_block(struct generator *g, int variable_count, const char *closing)
+{
+    g->nesting++;
+    g->statements_left += g->statements_left == 0; // so that no block is empty
+    write_statements(g, 1 + below(g, 3));
+    end_scope(g, variable_count);
+    g->nesting--;
+    begin_line(g);
+    expand(g, NULL, closing);
+}
+
+static bool write_declaration(struct generator *g)
+{
+    if (chance(g, 20))
+        write_variable_of(g, ir_scalar(TG_I32), "$i");
+    else
+        write_variable_of(g, any_type(g), "$0");
+    return true;
+}
+
+static const struct variable *any_assignable(struct generator *g)
+{
+    const struct variable *variable =
+        g->variable_count ? &g->variables[below(g, g->variable_count)] : NULL;
+    return variable && !variable->is_constant ? variable : NULL;
+}
+
+static bool write_assignment(struct generator *g)
+{
+    static const char *const operators[] = {"= $0", "= $0", "+= $b", "-= $b", "*= $b"};
+    const struct variable *variable = any_assignable(g);
+    if (!variable)
+        return false;
+    begin_line(g);
+    emit(g, &variable->type, "v%d %s;\n", variable->number,
+         variable->type.dtype == TG_BOOL ? "= $0" : PICK(g, operators));
+    return true;
+}
+
+static bool write_if(struct generator *g)
+{
+    if (g->nesting >= MAX_NESTING)
+        return false;
+    begin_line(g);
+    expand(g, NULL, "if ($c) {\n");
+    bool has_else = chance(g, 40);
+    write_block(g, g->variable_count, has_else ? "} else {\n" : "}\n");
+    if (has_else)
+        write_block(g, g->variable_count, "}\n");
+    return true;
+}
+
+// Writes a template in which # is the name of a variable.
+static void expand_with(struct generator *g, const struct ir_type *types, const char *rule,
+                        int number)
+{
+    struct buffer text = {0};
+    for (; *rule; rule++) {
+        if (*rule == '#')
+            buffer_print(&text, "v%d", number);
+        else
+            buffer_byte(&text, (uint8_t)*rule);
+    }
+    expand(g, types, buffer_text(&text));
+    buffer_release(&text);
+}
+
+static bool write_loop(struct generator *g)
+{
+    static const struct loop {
+        tg_dtype dtype; // of its counter
+        const char *opening, *closing;
+    } loops[] = {
+        {TG_I32, "for (int # = 0; # < ($i & 3); #++) {\n", "}\n"},
+        {TG_I32, "for (int # = 0; # < 3; #++) {\n", "}\n"},
+        {TG_I32, "for (int # = 0; # < Q; # += 8) {\n", "}\n"},
+        {TG_I32, "for (int # = 0; # < min(R, 6); #++) {\n", "}\n"},
+        {TG_I32, "for (int # = m; # < min(m + 9, P); # += 4) {\n", "}\n"},
+        {TG_I32, "for (int # = $i % 4; # <= 3; # += 2) {\n", "}\n"},
+        {TG_I32, "for (int # = min(R, 4); # > 0; #--) {\n", "}\n"},
+        {TG_I32, "for (int # = R - 1; # >= 0; # -= 16) {\n", "}\n"},
+        {TG_I32, "for (int # = INT_MAX - ($i & 7); # < INT_MAX; # += 3) {\n", "}\n"},
+        {TG_I32, "for (int # = INT_MIN; # < s; # += 1500000000) {\n", "}\n"},
+        {TG_I32, "for (int # = 1; # < 9; # *= 2) {\n", "}\n"},
+        {TG_U8, "for (u8 # = 248; # < (u8)t; # += 3) {\n", "}\n"},
+        {TG_I64, "for (i64 # = -2; # < s % 3; #++) {\n", "}\n"},
+        {TG_I32, "{ int # = 0; while (#++ < 3 && $c) {\n", "} }\n"},
+        {TG_I32, "{ int # = 0; while (true) { if (++# > (s & 3)) break;\n", "} }\n"},
+        {TG_I32, "{ int # = 0; do {\n", "} while (++# < ($i & 3)); }\n"},
+    };
+    if (g->nesting >= MAX_NESTING || g->loops >= MAX_LOOPS)
+        return false;
+    const struct loop *loop = &PICK(g, loops);
+    int variable_count = g->variable_count;
+    begin_line(g);
+    expand_with(g, NULL, loop->opening, g->names_taken);
+    int counter = declare(g, ir_scalar(loop->dtype), true);
+    g->loops++;
+    write_block(g, variable_count, "");
+    g->loops--;
+    expand_with(g, NULL, loop->closing, counter);
+    return true;
+}
+
+static bool write_jump(struct generator *g)
+{
+    bool returns = !g->loops || chance(g, 20);
+    if (returns && !g->in_helper && chance(g, 60))
+        return false;
+    begin_line(g);
+    expand(g, NULL, returns ? "if ($i % 4 == 1) " : "if ($c) ");
+    if (!returns)
+        expand(g, NULL, chance(g, 50) ? "break;\n" : "continue;\n");
+    else if (g->in_helper)
+        expand(g, &g->helpers[g->helper_count], "return $0;\n");
+    else
+        expand(g, NULL, "return;\n");
+    return true;
+}
+
+// A read that a condition makes safe, or nearly.
+static bool write_guarded_read(struct generator *g)
+{
+    static const char *const safe[] = {"# >= 0 && # < R", "(u32)# < (u32)R", "!(# < 0 || R <= #)",
+                                       "# > -1 && # <= R - 1"};
+    static const char *const risky[] = {
+        "# < R",           "# >= 0 && # <= R", "# >= 0 && # + 1 <= R",
+        "# >= 0 && # < Q", "# >= 0 || # < R",  "# * 2 < R"};
+    struct ir_type type = any_type(g);
+    int index = write_variable_of(g, ir_retype(type, TG_I32), "$I");
+    int value = write_variable_of(g, type, type.rank ? "broadcast<$S>($k)" : "$k");
+    begin_line(g);
+    expand(g, NULL, type.rank || chance(g, 20) ? "where (" : "if (");
+    expand_with(g, NULL, risks(g) ? PICK(g, risky) : PICK(g, safe), index);
+    emit(g, &type, ") v%d = ($T)b[v%d];\n", value, index);
+    return true;
+}
+
+// An offset at which `size` lanes lie in the piece, or nearly.
+static void write_offset(struct generator *g, int axis, int size)
+{
+    static const char *const risky[] = {" + $i % 4", " + (s & 7)", " + s", " - (t & 1)", " + t"};
+    int places = g->trial->piece[axis] - size + 1;
+    if (risks(g))
+        expand(g, NULL, PICK(g, risky));
+    else if (axis == 1 && g->trial->owns_rows)
+        expand(g, NULL, " + ($w)");
+    else if (places > 1 && chance(g, 50))
+        emit(g, NULL, " + (int)((u32)$i %% %d)", places);
+    else if (places > 1)
+        emit(g, NULL, " + %d", below(g, places));
+}
+
+// A part of the piece, with the element type of `z`.
+static struct ir_type any_part(struct generator *g)
+{
+    struct ir_type part = matrix_of(g->trial->tensors[TENSOR_Z].dtype, 1, 1);
+    for (int k = 0; k < 2; k++)
+        part.shape[k] = chance(g, 50) ? g->trial->piece[k] : 1 + below(g, g->trial->piece[k]);
+    return part;
+}
+
+static void write_section(struct generator *g, const char *tensor, struct ir_type part)
+{
+    emit(g, NULL, "%s[m", tensor);
+    write_offset(g, 0, part.shape[0]);
+    emit(g, NULL, " : %d][n", part.shape[0]);
+    write_offset(g, 1, part.shape[1]);
+    emit(g, NULL, " : %d]", part.shape[1]);
+}
+
+static bool write_section_store(struct generator *g)
+{
+    if (g->in_helper)
+        return false;
+    struct ir_type part = any_part(g);
+    bool marks = chance(g, 40), is_masked = chance(g, 25);
+    // `where` would mask the value's own reads too, which have other shapes.
+    int value = is_masked && !marks ? write_variable_of(g, part, "$0") : -1;
+    begin_line(g);
+    if (is_masked)
+        expand(g, &part, "where ($c) ");
+    if (is_masked)
+        emit(g, NULL, "%s[m : %d][n : %d]", marks ? "mark" : "z", part.shape[0], part.shape[1]);
+    else
+        write_section(g, marks ? "mark" : "z", part);
+    if (marks)
+        expand(g, NULL, " = me;\n");
+    else if (is_masked)
+        emit(g, NULL, " = v%d;\n", value);
+    else
+        expand(g, &part, part.dtype == TG_BOOL || chance(g, 70) ? " = $b;\n" : " += $b;\n");
+    return true;
+}
+
+static bool write_window_store(struct generator *g)
+{
+    if (g->in_helper)
+        return false;
+    struct ir_type part = any_part(g);
+    bool marks = chance(g, 50);
+    begin_line(g);
+    emit(g, NULL, "window(%s[m : ", marks ? "mark" : "z");
+    for (int k = 0; k < 2; k++) {
+        if (risks(g))
+            expand(g, NULL, "s");
+        else
+            emit(g, NULL, "min($i, %d)", g->trial->piece[k]);
+        expand(g, NULL, k ? "])" : "][n : ");
+    }
+    emit(g, &part, "[$i %% 3 : %d][$i %% 3 : %d] = %s;\n", part.shape[0], part.shape[1],
+         marks ? "me" : "$b");
+    return true;
+}
+
+// Lanes hit distinct elements of `z`, as otherwise either value may win.
+static bool write_scatter(struct generator *g)
+{
+    if (g->in_helper)
+        return false;
+    struct ir_type part = any_part(g);
+    bool marks = chance(g, 50);
+    int value = marks ? -1 : write_variable_of(g, part, "$0");
+    begin_line(g);
+    for (int k = 0; k < 2; k++) {
+        struct ir_type line = part;
+        line.shape[1 - k] = 1;
+        int size = g->trial->piece[k];
+        expand(g, NULL, k ? "auto j = n + " : "{ auto i = m + ");
+        if (marks && risks(g))
+            expand(g, &line, "($I + s); ");
+        else if (marks)
+            emit(g, &line, "(int)((u32)$I %% %d); ", size);
+        else
+            emit(g, &line, "(iota<$S>() + ($i & 7)) %% %d; ", size);
+    }
+    if (!risks(g))
+        expand(g, &part,
+               chance(g, 30) ? "where (i < M && j < N && $c) " : "where (i < M && j < N) ");
+    if (marks)
+        expand(g, NULL, "mark[i][j] = me; }\n");
+    else
+        emit(g, NULL, "z[i][j] = v%d; }\n", value);
+    return true;
+}
+
+static bool write_read_back(struct generator *g)
+{
+    if (g->in_helper)
+        return false;
+    struct ir_type part = any_part(g);
+    begin_line(g);
+    emit(g, NULL, "auto v%d = ", g->names_taken);
+    write_section(g, "z", part);
+    expand(g, NULL, ";\n");
+    declare(g, part, false);
+    return true;
+}
+
+// A kernel uses one commutative op throughout, so the order of programs does not show.
+static bool write_atomic(struct generator *g)
+{
+    if (g->in_helper)
+        return false;
+    struct ir_type type = ir_retype(any_type(g), g->trial->tensors[TENSOR_BINS].dtype);
+    begin_line(g);
+    if (type.rank == 1 && chance(g, 40))
+        emit(g, &type, "atomic_%s(bins[$w : $S], $0);\n", g->atomic);
+    else
+        emit(g, &type, "atomic_%s(bins[$[L], $0);\n", g->atomic);
+    return true;
+}
+
+static bool write_assertion(struct generator *g)
+{
+    if (!risks(g))
+        return false;
+    struct ir_type type = any_type(g);
+    begin_line(g);
+    expand(g, &type, "assert($I != s);\n");
+    return true;
+}
+
+void write_statements(struct generator *g, int count)
+{
+    static bool (*const rules[])(struct generator *) = {
+        write_declaration,   write_declaration,   write_declaration,  write_assignment,
+        write_assignment,    write_assignment,    write_assignment,   write_if,
+        write_loop,          write_loop,          write_jump,         write_jump,
+        write_section_store, write_section_store, write_window_store, write_scatter,
+        write_guarded_read,  write_read_back,     write_atomic,       write_assertion,
+    };
+    for (int i = 0; i < count && g->statements_left > 0; i++) {
+        g->statements_left--;
+        for (bool is_written = false; !is_written;)
+            is_written = PICK(g, rules)(g);
+    }
+}
+
+// One inexact op, on values of a moderate size, so that one bound holds for all.
+static void write_approximation(struct generator *g)
+{
+    static const char *const rules[] = {
+        "exp(unit($0) * 8)",
+        "exp2(unit($0) * 8)",
+        "log(unit($0) + 1.5)",
+        "log2(unit($0) + 1.5)",
+        "sin(unit($0) * 8)",
+        "cos(unit($0) * 8)",
+        "tan(unit($0))",
+        "sinh(unit($0) * 4)",
+        "tanh(unit($0) * 4)",
+        "erf(unit($0) * 3)",
+        "rsqrt(unit($0) + 1.5)",
+        "pow(unit($0) + 2, unit($b) * 3)",
+        "atan2(unit($0), unit($b) + 2)",
+        "reduce_sum(unit($0), 1)",
+        "scan_sum(unit($0), 0)",
+        "mma(unit($1), unit($2))",
+        "mma((f16)unit($1), (f16)unit($2), unit($0))",
+        "mma((bf16)unit($1), (bf16)unit($2))",
+    };
+    const int *piece = g->trial->piece;
+    int inner = any_extent(g);
+    struct ir_type types[] = {matrix_of(TG_F32, piece[0], piece[1]),
+                              matrix_of(TG_F32, piece[0], inner),
+                              matrix_of(TG_F32, inner, piece[1])};
+    begin_line(g);
+    g->depth = 0;
+    emit(g, types, "near[m : %d][n : %d] = %s;\n", piece[0], piece[1], PICK(g, rules));
+}
+
+void write_kernel_body(struct generator *g)
+{
+    g->statements_left = 4 + below(g, 8);
+    write_declaration(g);
+    write_statements(g, g->statements_left);
+    if (chance(g, 40))
+        write_approximation(g);
+    end_scope(g, 0);
+}

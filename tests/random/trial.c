@@ -1,0 +1,164 @@
+// Draws a trial: the kernel's signature and helpers, and the layouts of its tensors.
+#include "random/generator.h"
+
+enum { GUARD_ELEMENTS = 64, MARKS_IN_A_ROW = 1000 };
+
+static const char preamble[] =
+    "auto integer_bits(auto x) { if (sizeof(typeof(x)) < 8) return (u32)x; "
+    "else return (u32)x ^ (u32)((u64)x >> 32); }\n"
+    "auto float_bits(auto x) { if (sizeof(typeof(x)) < 8) return x != x ? 1 : "
+    "bitcast<u32>((f32)x); else return x != x ? 1 : integer_bits(bitcast<u64>((f64)x)); }\n"
+    "auto unit(auto x) { return fmin(fmax(x, -1), 1); }\n"
+    "auto exclusive_or(auto x, auto y) { return x ^ y; }\n"
+    "auto last_nonzero(auto x, auto y) { return y != 0 ? y : x; }\n";
+
+int32_t trial_owner(const struct trial *trial, int64_t row, int64_t column)
+{
+    int64_t across = trial->owns_rows ? 0 : column / trial->piece[1];
+    return (int32_t)(row / trial->piece[0] * MARKS_IN_A_ROW + across + 1);
+}
+
+// Dense and aligned as often as not, since that is where back ends take their fast routes.
+static void place(struct generator *g, struct layout *tensor)
+{
+    bool is_plain = chance(g, 55);
+    int rank = tensor->shape.rank;
+    bool is_transposed = !is_plain && chance(g, 30);
+    int64_t span = !is_plain && chance(g, 20) ? 2 : 1;
+    tensor->offset = GUARD_ELEMENTS + (is_plain ? 0 : below(g, 3));
+    for (int i = 0; i < rank; i++) {
+        int axis = is_transposed ? i : rank - 1 - i;
+        int64_t extent = tensor->shape.extents[axis] ? tensor->shape.extents[axis] : 1;
+        tensor->strides[axis] = span;
+        if (!is_plain && chance(g, 10)) {
+            tensor->strides[axis] = -span;
+            tensor->offset += (extent - 1) * span;
+        }
+        span *= extent;
+        if (i == 0 && chance(g, 50))
+            span = is_plain ? (span + 16) / 16 * 16 : span + below(g, 4);
+    }
+    tensor->allocated = span + 2 + 2 * (int64_t)GUARD_ELEMENTS;
+}
+
+static int input_extent(struct generator *g)
+{
+    if (g->takes_risks && chance(g, 2))
+        return 0;
+    return chance(g, 30) ? 16 << below(g, 2) : 1 + below(g, 40);
+}
+
+static void choose_tensors(struct generator *g)
+{
+    static const tg_dtype counters[] = {TG_I32, TG_U32, TG_I64, TG_U64};
+    struct trial *trial = g->trial;
+    struct layout *tensors = trial->tensors;
+    tg_shape outputs = {.rank = 2}, matrix = {.rank = 2};
+    for (int k = 0; k < 2; k++) {
+        int size = trial->piece[k] = any_extent(g);
+        outputs.extents[k] = size * (1 + (int64_t)below(g, 3));
+        outputs.extents[k] -= chance(g, 60) ? below(g, size) : 0;
+        matrix.extents[k] = input_extent(g);
+    }
+    trial->owns_rows = chance(g, 25);
+    static const char *const names[] = {"z", "mark", "near", "trace", "bins", "a", "b", "ids"};
+    for (int i = 0; i < TENSOR_COUNT; i++) {
+        tensors[i].name = names[i];
+        tensors[i].dtype = any_dtype(g, DTYPES_ALL & ~DTYPES_PACKED);
+        tensors[i].shape = i < TENSOR_TRACE ? outputs : TG_SHAPE(input_extent(g));
+    }
+    tensors[TENSOR_A].shape = matrix;
+    tensors[TENSOR_MARK].dtype = tensors[TENSOR_IDS].dtype = TG_I32;
+    tensors[TENSOR_NEAR].dtype = TG_F32;
+    tensors[TENSOR_TRACE].dtype = TG_U32;
+    tensors[TENSOR_BINS].dtype = PICK(g, counters);
+}
+
+static void write_inputs(struct generator *g)
+{
+    emit(g, NULL, "const %s a[P][Q], const %s b[R], const int ids[S], ",
+         tg_dtype_name(g->trial->tensors[TENSOR_A].dtype),
+         tg_dtype_name(g->trial->tensors[TENSOR_B].dtype));
+}
+
+static void write_helper(struct generator *g)
+{
+    struct ir_type type = g->helpers[g->helper_count] = any_type(g);
+    emit(g, &type, "auto helper%d($T v%d$D, ", g->helper_count, declare(g, type, false));
+    write_inputs(g);
+    expand(g, NULL, "int m, int n, int s, int t, f32 r) {\n");
+    g->in_helper = true;
+    g->statements_left = below(g, 4);
+    write_statements(g, g->statements_left);
+    g->depth = 1;
+    expand(g, &type, "    return $0;\n}\n");
+    g->in_helper = false;
+    g->variable_count = 0;
+    g->helper_count++;
+}
+
+static void write_output(struct generator *g, enum tensor_role role)
+{
+    const struct trial *trial = g->trial;
+    emit(g, NULL, "mut %s %s[M][N] at ", tg_dtype_name(trial->tensors[role].dtype),
+         trial->tensors[role].name);
+    emit(g, NULL, trial->piece[0] == 1 ? "[m]" : "[m : %d]", trial->piece[0]);
+    emit(g, NULL, trial->owns_rows ? "[:], " : "[n : %d], ", trial->piece[1]);
+}
+
+static void write_kernel(struct generator *g)
+{
+    static const char *const hints[] = {"[[persistent]] ", "[[band(2)]] ",
+                                        "[[persistent, band(2)]] ", "[[warps(8)]] "};
+    bool owns_rows = g->trial->owns_rows;
+    emit(g, NULL, "%skernel void trial(", chance(g, 20) ? PICK(g, hints) : "");
+    for (int role = TENSOR_Z; role < TENSOR_TRACE; role++)
+        write_output(g, (enum tensor_role)role);
+    emit(g, NULL, "mut u32 trace[G][H][U][V] at [row][%s][:][:], atomic %s bins[L], ",
+         owns_rows ? ":" : "column", tg_dtype_name(g->trial->tensors[TENSOR_BINS].dtype));
+    write_inputs(g);
+    expand(g, NULL, "int s, int t, f32 r) {\n");
+    if (owns_rows)
+        expand(g, NULL, "    const int n = 0;\n    const int column = 0;\n");
+    emit(g, NULL, "    const int me = row * %d + column + 1;\n", MARKS_IN_A_ROW);
+    write_kernel_body(g);
+    expand(g, NULL, "}\n");
+}
+
+static void choose_arguments(struct generator *g)
+{
+    struct trial *trial = g->trial;
+    const int64_t *outputs = trial->tensors[TENSOR_Z].shape.extents;
+    trial->tensors[TENSOR_TRACE].shape =
+        TG_SHAPE((outputs[0] - 1) / trial->piece[0] + 1,
+                 trial->owns_rows ? 1 : (outputs[1] - 1) / trial->piece[1] + 1, g->trace_rows + 1,
+                 g->trace_columns + 1);
+    for (int i = 0; i < TENSOR_COUNT; i++)
+        place(g, &trial->tensors[i]);
+    trial->s = chance(g, 60) ? below(g, 4) : (int32_t)random_element(&g->state, TG_I32);
+    trial->t = (int32_t)random_element(&g->state, TG_I32);
+    trial->r = dtype_decode(TG_F32, random_element(&g->state, TG_F32));
+}
+
+void trial_generate(uint64_t seed, struct trial *trial)
+{
+    static const char *const atomics[] = {"add", "add", "min", "max", "and", "or", "xor"};
+    *trial = (struct trial){.seed = seed};
+    struct generator generator = {.state = seed, .trial = trial, .text = &trial->source};
+    struct generator *g = &generator;
+    g->state = random_next(&g->state); // so that neighbouring seeds share no draws
+    g->takes_risks = chance(g, 50);
+    g->atomic = PICK(g, atomics);
+    for (int i = 0; i < FAVOURITES; i++) {
+        struct generator fresh = {.state = random_next(&g->state)};
+        g->dtypes[i] = any_dtype(&fresh, i == 0 ? DTYPES_NUMBER : DTYPES_ALL);
+        g->extents[i] = any_extent(&fresh);
+    }
+    choose_tensors(g);
+
+    buffer_print(g->text, "%s", preamble);
+    for (int count = below(g, MAX_HELPERS + 1); count > 0; count--)
+        write_helper(g);
+    write_kernel(g);
+    choose_arguments(g);
+}

@@ -1,0 +1,51 @@
+// One random kernel with the arguments for it, all drawn from a seed.
+//
+// The kernel's results are the same bits on every back end, but for the payloads of NaNs and for
+// the tensor `near`. Its loops end whatever it reads. Some kernels fail a check on purpose.
+#ifndef TESTS_RANDOM_TRIAL_H
+#define TESTS_RANDOM_TRIAL_H
+
+#include "base/buffer.h"
+#include "base/dtype.h"
+
+enum tensor_role { // in the order of the kernel's parameters
+    TENSOR_Z,      // results, stored in many ways
+    TENSOR_MARK,   // a program stores only its own number here, at wild places
+    TENSOR_NEAR,   // results that back ends may round differently
+    TENSOR_TRACE,  // the bits of the kernel's variables
+    TENSOR_BINS,   // atomic
+    TENSOR_A,      // from here on, inputs
+    TENSOR_B,
+    TENSOR_IDS,
+    TENSOR_COUNT,
+};
+
+// A tensor within a larger allocation, the rest of which is its guard zone.
+struct layout {
+    const char *name;
+    tg_dtype dtype;
+    tg_shape shape;
+    int64_t strides[TG_MAX_RANK];
+    int64_t offset, allocated; // in elements
+};
+
+struct trial {
+    uint64_t seed;
+    struct buffer source; // one statement to a line
+    struct layout tensors[TENSOR_COUNT];
+    int piece[2];
+    bool owns_rows; // the last axis of the outputs is not cut
+    int32_t s, t;   // the scalar arguments
+    double r;
+};
+
+void trial_generate(uint64_t seed, struct trial *trial); // the caller releases the source
+
+// The mark of the program that owns an element.
+int32_t trial_owner(const struct trial *trial, int64_t row, int64_t column);
+
+uint64_t random_next(uint64_t *state);
+int random_below(uint64_t *state, int limit);
+uint64_t random_element(uint64_t *state, tg_dtype dtype); // favours small and extreme values
+
+#endif
