@@ -53,10 +53,10 @@ tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object
 
 size_t handle_count(void); // of live handles
 
-// Between these two, this thread destroys nothing: it is left for the next object_sweep.
+// Between these two, which nest, this thread destroys nothing. The outermost end destroys what is
+// due if `may_destroy`, and else leaves that to the next thread that may.
 void object_defer_begin(void);
-void object_defer_end(void);
+void object_defer_end(bool may_destroy);
 bool object_is_deferring(void);
-void object_sweep(void);
 
 #endif

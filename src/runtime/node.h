@@ -5,6 +5,7 @@
 #ifndef TEGULA_RUNTIME_NODE_H
 #define TEGULA_RUNTIME_NODE_H
 
+#include "runtime/blocks.h"
 #include "runtime/tensor.h"
 
 #include <tegula/graph.h>
@@ -38,8 +39,9 @@ struct node {
     const struct plan *plan; // of a kernel, even if its grid is empty; lives as long as the node
 
     // The rest is the runtime's.
-    size_t size;
-    bool is_shared, is_prepared;
+    size_t size, bytes; // without and with the accesses
+    atomic_bool is_shared;
+    bool is_prepared;
     bool is_transfer; // of a tg_read or tg_write
     struct object *chosen_stream;
     struct point point; // once it is queued
@@ -47,6 +49,7 @@ struct node {
     struct outcome outcome;
     struct tensor *staged; // what a successful wait copies to `destination`
     void *destination;
+    struct spin_lock delivery_lock;
 };
 
 struct node_class {
@@ -88,6 +91,15 @@ tg_status node_check_overlap(const struct node *node);
 
 // Sets `device` from the tensors, or to the current one if there are none. Refuses a mixture.
 tg_status node_find_device(struct node *node);
+
+// Runs `prepare`, unless it has succeeded already.
+tg_status node_prepare(struct node *node);
+
+// The status of a node that the device is done with.
+tg_status node_status(const struct node *node);
+
+// Sets the message for a report that a kernel with this plan has claimed, and gives its status.
+tg_status report_status(const struct plan *plan, const struct check_report *report);
 
 // Whether one may write what the other uses; if so, the two accesses.
 bool nodes_conflict(const struct node *one, const struct node *other, const struct access *pair[2]);

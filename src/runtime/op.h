@@ -1,0 +1,49 @@
+// An op: nodes in an order that is right to run them in, and, once submitted, their progress.
+#ifndef TEGULA_RUNTIME_OP_H
+#define TEGULA_RUNTIME_OP_H
+
+#include "runtime/stream.h"
+
+enum { INLINE_NODES = 2 };
+
+struct op {
+    struct object object;
+    struct node **nodes; // each is listed once, and holds a reference
+    int count, capacity;
+    struct node *inline_nodes[INLINE_NODES];
+
+    struct point point; // after all its nodes; set when it is submitted
+    struct op *next_pending;
+    bool is_abandoned;     // nobody will wait for it; under the schedule's lock
+    atomic_bool has_ended; // and then `outcome` is final
+    struct outcome outcome;
+};
+
+static inline void op_release(struct op *op) // takes NULL too
+{
+    object_release((struct object *)op);
+}
+
+// Consumes the handle. The caller then has the op to itself.
+tg_status op_take(tg_op handle, struct op **op);
+
+// A handle that takes over the op; or, if `status` is a failure, releases it and carries that.
+tg_op op_handle(tg_status status, struct op *op);
+
+// The device of its first node that has one, or else the current one.
+tg_status op_device(const struct op *op, struct device **device);
+
+// Prepares and queues it. With `is_awaited` an event follows it at once; without, success takes
+// over the reference.
+tg_status op_submit(struct op *op, bool is_awaited);
+
+// Waits, fills the buffers of its reads, and gives its status.
+tg_status op_wait(struct op *op, double seconds);
+
+// Under the schedule's lock: the device is done with the op, and `status` is the stream's.
+void op_retire(struct op *op, tg_status status);
+
+// Under the schedule's lock: leaves the op's failure, if any, for tg_device_sync to report.
+void op_abandon(struct op *op);
+
+#endif

@@ -1,0 +1,55 @@
+// Storage: a run of memory, with a record of the latest commands that use it.
+//
+// Commands in flight hold no reference. The record outlives the last reference instead: pooled
+// memory hands it to its next user, who is thereby ordered after them, and other memory is let go
+// only once they have run.
+#ifndef TEGULA_RUNTIME_STORAGE_H
+#define TEGULA_RUNTIME_STORAGE_H
+
+#include "runtime/stream.h"
+
+#include <tegula/interop.h>
+
+enum { MAX_READERS = 8 };
+
+struct storage {
+    struct object object;
+    struct device *device;
+    uint64_t address;
+    size_t size;
+    size_t capacity; // of the allocation; 0 if it is borrowed
+    bool on_host;
+    atomic_bool is_exported; // others may have work queued on it, so it is not pooled
+    void (*release)(void *owner);
+    void *owner;
+
+    // The schedule's lock guards the rest.
+    struct point write;
+    struct point reads[MAX_READERS]; // since that write; one for each stream
+    int read_count;
+    bool is_aliased;                 // another storage covers some of its bytes
+    struct storage *previous, *next; // among all
+    struct storage *next_alias;
+    struct storage *next_unused; // in a pool, or waiting to be let go
+};
+
+// These take the schedule's lock.
+tg_status storage_allocate(struct device *device, size_t size, bool on_host,
+                           struct storage **storage);
+// The caller sets `release` and `owner` once nothing else can fail.
+tg_status storage_borrow(struct device *device, uint64_t address, size_t size,
+                         struct storage **storage);
+
+// These need it.
+
+// Makes the stream wait for the commands that its next one conflicts with.
+tg_status storage_order(const struct storage *storage, bool writes, struct stream *stream);
+void storage_record(struct storage *storage, bool writes, struct point point);
+
+// A stream on which such a command is in flight, or NULL.
+struct stream *storage_busy_stream(const struct storage *storage, bool writes);
+
+// Lets go of the unused memory whose commands have run.
+void storage_collect(void);
+
+#endif
