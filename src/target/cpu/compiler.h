@@ -1,0 +1,122 @@
+// What the parts of the CPU's compiler share. It makes one pass over the IR, in order, and each
+// part defines its steps beside the code that emits them.
+#ifndef TEGULA_TARGET_CPU_COMPILER_H
+#define TEGULA_TARGET_CPU_COMPILER_H
+
+#include "target/cpu/loops.h"
+#include "target/target.h"
+
+// A run of scratch. Times are positions in the IR: see cpu_find_lifetimes.
+struct storage {
+    int32_t offset, size;
+    int needed_until;     // the last use of what it holds
+    int reserved_until;   // a loop or an if writes it up to here, so it cannot be given away
+    bool is_scalar;       // a slot, which is never given away or overwritten in place
+    bool is_uniform;      // a slot that the prologue fills, the same for all blocks
+    int serial;           // counts up as storage is made
+    struct storage *next; // of the tiles in use, by offset
+};
+
+// Where an op's lanes are. Broadcasts, slices and permutations share their operand's storage.
+struct value {
+    struct ir_type type;
+    struct storage *storage;
+    int32_t offset;
+    int32_t strides[TG_MAX_RANK]; // in lanes; 0 along an axis of extent 1
+};
+
+struct lifetime {
+    int start; // the op's own position
+    int end;   // a control op's last position
+    int last_use;
+};
+
+struct compiler {
+    struct arena *arena;
+    const struct toolchain *toolchain;
+    const struct vector_loops *loops;
+    struct buffer prologue, body; // steps: for once before a run of blocks, and for each block
+    struct buffer texts;
+    struct value *values;       // by op id
+    struct lifetime *lifetimes; // by op id
+    const struct ir_op *op;     // the one being compiled
+    int position;
+    struct storage *tiles;
+    int storage_count;
+    int32_t scalar_bytes, tile_bytes;
+    bool is_watched; // some step needs a struct watch
+    bool acquires;   // some access has acquire order
+};
+
+// Below this, scratch holds the struct machine and the lanes that stand for missing operands.
+enum { NO_OPERAND = 64, FIRST_TILE = NO_OPERAND + BLOCK_LANES * 8 };
+
+#define EMIT(c, step) buffer_append(&(c)->body, &(step), sizeof(step))
+
+static inline struct value operand_value(const struct compiler *c, const struct ir_op *op, int k)
+{
+    return c->values[op->operands[k]->id];
+}
+
+// cpu.c
+
+void cpu_compile_region(struct compiler *c, const struct ir_region *region);
+int32_t cpu_add_text(struct compiler *c, const char *text);
+int32_t cpu_add_site(struct compiler *c); // the text `file:line:column` of the current op
+
+// scratch.c
+
+void cpu_find_lifetimes(struct compiler *c, const struct ir_function *function);
+
+// A dense value that lasts to the end of the current op, or as long as any op that it is bound to.
+struct value cpu_new_value(struct compiler *c, struct ir_type type);
+void cpu_bind(struct compiler *c, const struct ir_op *op, struct value value);
+
+// Whether the value fills the start of a tile's storage that nothing needs after the current op.
+bool cpu_is_spent(const struct compiler *c, struct value value);
+
+// Gives back the storage made since storage_count was `mark`, but for that of `kept`.
+void cpu_release_since(struct compiler *c, int mark, struct value kept);
+
+// layout.c. Those that take no compiler emit nothing.
+
+struct value value_in_order(struct value value, struct ir_type type); // dense, where `value` starts
+bool value_is_dense(struct value value);
+bool value_is_repeated(struct value value); // all its lanes are one
+bool value_is_same(struct value a, struct value b);
+struct value value_broadcast(struct value value, struct ir_type shape);
+struct value value_swap(struct value value, int axis, int other);
+struct value value_slice(struct value value, int axis, int32_t start, int32_t count, int32_t step);
+
+void cpu_copy(struct compiler *c, struct value to, struct value from);
+struct value cpu_duplicate(struct compiler *c, struct value value);
+struct value cpu_dense(struct compiler *c, struct value value);
+struct lane_run cpu_lane_run(struct compiler *c, struct value value);
+struct value cpu_reshape(struct compiler *c, struct value value, struct ir_type shape);
+struct value cpu_concat(struct compiler *c, struct value a, struct value b, int axis);
+struct value cpu_compile_shape(struct compiler *c, const struct ir_op *op);
+
+// lanes.c. With `overwrite`, the result may take the place of an operand that is spent.
+
+struct value cpu_lanes(struct compiler *c, enum ir_opcode opcode, tg_dtype dtype, int count,
+                       const struct value *operands, bool overwrite);
+struct value cpu_convert(struct compiler *c, struct value value, tg_dtype dtype);
+struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bool overwrite);
+struct value cpu_compile_leaf(struct compiler *c, const struct ir_op *op);
+
+// combine.c, product.c, section.c, gather.c, print.c and control.c
+
+struct value cpu_compile_reduce(struct compiler *c, const struct ir_op *op);
+struct value cpu_compile_scan(struct compiler *c, const struct ir_op *op);
+struct value cpu_compile_product(struct compiler *c, const struct ir_op *op);
+struct value cpu_compile_section(struct compiler *c, const struct ir_op *op);
+struct value cpu_compile_lanes_access(struct compiler *c, const struct ir_op *op);
+void cpu_compile_print(struct compiler *c, const struct ir_op *op);
+void cpu_compile_if(struct compiler *c, const struct ir_op *op);
+void cpu_compile_loop(struct compiler *c, const struct ir_op *op);
+
+// rules.c: before an op, tests what it must obey, if the toolchain lacks a trait or sanitizes.
+
+void cpu_check_rules(struct compiler *c, const struct ir_op *op);
+
+#endif

@@ -1,0 +1,118 @@
+// The inner loops over tiles. vector.inc compiles them once for each instruction set.
+#ifndef TEGULA_TARGET_CPU_LOOPS_H
+#define TEGULA_TARGET_CPU_LOOPS_H
+
+#include "ir/ir.h"
+#include "target/cpu/step.h"
+
+// Rows are computed in whole blocks of this many lanes, so every tile has room for one more.
+enum { BLOCK_LANES = 16, MAX_LANE_OPERANDS = 3 };
+
+// Computes at least `count` lanes. Operand k is dense if bit k of `moving` is set; else it is one
+// block that repeats. `to` may be exactly one of the operands.
+typedef void row_function(void *to, const void *a, const void *b, const void *c, int32_t count,
+                          unsigned moving);
+
+enum lane_function_id {
+#define WIDE(name, ...) LANES_##name,
+#define HALF WIDE
+#define NARROW WIDE
+#define SERIAL WIDE
+#include "target/cpu/lanes.def"
+    LANE_FUNCTION_COUNT
+};
+
+struct scalar_step {
+    step_function *run;
+    int32_t to, from[MAX_LANE_OPERANDS];
+};
+
+struct lane_function {
+    enum lane_function_id id;
+    enum ir_opcode opcode;
+    unsigned from, to;     // sets of types
+    step_function *scalar; // runs a struct scalar_step, and writes a whole slot
+    row_function *row;     // NULL if each instruction set has its own
+};
+
+// `from` is the type of the last operand. NULL if there is none.
+const struct lane_function *lane_function_find(enum ir_opcode opcode, tg_dtype from, tg_dtype to);
+
+// A row function over all rows of a dense result.
+struct rows_step {
+    step_function *run;
+    row_function *row;
+    int32_t to, row_bytes, width;
+    int32_t from[MAX_LANE_OPERANDS];
+    uint8_t repeated_size[MAX_LANE_OPERANDS]; // of its lane, if an operand is constant along a row
+    uint8_t moving;
+    int32_t rank; // of the axes outside a row, innermost first; at least 1
+    struct {
+        int32_t extent, strides[MAX_LANE_OPERANDS]; // in bytes
+    } axes[TG_MAX_RANK];
+};
+
+// Reduces each of `rows` runs of f32 to one.
+struct fold_step {
+    step_function *run;
+    enum ir_opcode combiner; // add, min or max
+    int32_t to, from, rows, width;
+};
+
+struct matrix {
+    int32_t offset;
+    int32_t batch_stride, row_stride, column_stride; // in lanes
+};
+
+// to = sum + a b, where `to` may be exactly `sum`.
+struct product_step {
+    step_function *run;
+    struct matrix to, sum, a, b;
+    int32_t batches, rows, columns, depth;
+    tg_dtype b_dtype;
+};
+
+struct vector_loops {
+    step_function *rows, *fold;
+    // These need unit strides along the rows of b and `to`, and of `sum` unless it is one lane.
+    step_function *product_f32, *product_f64, *product_i32;
+    // This needs unit strides along the depth; b may be f32, f16 or bf16.
+    step_function *dot_products;
+    row_function *row_functions[LANE_FUNCTION_COUNT];
+};
+
+extern const struct vector_loops baseline_loops;
+#ifdef __x86_64__
+extern const struct vector_loops avx2_loops, avx512_loops;
+#endif
+
+#ifdef __clang__
+#define INDEPENDENT_LANES _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
+#pragma clang diagnostic ignored "-Wpass-failed" // some rows call the C library
+#else
+#define INDEPENDENT_LANES _Pragma("GCC ivdep")
+#endif
+
+// Defines the row function of a line of lanes.def.
+#define DEFINE_BLOCK_ROW(attributes, name, A, B, R, ...)                                 \
+    attributes static void row_##name(void *to, const void *first, const void *second,   \
+                                      const void *third, int32_t count, unsigned moving) \
+    {                                                                                    \
+        R *results = to;                                                                 \
+        const A *as = first;                                                             \
+        const B *bs = second, *cs = third;                                               \
+        for (; count > 0; count -= BLOCK_LANES) {                                        \
+            INDEPENDENT_LANES                                                            \
+            for (int lane = 0; lane < BLOCK_LANES; lane++) {                             \
+                A a = as[lane];                                                          \
+                __attribute__((unused)) B b = bs[lane], c = cs[lane];                    \
+                results[lane] = (R)(__VA_ARGS__);                                        \
+            }                                                                            \
+            results += BLOCK_LANES;                                                      \
+            as += moving & 1 ? BLOCK_LANES : 0;                                          \
+            bs += moving & 2 ? BLOCK_LANES : 0;                                          \
+            cs += moving & 4 ? BLOCK_LANES : 0;                                          \
+        }                                                                                \
+    }
+
+#endif

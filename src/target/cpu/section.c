@@ -1,0 +1,132 @@
+// Loads and stores of sections: clips the section to its view, and copies what is left as a box.
+#include "target/cpu/box.h"
+#include "target/cpu/compiler.h"
+#include "target/cpu/sanitizer.h"
+
+struct section_step {
+    step_function *run;
+    struct access access;
+    int32_t base, offset, tile, padding;
+    int32_t rank, lanes;
+    struct {
+        int32_t start, extent, stride; // where those scalars are
+        int32_t count, tile_stride;    // the tile's extent, and its stride in bytes
+    } axes[TG_MAX_RANK];
+};
+
+// The part of a section that lies in its view.
+struct clipped {
+    struct box box;
+    uint64_t to, from;
+    bool is_whole;
+};
+
+// Returns false if no part does.
+ALWAYS_INLINE bool clip(const struct section_step *step, char *scratch, bool stores,
+                        struct clipped *part)
+{
+    uint64_t size = (uint64_t)step->access.size, tile = (uintptr_t)(scratch + step->tile);
+    uint64_t memory =
+        LANE_AT(u64, scratch + step->base) + LANE_AT(u64, scratch + step->offset) * size;
+    part->box.size = step->access.size;
+    part->box.rank = 0;
+    part->is_whole = true;
+    for (int axis = step->rank - 1; axis >= 0; axis--) {
+        int64_t start = LANE_AT(i32, scratch + step->axes[axis].start);
+        int64_t extent = LANE_AT(i32, scratch + step->axes[axis].extent);
+        int64_t first = start < 0 ? 0 : start, end = start + step->axes[axis].count;
+        int64_t count = (end < extent ? end : extent) - first;
+        if (count <= 0)
+            return false;
+        uint64_t stride = LANE_AT(u64, scratch + step->axes[axis].stride) * size;
+        uint64_t tile_stride = (uint64_t)step->axes[axis].tile_stride;
+        memory += (uint64_t)first * stride;
+        tile += (uint64_t)(first - start) * tile_stride;
+        part->is_whole &= count == step->axes[axis].count;
+        box_add_axis(&part->box, (struct box_axis){(uint64_t)count, stores ? stride : tile_stride,
+                                                   stores ? tile_stride : stride});
+    }
+    part->to = stores ? memory : tile;
+    part->from = stores ? tile : memory;
+    return true;
+}
+
+static void pad_tile(const struct section_step *step, char *scratch)
+{
+    fill_lanes(scratch + step->tile, (uint64_t)step->lanes, step->access.size,
+               lane_read(scratch + step->padding, step->access.size));
+}
+
+static const void *run_load(const void *code, char *scratch)
+{
+    const struct section_step *step = code;
+    struct clipped part;
+    bool any = clip(step, scratch, false, &part);
+    if (!any || !part.is_whole)
+        pad_tile(step, scratch);
+    if (any)
+        box_copy(&part.box, part.to, part.from);
+    return step + 1;
+}
+
+static const void *run_store(const void *code, char *scratch)
+{
+    const struct section_step *step = code;
+    struct clipped part;
+    if (clip(step, scratch, true, &part))
+        box_copy(&part.box, part.to, part.from);
+    return step + 1;
+}
+
+static void copy_sanitized(const struct machine *machine, const struct access *access,
+                           const struct box *box, int rank, uint64_t to, uint64_t from)
+{
+    if (rank > 0) {
+        struct box_axis axis = box->axes[rank - 1];
+        for (uint64_t i = 0; i < axis.extent; i++, to += axis.to, from += axis.from)
+            copy_sanitized(machine, access, box, rank - 1, to, from);
+    } else if (sanitizer_admits(machine, access, access->writes ? to : from)) {
+        sanitizer_record(machine, access, access->writes ? to : from);
+        lane_write(pointer_to(to), box->size, lane_read(pointer_to(from), box->size));
+    }
+}
+
+static const void *run_sanitized(const void *code, char *scratch)
+{
+    const struct section_step *step = code;
+    struct clipped part;
+    if (step->access.reads)
+        pad_tile(step, scratch);
+    if (clip(step, scratch, step->access.writes, &part))
+        copy_sanitized(machine_of(scratch), &step->access, &part.box, part.box.rank, part.to,
+                       part.from);
+    return step + 1;
+}
+
+struct value cpu_compile_section(struct compiler *c, const struct ir_op *op)
+{
+    const struct ir_op *view = op->operands[0];
+    bool loads = op->opcode == IR_LOAD, sanitizes = c->toolchain->sanitize;
+    struct value tile = loads ? cpu_new_value(c, op->type) : operand_value(c, op, 1);
+    struct section_step step = {
+        .run = sanitizes ? run_sanitized
+               : loads   ? run_load
+                         : run_store,
+        .access = access_of(op, tile.type.dtype, sanitizes ? cpu_add_site(c) : 0),
+        .base = operand_value(c, view, 0).offset,
+        .offset = operand_value(c, view, 1).offset,
+        .tile = tile.offset,
+        .padding = operand_value(c, op, 1).offset,
+        .rank = tile.type.rank,
+        .lanes = (int32_t)ir_lanes(tile.type),
+    };
+    for (int axis = 0; axis < step.rank; axis++) {
+        step.axes[axis].start = operand_value(c, op, 2 + axis).offset;
+        step.axes[axis].extent = operand_value(c, view, 2 + axis).offset;
+        step.axes[axis].stride = operand_value(c, view, 2 + step.rank + axis).offset;
+        step.axes[axis].count = tile.type.shape[axis];
+        step.axes[axis].tile_stride = tile.strides[axis] * step.access.size;
+    }
+    EMIT(c, step);
+    return tile;
+}

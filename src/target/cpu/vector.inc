@@ -1,0 +1,206 @@
+// The body of a struct vector_loops. The file that includes it defines:
+//   LOOPS          the struct's name
+//   TARGET         the attribute that lets a function use the instruction set
+//   VECTOR_BYTES   the size of a register
+//   PANEL_VECTORS  the registers across a panel of a matrix product
+// and, where there are instructions for them, MULTIPLY_ADD, LOAD_F16, STORE_F16 and LOAD_BF16.
+#include "target/cpu/lane_math.h"
+#include "target/cpu/loops.h"
+
+#define VECTOR_TYPE(type, name) \
+    typedef type __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(type)), may_alias)) name
+VECTOR_TYPE(float, f32_vector);
+VECTOR_TYPE(double, f64_vector);
+VECTOR_TYPE(uint32_t, u32_vector);
+
+enum { VECTOR_LANES = VECTOR_BYTES / 4 };
+
+#define UNROLLED _Pragma("GCC unroll 16")
+
+// Lane by lane.
+
+#define WIDE(name, opcode, types_in, types_out, ...) DEFINE_BLOCK_ROW(TARGET, name, __VA_ARGS__)
+#ifdef LOAD_F16
+#define HALF(...)
+#else
+#define HALF WIDE
+#endif
+#define NARROW(...)
+#define SERIAL(...)
+#include "target/cpu/lanes.def"
+
+#ifdef LOAD_F16
+TARGET ALWAYS_INLINE u32_vector nan_mask(f32_vector values)
+{
+    return (u32_vector)(values != values); // NOLINT(misc-redundant-expression)
+}
+
+// The instructions keep a NaN's payload, which dtype_convert does not. A lone operand is dense.
+TARGET static void row_F16_TO_F32(void *to, const void *a, const void *b, const void *c,
+                                  int32_t count, unsigned moving)
+{
+    (void)b, (void)c, (void)moving;
+    for (int32_t lane = 0; lane < count; lane += VECTOR_LANES) {
+        f32_vector values = LOAD_F16((const u16 *)a + lane);
+        LANE_AT(u32_vector, (u32 *)to + lane) = (u32_vector)values & ~(nan_mask(values) >> 10);
+    }
+}
+
+TARGET static void row_F32_TO_F16(void *to, const void *a, const void *b, const void *c,
+                                  int32_t count, unsigned moving)
+{
+    (void)b, (void)c, (void)moving;
+    for (int32_t lane = 0; lane < count; lane += VECTOR_LANES) {
+        f32_vector values = *(const f32_vector *)((const f32 *)a + lane);
+        u32_vector nans = nan_mask(values);
+        STORE_F16((u16 *)to + lane, (f32_vector)(((u32_vector)values & ~nans) | nans >> 1));
+    }
+}
+#endif
+
+// Fills a block with one lane.
+TARGET ALWAYS_INLINE void repeat_lane(char *block, const char *lane, int size)
+{
+    if (size == 8) {
+        u64 bits = lane_read(lane, 8);
+        for (int i = 0; i < BLOCK_LANES; i++)
+            ((u64 *)(void *)block)[i] = bits;
+        return;
+    }
+    u32 word = (u32)lane_read(lane, size) * (size == 4 ? 1 : size == 2 ? 0x10001 : 0x1010101);
+    UNROLLED
+    for (int i = 0; i < BLOCK_LANES / VECTOR_LANES; i++)
+        ((u32_vector *)(void *)block)[i] = (u32_vector){0} + word;
+}
+
+// Runs the rows along the first outer axis, and returns where the next row goes.
+TARGET ALWAYS_INLINE char *run_plane(const struct rows_step *step, char *to, char *const *from)
+{
+    _Alignas(64) char blocks[MAX_LANE_OPERANDS][BLOCK_LANES * 8];
+    for (ptrdiff_t row = 0; row < step->axes[0].extent; row++, to += step->row_bytes) {
+        const char *operands[MAX_LANE_OPERANDS];
+        UNROLLED
+        for (int k = 0; k < MAX_LANE_OPERANDS; k++) {
+            operands[k] = from[k] + row * step->axes[0].strides[k];
+            if (step->repeated_size[k]) {
+                repeat_lane(blocks[k], operands[k], step->repeated_size[k]);
+                operands[k] = blocks[k];
+            }
+        }
+        step->row(to, operands[0], operands[1], operands[2], step->width, step->moving);
+    }
+    return to;
+}
+
+TARGET static const void *run_rows(const void *code, char *scratch)
+{
+    const struct rows_step *step = code;
+    char *to = scratch + step->to;
+    char *from[] = {scratch + step->from[0], scratch + step->from[1], scratch + step->from[2]};
+    int32_t places[TG_MAX_RANK] = {0};
+    for (;;) {
+        to = run_plane(step, to, from);
+        int axis = 1;
+        for (; axis < step->rank; axis++) {
+            bool wraps = ++places[axis] == step->axes[axis].extent;
+            ptrdiff_t distance = wraps ? 1 - places[axis] : 1;
+            for (int k = 0; k < MAX_LANE_OPERANDS; k++)
+                from[k] += distance * step->axes[axis].strides[k];
+            if (!wraps)
+                break;
+            places[axis] = 0;
+        }
+        if (axis >= step->rank)
+            return step + 1;
+    }
+}
+
+// Along rows.
+
+typedef float __attribute__((vector_size(16))) f32_quad;
+
+TARGET ALWAYS_INLINE f32 sum_of_lanes(f32_vector vector)
+{
+    union {
+        f32_vector whole;
+        f32_quad quads[VECTOR_LANES / 4];
+    } parts = {vector};
+    f32_quad quad = parts.quads[0];
+    UNROLLED
+    for (int i = 1; i < VECTOR_LANES / 4; i++)
+        quad += parts.quads[i];
+    return (quad[0] + quad[2]) + (quad[1] + quad[3]);
+}
+
+TARGET ALWAYS_INLINE f32 sum_of_row(const f32 *row, int32_t width)
+{
+    f32_vector nothing = -(f32_vector){0}; // adding -0 changes no value, not even -0
+    f32_vector sums[4] = {nothing, nothing, nothing, nothing};
+    int32_t lane = 0;
+    for (; lane + 4 * VECTOR_LANES <= width; lane += 4 * VECTOR_LANES) {
+        UNROLLED
+        for (int i = 0; i < 4; i++)
+            sums[i] += ((const f32_vector *)(row + lane))[i];
+    }
+    for (; lane + VECTOR_LANES <= width; lane += VECTOR_LANES)
+        sums[0] += *(const f32_vector *)(row + lane);
+    f32 sum = sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    for (; lane < width; lane++)
+        sum += row[lane];
+    return sum;
+}
+
+// Maps a float's bits to an integer of the same order, with NaNs at both ends; and back again.
+ALWAYS_INLINE i32 ordered(i32 bits)
+{
+    return bits ^ (i32)((u32)(bits >> 31) >> 1);
+}
+
+TARGET ALWAYS_INLINE f32 extreme_of_row(const i32 *row, int32_t width, bool greatest)
+{
+    i32 low = INT32_MAX, high = INT32_MIN;
+    int32_t whole = width & -BLOCK_LANES;
+    for (int32_t lane = 0; lane < whole; lane++) {
+        i32 key = ordered(row[lane]);
+        low = key < low ? key : low;
+        high = key > high ? key : high;
+    }
+    for (int32_t lane = whole; lane < width; lane++) {
+        i32 key = ordered(row[lane]);
+        low = key < low ? key : low;
+        high = key > high ? key : high;
+    }
+    f32 least = f32_from_bits((u32)ordered(low)), most = f32_from_bits((u32)ordered(high));
+    return isunordered(least, most) ? NAN : greatest ? most : least;
+}
+
+TARGET static const void *run_fold(const void *code, char *scratch)
+{
+    const struct fold_step *step = code;
+    f32 *results = &LANE_AT(f32, scratch + step->to);
+    const f32 *row = &LANE_AT(f32, scratch + step->from);
+    for (int32_t i = 0; i < step->rows; i++, row += step->width)
+        results[i] = step->combiner == IR_ADD
+                         ? sum_of_row(row, step->width)
+                         : extreme_of_row((const i32 *)row, step->width, step->combiner == IR_MAX);
+    return step + 1;
+}
+
+#include "target/cpu/products.inc"
+
+const struct vector_loops LOOPS = {
+    .rows = run_rows,
+    .fold = run_fold,
+    .product_f32 = run_product_f32,
+    .product_f64 = run_product_f64,
+    .product_i32 = run_product_u32,
+    .dot_products = run_dot_products,
+    .row_functions =
+        {
+#define WIDE(name, ...) [LANES_##name] = row_##name,
+#define HALF WIDE
+#define NARROW(...)
+#define SERIAL(...)
+#include "target/cpu/lanes.def"
+        },
+};

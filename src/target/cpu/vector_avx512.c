@@ -1,0 +1,21 @@
+// The inner loops for x86-64 with AVX-512.
+#include "target/cpu/loops.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define LOOPS avx512_loops
+#define TARGET __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c")))
+#define VECTOR_BYTES 64
+#define PANEL_VECTORS 4
+
+#define LOAD_HALVES(from) _mm256_loadu_si256((const void *)(from))
+#define MULTIPLY_ADD _mm512_fmadd_ps
+#define LOAD_F16(from) _mm512_cvtph_ps(LOAD_HALVES(from))
+#define STORE_F16(to, vector) \
+    _mm256_storeu_si256((void *)(to), _mm512_maskz_cvtps_ph(0xFFFF, vector, 0))
+#define LOAD_BF16(from) \
+    _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(LOAD_HALVES(from)), 16))
+
+#include "target/cpu/vector.inc"
+#endif
