@@ -208,7 +208,7 @@ static void parse_and_run(struct arena *arena, void *context)
 {
     struct call *call = context;
     struct scanner *scanner = &call->script->scanner;
-    require_ok(arena, tg_kernel_status(call->kernel));
+    require_ok(arena, tg_check(call->kernel));
     if (scan_symbol(scanner, "<"))
         parse_generics(call, scanner);
     scan_expect(scanner, "(");

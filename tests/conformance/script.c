@@ -115,7 +115,7 @@ static void run_statement(struct script *script)
 static void run_statements(struct arena *arena, void *context)
 {
     struct script *script = context;
-    require_ok(arena, tg_module_status(script->module));
+    require_ok(arena, tg_check(script->module));
     for (const char *text = script->test->script; *text;) {
         size_t length = strcspn(text, "\n");
         while (text[length] && text[length + 1] == ' ')
