@@ -97,12 +97,18 @@ static void survey_op(struct ir_op *op, void *context)
     survey->is_written[chain_of(op)] |= !is_weak_read(op);
 }
 
+// Programs have no order among themselves, so one's stores may overlap the next one's work.
+static bool is_loop_over_programs(const struct lowering *l, const struct ir_op *op)
+{
+    return l->function->plan->loops && op->opcode == IR_FOR && op == l->function->body->last;
+}
+
 struct crossing crossing_find(struct lowering *l, const struct ir_op *op)
 {
     struct arena *arena = l->b->arena;
     struct survey survey = {l->chain_count, ARENA_NEW(arena, bool, l->chain_count),
                             ARENA_NEW(arena, bool, l->chain_count)};
-    for (int i = 0; i < 2 && op->regions[i]; i++)
+    for (int i = 0; i < 2 && op->regions[i] && !is_loop_over_programs(l, op); i++)
         ir_walk(op->regions[i], survey_op, &survey);
 
     struct crossing crossing = {.is_written = survey.is_written};
