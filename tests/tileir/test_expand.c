@@ -18,10 +18,10 @@ struct trial {
 static void run_job(struct arena *arena, void *context)
 {
     struct trial *trial = context;
-    struct toolchain cpu, oldest;
+    struct toolchain cpu, oldest; // the oldest that has the type
     ASSERT_OK(cpu_target.open(0, &cpu));
     ASSERT_OK(tileir_target.open_for_emit(100, &oldest));
-    oldest.format_version = FORMAT_OLDEST;
+    oldest.format_version = trial->dtype == TG_F4E2M1 ? FORMAT_13_3 : FORMAT_13_2;
     struct sample sample = sample_new(arena, &cpu);
     trial->build(&sample, trial->dtype);
     assert_true(sample.used <= MEMORY_SIZE);
