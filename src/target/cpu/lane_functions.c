@@ -14,16 +14,15 @@ static void fill_small_floats(void)
             small_floats[dtype - TG_F8E4M3][bits] = (uint32_t)dtype_convert(dtype, TG_F32, bits);
 }
 
-#define WIDE(name, opcode, types_in, types_out, A, B, R, ...)                 \
-    static const void *scalar_##name(const void *code, char *scratch)         \
-    {                                                                         \
-        const struct scalar_step *step = code;                                \
-        A a = LANE_AT(A, scratch + step->from[0]);                            \
-        __attribute__((unused)) B b = LANE_AT(B, scratch + step->from[1]),    \
-                                  c = LANE_AT(B, scratch + step->from[2]);    \
-        R result = (R)(__VA_ARGS__);                                          \
-        LANE_AT(u64, scratch + step->to) = lane_read(&result, sizeof result); \
-        return step + 1;                                                      \
+#define WIDE(name, opcode, types_in, types_out, A, B, R, ...)                                      \
+    static const void *scalar_##name(const void *code, char *scratch)                              \
+    {                                                                                              \
+        const struct scalar_step *step = code;                                                     \
+        A a = LANE_AT(A, scratch + step->from[0]);                                                 \
+        UNUSED B b = LANE_AT(B, scratch + step->from[1]), c = LANE_AT(B, scratch + step->from[2]); \
+        R result = (R)(__VA_ARGS__);                                                               \
+        LANE_AT(u64, scratch + step->to) = lane_read(&result, sizeof result);                      \
+        return step + 1;                                                                           \
     }
 #define HALF WIDE
 #define NARROW WIDE
@@ -40,7 +39,7 @@ static void fill_small_floats(void)
         (void)cs;                                                                    \
         for (int32_t lane = 0; lane < count; lane++) {                               \
             A a = ((const A *)as)[moving & 1 ? lane : 0];                            \
-            __attribute__((unused)) B b = ((const B *)bs)[moving & 2 ? lane : 0];    \
+            UNUSED B b = ((const B *)bs)[moving & 2 ? lane : 0];                     \
             ((R *)to)[lane] = (R)(__VA_ARGS__);                                      \
         }                                                                            \
     }

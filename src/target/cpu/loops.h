@@ -86,12 +86,26 @@ extern const struct vector_loops baseline_loops;
 extern const struct vector_loops avx2_loops, avx512_loops;
 #endif
 
+// Computes a block, in a way that tells the compiler that no lane's result changes another's
+// operand.
 #ifdef __clang__
-#define INDEPENDENT_LANES _Pragma("clang loop vectorize(assume_safety) unroll(disable)")
-#pragma clang diagnostic ignored "-Wpass-failed" // some rows call the C library
+#define FOR_BLOCK(R, results, operands, result)      \
+    R block[BLOCK_LANES];                            \
+    for (int lane = 0; lane < BLOCK_LANES; lane++) { \
+        operands;                                    \
+        block[lane] = (R)(result);                   \
+    }                                                \
+    memcpy(results, block, sizeof block);
 #else
-#define INDEPENDENT_LANES _Pragma("GCC ivdep")
+#define FOR_BLOCK(R, results, operands, result)                         \
+    _Pragma("GCC ivdep") for (int lane = 0; lane < BLOCK_LANES; lane++) \
+    {                                                                   \
+        operands;                                                       \
+        (results)[lane] = (R)(result);                                  \
+    }
 #endif
+
+#define UNUSED __attribute__((unused))
 
 // Defines the row function of a line of lanes.def.
 #define DEFINE_BLOCK_ROW(attributes, name, A, B, R, ...)                                 \
@@ -102,12 +116,8 @@ extern const struct vector_loops avx2_loops, avx512_loops;
         const A *as = first;                                                             \
         const B *bs = second, *cs = third;                                               \
         for (; count > 0; count -= BLOCK_LANES) {                                        \
-            INDEPENDENT_LANES                                                            \
-            for (int lane = 0; lane < BLOCK_LANES; lane++) {                             \
-                A a = as[lane];                                                          \
-                __attribute__((unused)) B b = bs[lane], c = cs[lane];                    \
-                results[lane] = (R)(__VA_ARGS__);                                        \
-            }                                                                            \
+            FOR_BLOCK(R, results, A a = as[lane]; UNUSED B b = bs[lane];                 \
+                      UNUSED B c = cs[lane], __VA_ARGS__)                                \
             results += BLOCK_LANES;                                                      \
             as += moving & 1 ? BLOCK_LANES : 0;                                          \
             bs += moving & 2 ? BLOCK_LANES : 0;                                          \
