@@ -147,7 +147,7 @@ struct ir_function {
     struct plan *plan;
     struct buffer *explanation; // if set, passes say there where each check went, and why
     bool optimize;              // false: the builder folds constants and nothing else
-    bool checks_placed;
+    bool ignore_context;        // the builder may not use the branches and assumptions around it
 
     // The builder's state.
     struct ir_region *cursor;        // new ops go at its end

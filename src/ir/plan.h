@@ -58,9 +58,9 @@ struct guard_step {
     uint8_t code;
     uint8_t dtype, operand_dtype;
     int32_t operands[3];
-    int32_t index;      // a slot, an axis, a site, or the end of a branch or loop
-    uint64_t bits;      // a constant's value, or a loop's variable
-    uint64_t variables; // the grid axes and loops that a check depends on
+    int32_t index;      // a slot, a site, or a variable: a grid axis, or a loop after those
+    uint64_t bits;      // a constant's value; for a check, the step that says if it is reached
+    uint64_t variables; // one bit for each that the step depends on
 };
 
 // One cut axis of one parameter.

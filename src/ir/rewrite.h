@@ -10,7 +10,14 @@ struct ir_rewriter {
     struct ir_op *(*rewrite)(struct ir_rewriter *rewriter, const struct ir_op *old);
     // The type that ir_copy gives the copy of an op of this type. By default, the same.
     struct ir_type (*retype)(struct ir_rewriter *rewriter, struct ir_type type);
+    // Whether the copy of a loop goes on, given that the original would. By default, the same.
+    struct ir_op *(*go_on)(struct ir_rewriter *rewriter, const struct ir_op *old,
+                           struct ir_op *condition);
     void *context;
+
+    // New values that the pass may replace as it goes; ir_copy carries them through control flow.
+    int state_count;
+    struct ir_op *state[4];
 
     struct ir_function *f; // the new function
     struct ir_op **values; // by the id of an old value, the new one
@@ -33,6 +40,12 @@ struct ir_op *ir_copy(struct ir_rewriter *rewriter, const struct ir_op *old);
 // As ir_copy for an op without regions, but on other operands.
 struct ir_op *ir_copy_with(struct ir_rewriter *rewriter, const struct ir_op *old,
                            struct ir_op *const *operands);
+
+// For a pass that builds a loop in the place of `old`: carries the old loop's values in it,
+// rewrites the body, and ends it. Other carried values come first; `next` has the go-on condition
+// and their next values. The old results stand for the new ones afterwards.
+void ir_finish_loop(struct ir_rewriter *rewriter, const struct ir_op *old, struct ir_op *loop,
+                    struct ir_op *const *next);
 
 // Removes, in place, the ops, results and carried values that nothing needs.
 void ir_prune(struct ir_function *f);

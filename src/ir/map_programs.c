@@ -1,0 +1,90 @@
+// Numbers the programs in one line, and gives each block its place in it.
+//
+// The last grid axis varies fastest, so that neighbours share inputs in the cache. A block runs one
+// program, or, when it is persistent or the grid is too large, every block_count-th.
+#include "base/image.h"
+#include "ir/passes.h"
+#include "ir/rewrite.h"
+
+static struct ir_op *count_on(struct ir_function *f, int axis, tg_dtype dtype)
+{
+    struct ir_facts positive = {1, INT32_MAX, 0};
+    return ir_convert(f, ir_leaf(f, IR_PARAMETER, TG_I32, SLOT_GRID + axis, &positive), dtype);
+}
+
+// Takes the remainder by `count` off `*number`.
+static struct ir_op *take_digit(struct ir_function *f, struct ir_op **number, struct ir_op *count)
+{
+    struct ir_op *digit = ir_binary(f, IR_REM, *number, count);
+    *number = ir_binary(f, IR_DIV, *number, count);
+    return digit;
+}
+
+// Goes down each column of a band of rows before the next column, and through bands in turn.
+static void place_in_bands(struct ir_function *f, struct ir_op *number, int row_axis,
+                           struct ir_op **ids)
+{
+    tg_dtype dtype = number->type.dtype;
+    struct ir_op *rows = count_on(f, row_axis, dtype), *columns = count_on(f, row_axis + 1, dtype);
+    struct ir_op *band = ir_binary_with(f, IR_MIN, rows, f->plan->hints[HINT_BAND]);
+    struct ir_op *within = take_digit(f, &number, ir_binary(f, IR_MUL, band, columns));
+    struct ir_op *top = ir_binary(f, IR_MUL, number, band);
+    struct ir_op *height = ir_binary(f, IR_MIN, band, ir_binary(f, IR_SUB, rows, top));
+    ids[row_axis] = ir_binary(f, IR_ADD, top, take_digit(f, &within, height));
+    ids[row_axis + 1] = within;
+}
+
+static void place_program(struct ir_function *f, struct ir_op *number, struct ir_op **ids)
+{
+    tg_dtype dtype = number->type.dtype == TG_I32 ? TG_U32 : TG_U64;
+    int rank = f->plan->grid_rank;
+    number = ir_convert(f, number, dtype);
+    if (f->plan->hints[HINT_BAND] > 1 && rank >= 2) {
+        rank -= 2;
+        struct ir_op *plane =
+            ir_binary(f, IR_MUL, count_on(f, rank, dtype), count_on(f, rank + 1, dtype));
+        place_in_bands(f, rank ? take_digit(f, &number, plane) : number, rank, ids);
+    }
+    for (int axis = rank - 1; axis >= 0; axis--)
+        ids[axis] = axis ? take_digit(f, &number, count_on(f, axis, dtype)) : number;
+}
+
+static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
+{
+    struct ir_op *const *ids = r->context;
+    if (old->opcode != IR_PROGRAM_ID)
+        return ir_copy(r, old);
+    return ir_known(r->f, ir_convert(r->f, ids[old->attributes.index], TG_I32), old->facts);
+}
+
+struct ir_function *ir_map_programs(const struct ir_function *old, unsigned options)
+{
+    struct ir_op *ids[TG_MAX_RANK] = {0};
+    struct ir_rewriter r = {.rewrite = rewrite, .context = (void *)ids};
+    ir_rewrite_begin(&r, old);
+    struct ir_function *f = r.f;
+    struct ir_op *number =
+        ir_leaf(f, IR_BLOCK_ID, TG_I32, 0, &(struct ir_facts){0, IMAGE_MAX_BLOCKS - 1, 0});
+
+    struct ir_op *loop = NULL;
+    bool is_huge = options & IR_HUGE_GRID;
+    f->plan->loops = is_huge || f->plan->hints[HINT_PERSISTENT];
+    if (f->plan->loops) {
+        tg_dtype dtype = is_huge ? TG_I64 : TG_I32;
+        struct ir_facts count = {1, is_huge ? INT64_MAX : IMAGE_MAX_BLOCKS, 0};
+        struct ir_op *programs = ir_leaf(f, IR_PARAMETER, TG_I64, SLOT_PROGRAMS, &count);
+        struct ir_op *blocks =
+            ir_leaf(f, IR_BLOCK_COUNT, TG_I32, 0, &(struct ir_facts){1, IMAGE_MAX_BLOCKS, 0});
+        loop = ir_begin_for(f, ir_convert(f, number, dtype), ir_convert(f, programs, dtype),
+                            ir_convert(f, blocks, dtype));
+        number = loop->regions[0]->arguments[0];
+    }
+    place_program(f, number, ids);
+    ir_rewrite_region(&r, old->body);
+    if (loop) {
+        ir_yield(f, loop->regions[0], ir_bool(f, true));
+        ir_end(f, loop);
+    }
+    ir_prune(f);
+    return f;
+}

@@ -1,0 +1,44 @@
+// The order of the passes.
+#include "ir/passes.h"
+
+static struct ir_function *verified(struct ir_function *f, const char *stage)
+{
+    ir_verify(f, stage);
+    return f;
+}
+
+static void note_slot(struct ir_op *op, void *dtypes)
+{
+    if (op->opcode == IR_PARAMETER)
+        ((tg_dtype *)dtypes)[op->attributes.index] = op->type.dtype;
+}
+
+static void list_slots(const struct ir_function *f)
+{
+    tg_dtype dtypes[MAX_SLOTS] = {0};
+    ir_walk(f->body, note_slot, dtypes);
+    for (int slot = 0; slot < MAX_SLOTS; slot++)
+        if (dtypes[slot] != DTYPE_NONE)
+            ARENA_PUSH(f->arena, f->plan->slots, f->plan->slot_count,
+                       ((struct plan_slot){slot, dtypes[slot]}));
+}
+
+struct ir_function *ir_prepare(struct ir_function *f, const struct ir_traits *traits,
+                               unsigned options)
+{
+    f = verified(f, "lowering");
+    f = verified(ir_place_checks(f, options), "placing checks");
+    f = verified(ir_report_checks(f), "reporting checks");
+    f = verified(ir_emulate_types(f, traits), "emulating types");
+    if (!traits->any_extents)
+        f = verified(ir_pad_tiles(f), "padding tiles");
+    if (!traits->any_section)
+        f = verified(ir_guard_sections(f), "guarding sections");
+    f = verified(ir_map_programs(f, options), "mapping programs");
+    if (!traits->any_arithmetic) {
+        f = verified(ir_count_loops(f), "counting loops");
+        f = verified(ir_define_arithmetic(f), "defining arithmetic");
+    }
+    list_slots(f);
+    return f;
+}
