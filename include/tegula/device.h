@@ -53,7 +53,7 @@ TG_API tg_status tg_device_memory(tg_device device, tg_memory_info *info);
 // Waits for the device, gives pooled memory back to the system, and starts the peak afresh.
 TG_API tg_status tg_device_trim(tg_device device);
 
-// Ops share a pool of streams, unless tg_on names one. Releasing a stream waits for its work.
+// Ops share a pool of streams, unless tg_on names one.
 TG_API tg_stream tg_stream_create(tg_device device);
 
 // As tg_device_sync, for one stream.

@@ -22,7 +22,8 @@ typedef struct tg_memory {
 TG_API tg_tensor tg_borrow(const tg_memory *memory, tg_dtype dtype, tg_shape shape,
                            const int64_t *strides);
 
-// Wraps a CUstream of the device's context, which must outlive the handle and its ops.
+// Wraps a CUstream of the device's context, which must outlive the handle and any op that has yet
+// to be submitted to it. Releasing the handle waits for the stream's ops.
 TG_API tg_stream tg_stream_borrow(tg_device device, void *cuda_stream);
 
 // The CUstream; NULL on a CPU.

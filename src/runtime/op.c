@@ -51,7 +51,7 @@ tg_status op_take(tg_op handle, struct op **op)
 {
     struct object *object;
     tg_status status = handle_take(handle.id, HANDLE_OP, &object);
-    // Another thread that is inside tg_share or a warm-up with this handle finishes first.
+    // Another thread that is inside tg_share with this handle finishes first.
     while (object && atomic_load_explicit(&object->references, memory_order_acquire) > 1)
         sched_yield();
     *op = (struct op *)object;

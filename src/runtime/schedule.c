@@ -97,6 +97,10 @@ static tg_status run_node(struct node *node, struct stream *stream)
             access->tensor = NULL;
         }
     }
+    if (node->chosen_stream && status == TG_OK) {
+        object_release(node->chosen_stream);
+        node->chosen_stream = NULL;
+    }
     if (status == TG_OK)
         node->point = point;
     return status;

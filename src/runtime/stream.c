@@ -307,7 +307,8 @@ static void destroy_stream_handle(struct object *object)
     handle->stream->is_released = true;
     struct point end = {handle->stream, handle->stream->queued};
     schedule_unlock();
-    (void)point_wait(end, INFINITY); // a failure is the ops' to report
+    if (end.stream->kind == STREAM_BORROWED) // its owner may destroy it next
+        (void)point_wait(end, INFINITY);     // a failure is the ops' to report
     memory_free(handle);
 }
 
