@@ -242,10 +242,7 @@ tg_status launch_warm_up(struct node *node)
 static void copied(struct node *node, const struct node *original)
 {
     (void)original;
-    struct launch *launch = (struct launch *)node;
-    object_retain(&launch->kernel->owner->object);
-    if (node->command.kind == COMMAND_KERNEL)
-        node->command.kernel.frame = frame_of(launch);
+    object_retain(&((struct launch *)node)->kernel->owner->object);
 }
 
 static bool bind_scalar(struct node *node, const tg_binding *binding, bool apply)
