@@ -17,12 +17,20 @@ tg_status context_leave(bool pushed, tg_status status);
         return context_leave(pushed, (call));  \
     } while (0)
 
-// Points `parameters`, which has room for DEVICE_MAX_SLOTS, at the kernel's slots.
-static inline void gather_parameters(const struct command *command, void **parameters)
+// Also points `parameters`, which has room for DEVICE_MAX_SLOTS, at the kernel's slots.
+static inline struct cuda_kernel_node cuda_kernel_node(const struct command *command,
+                                                       void **parameters)
 {
     const struct device_code *code = command->kernel.code;
     for (int i = 0; i < code->slot_count; i++)
         parameters[i] = &command->kernel.frame[code->slots[i]];
+    return (struct cuda_kernel_node){
+        .function = code->function,
+        .grid = {command->kernel.blocks, 1, 1},
+        .block = {code->threads, 1, 1},
+        .shared_bytes = code->shared_bytes,
+        .parameters = parameters,
+    };
 }
 
 // What the driver calls for a COMMAND_HOST.

@@ -121,11 +121,10 @@ static tg_status stream_wait(struct device *device, struct device_stream *stream
 
 static tg_status launch(const struct command *command, void *stream)
 {
-    const struct device_code *code = command->kernel.code;
     void *parameters[DEVICE_MAX_SLOTS];
-    gather_parameters(command, parameters);
-    return CUDA(cuLaunchKernel, code->function, command->kernel.blocks, 1, 1, code->threads, 1, 1,
-                code->shared_bytes, stream, parameters, NULL);
+    struct cuda_kernel_node kernel = cuda_kernel_node(command, parameters);
+    return CUDA(cuLaunchKernel, kernel.function, kernel.grid[0], 1, 1, kernel.block[0], 1, 1,
+                kernel.shared_bytes, stream, parameters, NULL);
 }
 
 static tg_status fill(const struct command *command, void *stream)

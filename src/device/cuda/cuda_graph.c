@@ -31,19 +31,6 @@ tg_status cuda_graph_create(struct device *device, int node_count, struct device
     return status;
 }
 
-static struct cuda_kernel_node kernel_node(const struct command *command, void **parameters)
-{
-    const struct device_code *code = command->kernel.code;
-    gather_parameters(command, parameters);
-    return (struct cuda_kernel_node){
-        .function = code->function,
-        .grid = {command->kernel.blocks, 1, 1},
-        .block = {code->threads, 1, 1},
-        .shared_bytes = code->shared_bytes,
-        .parameters = parameters,
-    };
-}
-
 static struct cuda_copy_node copy_node(const struct command *command)
 {
     return (struct cuda_copy_node){
@@ -91,7 +78,7 @@ static tg_status place_node(struct device_graph *graph, const struct command *co
     switch (command->kind) {
     case COMMAND_KERNEL: {
         void *parameters[DEVICE_MAX_SLOTS];
-        struct cuda_kernel_node kernel = kernel_node(command, parameters);
+        struct cuda_kernel_node kernel = cuda_kernel_node(command, parameters);
         return PLACE(cuGraphAddKernelNode_v2, cuGraphExecKernelNodeSetParams_v2, &kernel);
     }
     case COMMAND_COPY: {

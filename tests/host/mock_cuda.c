@@ -1,0 +1,680 @@
+// A stand-in for libcuda.so.1, with two GPUs in host memory and a thread for each stream.
+//
+// It aborts on misuse: a call with the wrong context or from a callback, or work on freed memory.
+// It runs a graph's nodes in the order furthest from that in which they were added, so that a
+// missing edge shows. MOCK_CUDA_INIT sets the result of cuInit.
+#include "mock_cuda.h"
+
+#include "device/cuda/driver.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DECLARE(name, ...) int name(__VA_ARGS__);
+CUDA_FUNCTIONS(DECLARE)
+
+#define REQUIRE(condition)                                                             \
+    do {                                                                               \
+        if (!(condition)) {                                                            \
+            (void)fprintf(stderr, "mock driver: %s needs %s\n", __func__, #condition); \
+            abort();                                                                   \
+        }                                                                              \
+    } while (0)
+
+// Begins each call that needs a context.
+#define ENTER()                                   \
+    do {                                          \
+        REQUIRE(contexts[depth] && !in_callback); \
+        mock_state.calls++;                       \
+        if (mock_state.fault)                     \
+            return mock_state.fault;              \
+    } while (0)
+
+enum { MAX_ITEMS = 64, MAX_ALLOCATIONS = 4096 };
+
+struct event {
+    struct stream *stream;
+    long count;
+};
+
+struct work {
+    enum { EMPTY, KERNEL, COPY, FILL, HOST, WAIT, CHILD } kind;
+    struct mock_cubin cubin;
+    uint64_t parameters[MOCK_MAX_PARAMETERS];
+    unsigned blocks;
+    uint64_t to, from;
+    size_t size;
+    struct cuda_fill_node fill;
+    struct cuda_host_node host;
+    struct event event;
+    struct graph *child; // owned
+    uint64_t after;      // in a graph, a bit for each predecessor
+    struct work *next;   // in a stream
+};
+
+struct graph {
+    int count;
+    struct work nodes[MAX_ITEMS];
+};
+
+struct stream {
+    void *context;
+    struct work *first, *last;
+    long queued, done;
+    bool is_destroyed;
+    pthread_t thread;
+    struct graph *capture;
+};
+
+struct mock_state mock_state;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static int primaries[MOCK_GPUS] = {0, 1}; // a context points to its device's number
+static struct {
+    char *block;
+    size_t size;
+} allocations[MAX_ALLOCATIONS];
+static size_t allocated;
+static _Thread_local void *contexts[8];
+static _Thread_local int depth;
+static _Thread_local bool in_callback;
+
+static void *pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
+}
+
+static void *zeroed(size_t size)
+{
+    void *block = calloc(1, size);
+    REQUIRE(block);
+    return block;
+}
+
+static bool is_allocated(uint64_t address, size_t size)
+{
+    bool found = false;
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < MAX_ALLOCATIONS && !found; i++)
+        found = address >= (uintptr_t)allocations[i].block &&
+                address + size <= (uintptr_t)allocations[i].block + allocations[i].size;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static struct graph *copy_graph(const struct graph *original)
+{
+    struct graph *graph = zeroed(sizeof *graph);
+    mock_state.graphs++;
+    for (int i = 0; original && i < original->count; i++) {
+        graph->nodes[graph->count++] = original->nodes[i];
+        if (original->nodes[i].child)
+            graph->nodes[i].child = copy_graph(original->nodes[i].child);
+    }
+    return graph;
+}
+
+static void free_graph(struct graph *graph)
+{
+    if (!graph)
+        return;
+    for (int i = 0; i < graph->count; i++)
+        free_graph(graph->nodes[i].child);
+    mock_state.graphs--;
+    free(graph);
+}
+
+static void await(struct event event)
+{
+    pthread_mutex_lock(&lock);
+    while (event.stream && event.stream->done < event.count)
+        pthread_cond_wait(&changed, &lock);
+    pthread_mutex_unlock(&lock);
+}
+
+static void run(const struct work *work);
+
+static void run_graph(const struct graph *graph)
+{
+    uint64_t done = 0;
+    for (int step = 0; step < graph->count; step++) {
+        int node = graph->count - 1;
+        while ((done >> node & 1) || (graph->nodes[node].after & ~done))
+            node--;
+        run(&graph->nodes[node]);
+        done |= (uint64_t)1 << node;
+    }
+}
+
+static void run_fill(const struct cuda_fill_node *fill)
+{
+    size_t row = fill->width * fill->element_size;
+    REQUIRE(row > 0 && is_allocated(fill->to, (fill->height - 1) * fill->pitch + row));
+    for (size_t y = 0; y < fill->height; y++)
+        for (size_t x = 0; x < row; x += fill->element_size)
+            memcpy(pointer(fill->to + y * fill->pitch + x), &fill->value, fill->element_size);
+}
+
+static void run(const struct work *work)
+{
+    if (work->kind == KERNEL)
+        work->cubin.run(work->parameters, work->blocks);
+    if (work->kind == COPY) {
+        REQUIRE(is_allocated(work->to, work->size) || is_allocated(work->from, work->size));
+        memcpy(pointer(work->to), pointer(work->from), work->size);
+    }
+    if (work->kind == FILL)
+        run_fill(&work->fill);
+    if (work->kind == HOST)
+        work->host.function(work->host.data);
+    if (work->kind == WAIT)
+        await(work->event);
+    if (work->kind == CHILD)
+        run_graph(work->child);
+}
+
+static void *serve(void *argument)
+{
+    struct stream *stream = argument;
+    in_callback = true;
+    pthread_mutex_lock(&lock);
+    while (stream->first || !stream->is_destroyed) {
+        struct work *work = stream->first;
+        if (!work) {
+            pthread_cond_wait(&changed, &lock);
+            continue;
+        }
+        stream->first = work->next;
+        pthread_mutex_unlock(&lock);
+        run(work);
+        free_graph(work->child);
+        free(work);
+        pthread_mutex_lock(&lock);
+        stream->done++;
+        pthread_cond_broadcast(&changed);
+    }
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+static int queue(struct stream *stream, struct work work)
+{
+    ENTER();
+    REQUIRE(stream->context == contexts[depth]);
+    if (stream->capture) {
+        REQUIRE(stream->capture->count < MAX_ITEMS);
+        work.after = ((uint64_t)1 << stream->capture->count) - 1;
+        stream->capture->nodes[stream->capture->count++] = work;
+        return CUDA_OK;
+    }
+    struct work *queued = zeroed(sizeof *queued);
+    *queued = work;
+    queued->child = work.child ? copy_graph(work.child) : NULL;
+    pthread_mutex_lock(&lock);
+    *(stream->first ? &stream->last->next : &stream->first) = queued;
+    stream->last = queued;
+    stream->queued++;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    return CUDA_OK;
+}
+
+// A node's handle is its number plus one.
+static int add(CUDA_NEW_NODE, struct work work)
+{
+    ENTER();
+    struct graph *to = graph;
+    REQUIRE(to->count < MAX_ITEMS);
+    for (size_t i = 0; i < after_count; i++)
+        work.after |= (uint64_t)1 << ((uintptr_t)after[i] - 1);
+    work.child = work.child ? copy_graph(work.child) : NULL;
+    to->nodes[to->count++] = work;
+    *node = pointer((uint64_t)to->count);
+    return CUDA_OK;
+}
+
+static int update(struct graph *executable, void *node, struct work work)
+{
+    ENTER();
+    struct work *old = &executable->nodes[(uintptr_t)node - 1];
+    REQUIRE(old->kind == work.kind);
+    free_graph(old->child);
+    work.child = work.child ? copy_graph(work.child) : NULL;
+    work.after = old->after;
+    *old = work;
+    return CUDA_OK;
+}
+
+static struct work kernel_work(const struct cuda_kernel_node *kernel)
+{
+    struct work work = {KERNEL, *(struct mock_cubin *)kernel->function, .blocks = kernel->grid[0]};
+    REQUIRE(work.blocks > 0 && kernel->grid[1] * kernel->grid[2] == 1 && kernel->block[0] > 0);
+    for (int i = 0; i < work.cubin.parameter_count; i++)
+        memcpy(&work.parameters[i], kernel->parameters[i], sizeof work.parameters[i]);
+    return work;
+}
+
+static struct work copy_work(const struct cuda_copy_node *copy)
+{
+    REQUIRE(copy->width > 0 && copy->height == 1 && copy->depth == 1);
+    return (struct work){COPY, .to = copy->to.address, .from = copy->from.address,
+                         .size = copy->width};
+}
+
+static int give(int *place, int value)
+{
+    *place = value;
+    return CUDA_OK;
+}
+
+int cuInit(unsigned flags)
+{
+    REQUIRE(flags == 0);
+    const char *result = getenv("MOCK_CUDA_INIT");
+    return result ? (int)strtol(result, NULL, 10) : CUDA_OK;
+}
+
+int cuDriverGetVersion(int *version)
+{
+    return give(version, 13000);
+}
+
+int cuGetErrorString(int result, const char **text)
+{
+    *text = result == CUDA_OUT_OF_MEMORY ? "out of memory" : "mock fault";
+    return CUDA_OK;
+}
+
+int cuDeviceGetCount(int *count)
+{
+    return give(count, MOCK_GPUS);
+}
+
+int cuDeviceGet(int *device, int index)
+{
+    return give(device, index);
+}
+
+int cuDeviceGetName(char *name, int size, int device)
+{
+    (void)snprintf(name, (size_t)size, "Mock GPU %d", device);
+    return CUDA_OK;
+}
+
+int cuDeviceGetAttribute(int *value, int attribute, int device)
+{
+    REQUIRE(device < MOCK_GPUS);
+    return give(value, attribute == CUDA_ATTRIBUTE_MINOR ? 0 : 9);
+}
+
+int cuDeviceTotalMem_v2(size_t *size, int device)
+{
+    REQUIRE(device < MOCK_GPUS);
+    *size = MOCK_MEMORY;
+    return CUDA_OK;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device)
+{
+    *context = &primaries[device];
+    return CUDA_OK;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int device)
+{
+    REQUIRE(device < MOCK_GPUS);
+    return CUDA_OK;
+}
+
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active)
+{
+    *flags = 0;
+    return give(active, device < MOCK_GPUS);
+}
+
+int cuCtxGetCurrent(void **context)
+{
+    *context = contexts[depth];
+    return CUDA_OK;
+}
+
+int cuCtxSetCurrent(void *context)
+{
+    contexts[depth] = context;
+    return CUDA_OK;
+}
+
+int cuCtxPushCurrent_v2(void *context)
+{
+    REQUIRE(depth + 1 < COUNT_OF(contexts));
+    contexts[++depth] = context;
+    return CUDA_OK;
+}
+
+int cuCtxPopCurrent_v2(void **context)
+{
+    REQUIRE(depth > 0);
+    *context = contexts[depth--];
+    return CUDA_OK;
+}
+
+int cuCtxGetDevice(int *device)
+{
+    ENTER();
+    return give(device, *(int *)contexts[depth]);
+}
+
+int cuMemHostAlloc(void **block, size_t size, unsigned flags)
+{
+    ENTER();
+    REQUIRE(size > 0 && flags == CUDA_HOST_PORTABLE_AND_MAPPED);
+    pthread_mutex_lock(&lock);
+    bool fits = size <= MOCK_MEMORY - allocated;
+    if (fits) {
+        int i = 0;
+        while (i < MAX_ALLOCATIONS && allocations[i].block)
+            i++;
+        REQUIRE(i < MAX_ALLOCATIONS && posix_memalign(block, 256, size) == 0);
+        allocations[i].block = *block;
+        allocations[i].size = size;
+        allocated += size;
+        mock_state.allocations++;
+    }
+    pthread_mutex_unlock(&lock);
+    return fits ? CUDA_OK : CUDA_OUT_OF_MEMORY;
+}
+
+int cuMemFreeHost(void *block)
+{
+    ENTER();
+    pthread_mutex_lock(&lock);
+    int i = 0;
+    while (i < MAX_ALLOCATIONS && allocations[i].block != block)
+        i++;
+    REQUIRE(i < MAX_ALLOCATIONS);
+    allocated -= allocations[i].size;
+    allocations[i].block = NULL;
+    allocations[i].size = 0;
+    mock_state.allocations--;
+    pthread_mutex_unlock(&lock);
+    free(block);
+    return CUDA_OK;
+}
+
+int cuMemAlloc_v2(uint64_t *address, size_t size)
+{
+    void *block = NULL;
+    int result = cuMemHostAlloc(&block, size, CUDA_HOST_PORTABLE_AND_MAPPED);
+    *address = (uintptr_t)block;
+    return result;
+}
+
+int cuMemFree_v2(uint64_t address)
+{
+    return cuMemFreeHost(pointer(address));
+}
+
+int cuMemcpyAsync(uint64_t to, uint64_t from, size_t size, void *stream)
+{
+    return queue(stream, (struct work){COPY, .to = to, .from = from, .size = size});
+}
+
+int cuMemsetD8Async(uint64_t to, unsigned char value, size_t count, void *stream)
+{
+    return queue(stream, (struct work){FILL, .fill = {to, 0, value, 1, count, 1}});
+}
+
+int cuMemsetD16Async(uint64_t to, unsigned short value, size_t count, void *stream)
+{
+    return queue(stream, (struct work){FILL, .fill = {to, 0, value, 2, count, 1}});
+}
+
+int cuMemsetD32Async(uint64_t to, unsigned value, size_t count, void *stream)
+{
+    return cuMemsetD2D32Async(to, 0, value, count, 1, stream);
+}
+
+int cuMemsetD2D32Async(uint64_t to, size_t pitch, unsigned value, size_t width, size_t height,
+                       void *stream)
+{
+    return queue(stream, (struct work){FILL, .fill = {to, pitch, value, 4, width, height}});
+}
+
+int cuModuleLoadData(void **module, const void *image)
+{
+    ENTER();
+    *module = memcpy(zeroed(sizeof(struct mock_cubin)), image, sizeof(struct mock_cubin));
+    mock_state.modules++;
+    return CUDA_OK;
+}
+
+int cuModuleGetFunction(void **function, void *module, const char *name)
+{
+    ENTER();
+    REQUIRE(strncmp(name, "tile_", 5) == 0);
+    *function = module;
+    return CUDA_OK;
+}
+
+int cuModuleUnload(void *module)
+{
+    ENTER();
+    mock_state.modules--;
+    free(module);
+    return CUDA_OK;
+}
+
+int cuFuncSetAttribute(void *function, int attribute, int value)
+{
+    ENTER();
+    REQUIRE(function && attribute == CUDA_FUNCTION_MAX_DYNAMIC_SHARED && value > 0);
+    return CUDA_OK;
+}
+
+int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   void *stream, void **parameters, void **extra)
+{
+    struct cuda_kernel_node kernel = {function,
+                                      {grid_x, grid_y, grid_z},
+                                      {block_x, block_y, block_z},
+                                      shared_bytes,
+                                      parameters,
+                                      extra,
+                                      NULL,
+                                      NULL};
+    return queue(stream, kernel_work(&kernel));
+}
+
+int cuLaunchHostFunc(void *stream, void (*function)(void *), void *data)
+{
+    return queue(stream, (struct work){HOST, .host = {function, data}});
+}
+
+int cuStreamCreate(void **created, unsigned flags)
+{
+    ENTER();
+    struct stream *stream = *created = zeroed(sizeof *stream);
+    stream->context = contexts[depth];
+    REQUIRE(flags == CUDA_STREAM_NON_BLOCKING &&
+            pthread_create(&stream->thread, NULL, serve, stream) == 0);
+    return CUDA_OK;
+}
+
+int cuStreamDestroy_v2(void *destroyed)
+{
+    ENTER();
+    struct stream *stream = destroyed;
+    pthread_mutex_lock(&lock);
+    stream->is_destroyed = true;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    pthread_join(stream->thread, NULL);
+    free(stream);
+    return CUDA_OK;
+}
+
+static struct event end_of(struct stream *stream)
+{
+    pthread_mutex_lock(&lock);
+    struct event end = {stream, stream->queued};
+    pthread_mutex_unlock(&lock);
+    return end;
+}
+
+int cuStreamSynchronize(void *stream)
+{
+    await(end_of(stream)); // even after a fault, nothing runs once this returns
+    ENTER();
+    return CUDA_OK;
+}
+
+int cuStreamWaitEvent(void *stream, void *event, unsigned flags)
+{
+    REQUIRE(flags == 0);
+    return queue(stream, (struct work){WAIT, .event = *(struct event *)event});
+}
+
+int cuStreamBeginCapture_v2(void *stream, int mode)
+{
+    ENTER();
+    REQUIRE(mode == CUDA_CAPTURE_RELAXED);
+    ((struct stream *)stream)->capture = copy_graph(NULL);
+    return CUDA_OK;
+}
+
+int cuStreamEndCapture(void *stream, void **graph)
+{
+    ENTER();
+    *graph = ((struct stream *)stream)->capture;
+    ((struct stream *)stream)->capture = NULL;
+    return CUDA_OK;
+}
+
+int cuEventCreate(void **event, unsigned flags)
+{
+    ENTER();
+    REQUIRE(flags == CUDA_EVENT_NO_TIMING);
+    *event = zeroed(sizeof(struct event));
+    return CUDA_OK;
+}
+
+int cuEventRecord(void *event, void *stream)
+{
+    ENTER();
+    REQUIRE(((struct stream *)stream)->context == contexts[depth]);
+    *(struct event *)event = end_of(stream);
+    return CUDA_OK;
+}
+
+int cuEventQuery(void *queried)
+{
+    ENTER();
+    const struct event *event = queried;
+    pthread_mutex_lock(&lock);
+    bool happened = event->stream->done >= event->count;
+    pthread_mutex_unlock(&lock);
+    return happened ? CUDA_OK : CUDA_NOT_READY;
+}
+
+int cuEventSynchronize(void *event)
+{
+    ENTER();
+    await(*(struct event *)event);
+    return CUDA_OK;
+}
+
+int cuGraphCreate(void **graph, unsigned flags)
+{
+    return cuGraphInstantiateWithFlags(graph, NULL, flags);
+}
+
+int cuGraphInstantiateWithFlags(void **executable, void *graph, unsigned long long flags)
+{
+    ENTER();
+    REQUIRE(flags == 0);
+    *executable = copy_graph(graph);
+    return CUDA_OK;
+}
+
+int cuGraphDestroy(void *graph)
+{
+    ENTER();
+    free_graph(graph);
+    return CUDA_OK;
+}
+
+int cuGraphExecDestroy(void *executable)
+{
+    return cuGraphDestroy(executable);
+}
+
+int cuGraphLaunch(void *executable, void *stream)
+{
+    return queue(stream, (struct work){CHILD, .child = executable});
+}
+
+int cuGraphAddEmptyNode(CUDA_NEW_NODE)
+{
+    return add(node, graph, after, after_count, (struct work){.kind = EMPTY});
+}
+
+int cuGraphAddKernelNode_v2(CUDA_NEW_NODE, const struct cuda_kernel_node *kernel)
+{
+    return add(node, graph, after, after_count, kernel_work(kernel));
+}
+
+int cuGraphAddMemcpyNode(CUDA_NEW_NODE, const struct cuda_copy_node *copy, void *context)
+{
+    REQUIRE(context == contexts[depth]);
+    return add(node, graph, after, after_count, copy_work(copy));
+}
+
+int cuGraphAddMemsetNode(CUDA_NEW_NODE, const struct cuda_fill_node *fill, void *context)
+{
+    REQUIRE(context == contexts[depth]);
+    return add(node, graph, after, after_count, (struct work){FILL, .fill = *fill});
+}
+
+int cuGraphAddHostNode(CUDA_NEW_NODE, const struct cuda_host_node *host)
+{
+    return add(node, graph, after, after_count, (struct work){HOST, .host = *host});
+}
+
+int cuGraphAddChildGraphNode(CUDA_NEW_NODE, void *child)
+{
+    return add(node, graph, after, after_count, (struct work){CHILD, .child = child});
+}
+
+int cuGraphExecKernelNodeSetParams_v2(void *executable, void *node,
+                                      const struct cuda_kernel_node *kernel)
+{
+    return update(executable, node, kernel_work(kernel));
+}
+
+int cuGraphExecMemcpyNodeSetParams(void *executable, void *node, const struct cuda_copy_node *copy,
+                                   void *context)
+{
+    REQUIRE(context == contexts[depth]);
+    return update(executable, node, copy_work(copy));
+}
+
+int cuGraphExecMemsetNodeSetParams(void *executable, void *node, const struct cuda_fill_node *fill,
+                                   void *context)
+{
+    REQUIRE(context == contexts[depth]);
+    return update(executable, node, (struct work){FILL, .fill = *fill});
+}
+
+int cuGraphExecHostNodeSetParams(void *executable, void *node, const struct cuda_host_node *host)
+{
+    return update(executable, node, (struct work){HOST, .host = *host});
+}
+
+int cuGraphExecChildGraphNodeSetParams(void *executable, void *node, void *child)
+{
+    return update(executable, node, (struct work){CHILD, .child = child});
+}

@@ -1,0 +1,50 @@
+// A million launches leave memory flat.
+#include "kernels.tile.h"
+#include "support.h"
+
+#include <malloc.h>
+
+enum {
+    LAUNCHES = 1000000,
+    // The ops that may be in flight take about this much, and a leak of the smallest block more.
+    HEAP_SLACK = 12 << 20,
+};
+
+static size_t heap_in_use(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+static void launch_many(tg_tensor z, int count, uint32_t *expected)
+{
+    for (int i = 0; i < count; i += 10) {
+        tg_tensor x = tg_ones(TG_I32, TG_SHAPE(1));
+        for (int j = 1; j < 10; j++)
+            assert_ok(tg_submit(step(tg_mut(z), x, 0)));
+        assert_ok(tg_release(tg_async(step(tg_mut(z), x, 0))));
+        tg_release(x);
+        for (int j = 0; j < 10; j++)
+            *expected = *expected * 3 + 1;
+    }
+}
+
+static void memory_stays_flat(void **state)
+{
+    (void)state;
+    uint32_t expected = 0;
+    tg_tensor z = filled(1, 0);
+    launch_many(z, LAUNCHES / 50, &expected);
+    size_t heap = heap_in_use();
+    tg_memory_info before = memory_figures();
+    launch_many(z, LAUNCHES, &expected);
+    assert_in_range(heap_in_use(), 0, heap + HEAP_SLACK);
+    assert_int_equal(memory_figures().reserved, before.reserved);
+    assert_holds(z, (int32_t)expected);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {HOST_TEST(memory_stays_flat)};
+    return RUN_ON_EVERY_DEVICE(tests);
+}
