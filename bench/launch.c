@@ -1,0 +1,200 @@
+// The host's costs: a launch, a chain and a graph, each beside the bare driver doing the same.
+//
+// The two sides of a comparison take turns, and each figure is the median of its turns. The bare
+// side launches the very function and parameters that the runtime prepared.
+#include "device/cuda/context.h"
+#include "launch.tile.h"
+#include "runtime/op.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <tegula/tegula.h>
+#include <time.h>
+
+enum {
+    LAUNCHES = 512, // few enough for the driver's queue, so that the host never waits for the GPU
+    TURNS = 101,
+};
+
+static tg_device device;
+static tg_tensor x, y, z;
+static tg_graph graph;
+
+static struct {
+    struct cuda_kernel_node kernel;
+    void *parameters[DEVICE_MAX_SLOTS];
+    void *stream, *executable;
+} bare;
+
+static void require(tg_status status)
+{
+    if (status != TG_OK) {
+        (void)fprintf(stderr, "%s\n", tg_error());
+        exit(1);
+    }
+}
+
+static double microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1e6 * (double)now.tv_sec + 1e-3 * (double)now.tv_nsec;
+}
+
+static tg_op launch(void)
+{
+    return accumulate(tg_mut(z), x, y);
+}
+
+static tg_op chain(void)
+{
+    tg_op op = launch();
+    for (int i = 1; i < LAUNCHES; i++)
+        op = tg_then(op, launch());
+    return op;
+}
+
+// Each of these gives the microseconds that LAUNCHES launches took.
+
+static double bare_launches(void)
+{
+    const struct cuda_kernel_node *kernel = &bare.kernel;
+    int result = CUDA_OK;
+    double start = microseconds();
+    for (int i = 0; i < LAUNCHES && result == CUDA_OK; i++)
+        result =
+            cuda_driver.cuLaunchKernel(kernel->function, kernel->grid[0], 1, 1, kernel->block[0], 1,
+                                       1, kernel->shared_bytes, bare.stream, bare.parameters, NULL);
+    double spent = microseconds() - start;
+    require(cuda_status(result, "cuLaunchKernel"));
+    require(CUDA(cuStreamSynchronize, bare.stream));
+    return spent;
+}
+
+static double submitted_launches(void)
+{
+    double start = microseconds();
+    for (int i = 0; i < LAUNCHES; i++)
+        require(tg_submit(launch()));
+    double spent = microseconds() - start;
+    require(tg_device_sync(device));
+    return spent;
+}
+
+static double sync_chain(void)
+{
+    double start = microseconds();
+    require(tg_sync(chain()));
+    return microseconds() - start;
+}
+
+static double async_chain(void)
+{
+    double start = microseconds();
+    tg_future future = tg_async(chain());
+    require(tg_wait(future));
+    tg_release(future);
+    return microseconds() - start;
+}
+
+static double future_for_each(void)
+{
+    tg_future last = {0};
+    double start = microseconds();
+    for (int i = 0; i < LAUNCHES; i++) {
+        tg_release(last);
+        last = tg_async(launch());
+    }
+    require(tg_wait(last));
+    tg_release(last);
+    return microseconds() - start;
+}
+
+static double bare_graph(void)
+{
+    double start = microseconds();
+    require(CUDA(cuGraphLaunch, bare.executable, bare.stream));
+    require(CUDA(cuStreamSynchronize, bare.stream));
+    return microseconds() - start;
+}
+
+static double replayed_graph(void)
+{
+    double start = microseconds();
+    require(tg_sync(tg_replay(graph)));
+    return microseconds() - start;
+}
+
+static int compare_times(const void *one, const void *other)
+{
+    return (*(const double *)one > *(const double *)other) -
+           (*(const double *)one < *(const double *)other);
+}
+
+static void compare(const char *name, double (*ours)(void), const char *peer_name,
+                    double (*peer)(void))
+{
+    double times[2][TURNS];
+    for (int turn = 0; turn < TURNS; turn++) {
+        times[0][turn] = ours() / LAUNCHES;
+        times[1][turn] = peer() / LAUNCHES;
+    }
+    qsort(times[0], TURNS, sizeof(double), compare_times);
+    qsort(times[1], TURNS, sizeof(double), compare_times);
+    double our_time = times[0][TURNS / 2];
+    double peer_time = times[1][TURNS / 2];
+    printf("%-24s %6.3f   %-20s %6.3f   %+6.3f  %+6.1f%%\n", name, our_time, peer_name, peer_time,
+           our_time - peer_time, 100 * (our_time / peer_time - 1));
+}
+
+// The op must outlive the bare launches, which point into its frame.
+static struct op *prepare_bare_driver(void)
+{
+    struct op *op;
+    require(op_take(launch(), &op));
+    require(node_prepare(op->nodes[0]));
+    bare.kernel = cuda_kernel_node(&op->nodes[0]->command, bare.parameters);
+    require(CUDA(cuCtxSetCurrent, op->nodes[0]->device->info.context));
+    require(CUDA(cuStreamCreate, &bare.stream, CUDA_STREAM_NON_BLOCKING));
+
+    void *built = NULL;
+    void *node = NULL;
+    require(CUDA(cuGraphCreate, &built, 0));
+    for (int i = 0; i < LAUNCHES; i++) {
+        void *previous = node;
+        require(CUDA(cuGraphAddKernelNode_v2, &node, built, i > 0 ? &previous : NULL, i > 0,
+                     &bare.kernel));
+    }
+    require(CUDA(cuGraphInstantiateWithFlags, &bare.executable, built, 0));
+    require(CUDA(cuGraphDestroy, built));
+    return op;
+}
+
+int main(void)
+{
+    tg_device_info info;
+    device = tg_device_default();
+    require(tg_device_describe(device, &info));
+    x = tg_ones(TG_F32, TG_SHAPE(1024));
+    y = tg_ones(TG_F32, TG_SHAPE(1024));
+    z = tg_zeros(TG_F32, TG_SHAPE(1024));
+    graph = tg_capture(chain());
+    require(tg_sync(tg_replay(graph)));
+
+    printf("%s: microseconds for each of %d launches\n", info.name, LAUNCHES);
+    if (info.is_cuda) {
+        struct op *op = prepare_bare_driver();
+        compare("tg_submit", submitted_launches, "cuLaunchKernel", bare_launches);
+        compare("tg_replay", replayed_graph, "a hand-built graph", bare_graph);
+        op_release(op);
+    }
+    compare("tg_async of a chain", async_chain, "tg_sync of a chain", sync_chain);
+    compare("tg_async of each launch", future_for_each, "tg_sync of a chain", sync_chain);
+    compare("tg_replay", replayed_graph, "tg_sync of a chain", sync_chain);
+
+    tg_release(graph);
+    tg_release(x);
+    tg_release(y);
+    tg_release(z);
+    return 0;
+}
