@@ -122,7 +122,7 @@ static struct future *take_ended(struct stream *stream, struct point *earliest)
     struct future *future = *first;
     // An earlier op may come to be watched during the wait, so that is for the oldest in flight.
     *earliest = stream->pending ? stream->pending->point : (struct point){0};
-    if (!future->op->has_ended)
+    if (!future || !future->op->has_ended)
         return NULL;
     *first = future->next_watched;
     future->is_watched = false;
