@@ -172,8 +172,6 @@ static bool changes_nothing(const struct ir_op *op)
     case IR_PACK:
     case IR_UNPACK:
         return ir_same_type(op->type, op->operands[0]->type);
-    case IR_CHECK:
-        return ir_is_integer(op->operands[0], 1);
     default:
         return false;
     }

@@ -13,8 +13,8 @@ struct module_file {
     const char *name; // as it was opened, and as messages give it
     const char *text; // of a C file, only the kernel language; its other lines are empty
     size_t size;
-    // For each of its #include lines that took effect, in order, the file that it named. NULL in
-    // the file given to module_create means: look on disk.
+    // For each of its #include lines, in order, the file that it brought in, or -1 if that was in
+    // already. Unless the options are sealed, this is ignored and includes come from the disk.
     int include_count;
     const int *includes;
 };

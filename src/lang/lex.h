@@ -1,0 +1,30 @@
+// Source text to tokens.
+#ifndef TEGULA_LANG_LEX_H
+#define TEGULA_LANG_LEX_H
+
+#include "base/source.h"
+
+enum token_kind { TOKEN_END, TOKEN_NAME, TOKEN_NUMBER, TOKEN_STRING, TOKEN_PUNCTUATION, TOKEN_BAD };
+
+struct token {
+    const char *text; // not terminated
+    uint32_t length;
+    uint32_t end; // the offset just past it, or past the macro that it came from
+    uint8_t kind; // enum token_kind
+    bool starts_line;
+    struct location location; // for a macro's token, where the macro was used
+};
+
+struct lexer {
+    struct arena *arena;
+    struct location at;
+};
+
+struct lexer lex_start(struct arena *arena, const struct source *source);
+
+// Text that is no token gives TOKEN_BAD, which is an error only if it is used.
+struct token lex_next(struct lexer *lexer);
+
+bool token_is(const struct token *token, const char *text);
+
+#endif

@@ -1,0 +1,205 @@
+// Lowering: runs a kernel's tree once, with its generics known, and leaves IR behind.
+//
+// It is also the type checker. Helpers are inlined as they are met, variables are SSA values in a
+// frame, and a branch on a constant lowers only the side that is taken.
+#ifndef TEGULA_LANG_LOWER_H
+#define TEGULA_LANG_LOWER_H
+
+#include "ir/build.h"
+#include "lang/ast.h"
+
+enum value_kind {
+    VALUE_VOID,
+    VALUE_DATA,
+    VALUE_PLACE,
+    VALUE_TYPE,
+    VALUE_FUNCTION,
+    VALUE_STRING,
+    VALUE_TOKEN
+};
+
+// Says that a value is the start of a piece plus an offset.
+struct origin {
+    int start; // its index among the kernel's
+    struct ir_op *offset;
+    const struct origin *next;
+};
+
+struct value {
+    enum value_kind kind;
+    tg_dtype dtype;  // of a type; or what a pointer, which is u64 data, points to
+    bool is_literal; // its type gives way to the other operand's
+    bool is_pointer, points_to_const;
+    int chain; // of a token
+    struct ir_op *op;
+    const struct origin *origins;
+    const struct place *place;
+    const struct node *node; // where it was written
+};
+
+struct place_axis {
+    struct ir_op *extent, *stride; // of the part that exists: an i32 and an i64
+    struct ir_op *shift;           // i64: the index of that part's first element; or NULL for 0
+    struct ir_op *length;          // what `extent()` gives
+    int32_t size;                  // the length, if it is a compile-time value; else 0
+
+    // On a cut axis of a `mut`: the piece, and where it begins in the part that exists.
+    const struct symbol *start;
+    const char *piece_text; // its size as written; NULL for a piece of one
+    struct ir_op *piece_start;
+    int32_t piece_size;
+    bool is_clipped; // by a window, so only the elements inside that must lie in the piece
+    bool is_moved;   // by a window, whose start has shown the start-plus-offset form
+
+    const struct node *subscript;    // or NULL, while it has none
+    const struct location *location; // of the subscript
+    struct value index;              // or the start of a section; void for `[:]`
+    struct ir_op *count;             // of a section
+};
+
+// Memory with the subscripts given so far. Nothing is checked or touched until it is accessed.
+struct place {
+    const char *name;
+    enum parameter_kind kind; // const, mut or atomic
+    tg_dtype dtype;
+    struct ir_access access;
+    struct ir_op *base, *offset; // tiles, for a place of rank 0 behind a tile of pointers
+    bool is_read_only;           // a helper took it as `const`
+    int rank;
+    struct place_axis axes[TG_MAX_RANK];
+};
+
+struct frame {
+    const struct function *function;
+    struct value *values; // by slot
+    const struct location *caller;
+};
+
+struct lowering {
+    struct arena *arena;
+    struct ir_function *f;
+    const struct module *module;
+    struct frame frame;
+    struct value *constants, *variables; // the module's, by slot
+    struct ir_op *mask;                  // of the `where`s around; or NULL
+    int chain;                           // of the token in force; or 0
+    bool is_unchecked, in_subscript;
+    bool has_open_grid;    // the launch gives the grid, of any rank
+    bool failed_assertion; // a static_assert is what stopped it
+    int depth, loops_with_jumps;
+    int unreached; // sides of `?:` around that are lowered only for their type
+    long steps;
+};
+
+struct call {
+    const struct node *node;
+    const struct builtin *builtin;
+    int generic_count, count;
+    struct value *generics, *arguments; // places are still unread
+};
+
+// lower_value.c: errors, conversions and the kinds of value.
+
+_Noreturn void lower_error(const struct lowering *l, const struct node *node, const char *fix,
+                           const char *format, ...) PRINTF_LIKE(4, 5);
+const struct location *lower_location(const struct lowering *l, const struct location *location);
+const char *node_text(const struct lowering *l, const struct node *node);
+const char *tile_text(const struct lowering *l, struct ir_type type);
+
+struct value data_value(struct ir_op *op);
+struct value read_value(struct lowering *l, struct value value);   // a place's contents; data as is
+struct value number_value(struct lowering *l, struct value value); // the same, but no pointer
+struct value bound_value(struct lowering *l, struct value value);  // keeps a sub-view unread
+struct ir_op *truth_of(struct lowering *l, struct value value);    // bools of any shape
+struct ir_op *scalar_of(struct lowering *l, struct value value);
+struct ir_op *integer_of(struct lowering *l, struct value value); // of any shape; i32 or wider
+int32_t constant_of(struct lowering *l, struct value value, const char *what);
+int32_t extent_of(struct lowering *l, struct value value); // a constant of 1 or more
+tg_dtype type_of(struct lowering *l, struct value value);
+int axis_of(struct lowering *l, struct value value, int rank);
+
+void require_tile_size(const struct lowering *l, const struct node *node, struct ir_type type);
+struct ir_type common_shape(const struct lowering *l, const struct node *node, struct ir_type a,
+                            struct ir_type b);
+struct value common_type(struct value a, struct value b); // a type, and whether it is literal
+tg_dtype working_type(tg_dtype dtype);                    // what its arithmetic is done in
+struct ir_op *convert_implicitly(struct lowering *l, struct value value, tg_dtype dtype);
+struct ir_op *fit_shape(struct lowering *l, const struct node *node, struct ir_op *op,
+                        struct ir_type shape);
+
+// Adds a check, and gives its condition. `message` may hold CHECK_FIRST and CHECK_SECOND.
+struct ir_op *lower_check(struct lowering *l, const struct location *at, enum check_kind kind,
+                          struct ir_op *condition, struct ir_op *first, struct ir_op *second,
+                          const char *message);
+
+// lower_expression.c, lower_operator.c and lower_assignment.c
+
+// Around each node: moves the position to it, and keeps to the limits. Gives the outer position.
+const struct location *lower_enter(struct lowering *l, const struct node *node);
+void lower_leave(struct lowering *l, const struct location *outer);
+
+struct value lower_expression(struct lowering *l, const struct node *node);
+struct value lower_number(struct lowering *l, const struct node *node);
+struct value lower_operator(struct lowering *l, const struct node *node, struct value a,
+                            struct value b);
+struct value lower_unary(struct lowering *l, const struct node *node);
+struct value lower_lanewise(struct lowering *l, const struct node *node, enum ir_opcode opcode,
+                            int count, const struct value *operands);
+struct value lower_cast(struct lowering *l, struct value type, struct value value);
+struct value lower_assignment(struct lowering *l, const struct node *node);
+struct value lower_declaration(struct lowering *l,
+                               const struct node *node); // gives its first value
+struct value convert_like(struct lowering *l, struct value value, struct value model);
+struct value slice_tile(struct lowering *l, const struct node *subscripts, struct ir_op *tile,
+                        struct value *update);
+
+// lower_flow.c, lower_statement.c and lower_loop.c
+
+// Lowers side 0 where the scalar condition is true and side 1 where it is not, and merges the
+// variables that `node` assigns. Gives the merger of the sides' values.
+typedef struct value lower_side(struct lowering *l, int side, const void *context);
+struct value lower_branch(struct lowering *l, const struct node *node, struct ir_op *condition,
+                          lower_side *side, const void *context);
+int assigned_slots(const struct lowering *l, const struct node *node, int first_inner, int **slots);
+struct value common_model(struct lowering *l, const struct node *node, struct value a,
+                          struct value b);
+struct value convert_to_model(struct lowering *l, struct value value, struct value model);
+void set_flag(struct lowering *l, int slot, bool value);
+void lower_statement(struct lowering *l, const struct node *node);
+void lower_loop(struct lowering *l, const struct node *node);
+
+// lower_call.c and lower_kernel.c
+
+struct frame frame_new(struct lowering *l, const struct function *function,
+                       const struct location *caller);
+struct value lower_generic(struct lowering *l, const struct formal_generic *generic,
+                           struct value value);
+int value_lengths(struct lowering *l, struct value value, struct ir_op **lengths);
+struct value inline_call(struct lowering *l, const struct function *function,
+                         const struct call *call);
+struct value lower_call(struct lowering *l, const struct node *node);
+void lowering_start(struct lowering *l, struct arena *arena, const struct module *module,
+                    const struct function *function, const struct location *location);
+struct ir_op *program_id(struct lowering *l, int axis);
+struct ir_op *program_count(struct lowering *l, int axis);
+void lower_generics(struct lowering *l, const struct kernel *kernel, const int64_t *generics);
+void lower_kernel(struct lowering *l, const struct kernel *kernel, const struct variant *variant);
+
+// place.c, address.c and access.c
+
+struct value place_value(struct lowering *l, const struct place *place);
+struct value subscript_place(struct lowering *l, const struct node *node,
+                             const struct place *place);
+struct value pointer_place(struct lowering *l, struct value pointer, const struct node *subscript);
+struct value address_of(struct lowering *l, struct value value);
+
+struct ir_op *read_place(struct lowering *l, struct value target, const struct value *padding,
+                         const struct ir_access *atomic);
+void write_place(struct lowering *l, struct value target, struct value value,
+                 const struct ir_access *atomic);
+struct ir_op *update_place(struct lowering *l, struct value target, enum ir_atomic kind,
+                           struct ir_op *value, struct ir_op *expected,
+                           const struct ir_access *atomic);
+struct ir_op *mask_for(struct lowering *l, const struct node *node, struct ir_type shape);
+
+#endif

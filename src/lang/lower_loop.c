@@ -1,0 +1,233 @@
+// Loops. A `for` that declares an integer counter, and moves it by a fixed step toward a fixed
+// limit, is counted: its counter never wraps. Any other loop is C's.
+#include "lang/builtins.h"
+
+#include "ir/facts.h"
+
+struct counting {
+    const struct symbol *counter;
+    const struct node *limit, *step;
+    bool descends, is_inclusive;
+};
+
+static bool is_name_of(const struct node *node, const struct symbol *symbol)
+{
+    return node->kind == NODE_NAME && node->symbol == symbol;
+}
+
+static int count_assignments(const struct lowering *l, const struct node *loop,
+                             const struct symbol *symbol)
+{
+    int count = 0;
+    for (int k = loop->d->end_assigned; k < loop->end_assigned; k++)
+        count += l->frame.function->assigned[k] == symbol;
+    return count;
+}
+
+// Whether the expression has no effect, and one value throughout the loop.
+static bool is_fixed(const struct lowering *l, const struct node *loop, const struct node *node)
+{
+    if (!node)
+        return true;
+    const struct symbol *symbol = node->symbol;
+    if (node->kind == NODE_ASSIGN || node->kind == NODE_POINTER ||
+        (symbol && symbol->kind == SYMBOL_VARIABLE))
+        return false;
+    if (symbol && symbol->kind < SYMBOL_CONSTANT) {
+        struct value value = l->frame.values[symbol->slot];
+        if (value.is_pointer || (value.place && value.place->access.chain != IR_CHAIN_NONE) ||
+            (symbol->is_assigned && count_assignments(l, loop, symbol)))
+            return false;
+    }
+    if (symbol &&
+        ((symbol->builtin && symbol->builtin->flags & ~(unsigned)BUILTIN_PLACE) ||
+         (symbol->function && (symbol->function->variables || symbol->function->reaches_unsafe))))
+        return false;
+    bool is_extent = symbol && symbol->builtin && symbol->builtin->lower == builtin_extent &&
+                     node->count == 2 && node->items[0]->kind == NODE_NAME;
+    for (int k = is_extent; k < node->count; k++)
+        if (!is_fixed(l, loop, node->items[k]))
+            return false;
+    return is_fixed(l, loop, node->a) && is_fixed(l, loop, node->b) && is_fixed(l, loop, node->c);
+}
+
+static bool match_counting(const struct lowering *l, const struct node *loop, struct counting *c)
+{
+    const struct node *test = loop->a,
+                      *move = loop->c && loop->c->count == 1 ? loop->c->items[0] : NULL;
+    if (!move || move->kind != NODE_ASSIGN || move->a->kind != NODE_NAME || !test ||
+        test->kind != NODE_BINARY || test->operation < OPERATION_LESS ||
+        test->operation > OPERATION_GREATER_EQUAL)
+        return false;
+    c->counter = move->a->symbol;
+    if (move->operation == OPERATION_NONE && move->b->kind == NODE_BINARY &&
+        is_name_of(move->b->a, c->counter))
+        move = move->b;
+    bool is_mirrored = is_name_of(test->b, c->counter);
+    c->step = move->b;
+    c->limit = is_mirrored ? test->a : test->b;
+    c->descends = (test->operation >= OPERATION_GREATER) != is_mirrored;
+    c->is_inclusive =
+        test->operation == OPERATION_LESS_EQUAL || test->operation == OPERATION_GREATER_EQUAL;
+    if (c->counter->kind != SYMBOL_LOCAL || c->counter->slot < loop->first_slot ||
+        c->counter->is_const)
+        return false;
+    struct value first = l->frame.values[c->counter->slot];
+    return (is_mirrored || is_name_of(test->a, c->counter)) &&
+           move->operation == (c->descends ? OPERATION_SUBTRACT : OPERATION_ADD) && first.op &&
+           !first.is_pointer && first.op->type.rank == 0 &&
+           dtype_in(first.op->type.dtype, DTYPES_INTEGER) &&
+           count_assignments(l, loop, c->counter) == 1 && is_fixed(l, loop, c->limit) &&
+           is_fixed(l, loop, c->step);
+}
+
+// Reverses the order of a type's values, without overflow.
+static struct ir_op *mirror(struct ir_function *f, struct ir_op *a)
+{
+    return ir_binary(f, IR_SUB, ir_integer(f, a->type.dtype, -1), a);
+}
+
+// In a type that is wide enough to hold it, or else as near as that type comes.
+static struct ir_op *widen(struct ir_function *f, struct ir_op *a, tg_dtype dtype)
+{
+    return ir_convert(
+        f, dtype == TG_I64 && a->type.dtype == TG_U64 ? ir_binary_with(f, IR_MIN, a, INT64_MAX) : a,
+        dtype);
+}
+
+// Begins the counted loop and sets its counter; NULL if C would compare in a way that does not
+// count.
+static struct ir_op *begin_counted(struct lowering *l, const struct node *node,
+                                   const struct counting *c)
+{
+    struct ir_function *f = l->f;
+    struct value *counter = &l->frame.values[c->counter->slot];
+    struct value bound = lower_number(l, c->limit);
+    tg_dtype own = counter->op->type.dtype, compared = common_type(*counter, bound).dtype;
+    if (dtype_is_float(compared) || (!dtype_is_signed(compared) && counter->op->facts.low < 0) ||
+        (!dtype_is_signed(compared) && dtype_is_signed(own) && c->descends))
+        return NULL;
+    struct ir_op *limit = ir_convert(f, scalar_of(l, bound), compared), *first = counter->op;
+
+    // The step is needed only once the loop has run, so its own checks wait for that.
+    struct ir_op *runs = ir_binary(f, c->is_inclusive ? IR_LE : IR_LT,
+                                   c->descends ? limit : ir_convert(f, first, compared),
+                                   c->descends ? ir_convert(f, first, compared) : limit);
+    struct ir_op *mask = l->mask;
+    l->mask = mask ? ir_binary(f, IR_AND, mask, runs) : runs;
+    struct value stride = lower_number(l, c->step);
+    l->mask = mask;
+    convert_implicitly(
+        l,
+        (struct value){.kind = VALUE_DATA,
+                       .node = node->c->items[0],
+                       .op = ir_convert(f, stride.op, common_type(*counter, stride).dtype)},
+        own);
+    struct ir_op *step = ir_convert(f, scalar_of(l, stride), own);
+
+    struct ir_facts reach = limit->facts;
+    reach.low -= c->is_inclusive && c->descends;
+    reach.high += c->is_inclusive && !c->descends;
+    tg_dtype dtype = tg_dtype_bits(own) == 64 || facts_fit(reach, own) ? own : TG_I64;
+    limit = widen(f, limit, dtype);
+    if (dtype != own)
+        limit = c->descends
+                    ? ir_binary_with(f, IR_MAX, limit, dtype_lowest(own) - !c->is_inclusive)
+                    : ir_binary_with(f, IR_MIN, limit, dtype_highest(own) + !c->is_inclusive);
+    first = ir_convert(f, first, dtype);
+    if (c->descends) {
+        first = mirror(f, first);
+        limit = mirror(f, limit);
+    }
+    if (c->is_inclusive)
+        limit = ir_binary_with(f, IR_ADD,
+                               ir_binary_with(f, IR_MIN, limit, dtype_highest(dtype) - 1), 1);
+    struct ir_op *loop = ir_begin_for(f, first, limit, ir_convert(f, step, dtype));
+    struct ir_op *count = loop->regions[0]->arguments[0];
+    *counter = data_value(ir_convert(f, c->descends ? mirror(f, count) : count, own));
+    return loop;
+}
+
+// The condition as a scalar; true if there is none.
+static struct ir_op *lower_test(struct lowering *l, const struct node *node)
+{
+    if (!node->a)
+        return ir_bool(l->f, true);
+    return scalar_of(l, (struct value){.kind = VALUE_DATA,
+                                       .node = node->a,
+                                       .op = truth_of(l, lower_expression(l, node->a))});
+}
+
+// After a round's body, unless it left the loop: a for's last clause, or a do-while's test.
+static struct value tail_side(struct lowering *l, int side, const void *context)
+{
+    const struct node *node = context;
+    if (side == 1 && node->c)
+        lower_statement(l, node->c);
+    return data_value(side == 1 && node->is_postfix ? lower_test(l, node)
+                                                    : ir_bool(l->f, side == 1));
+}
+
+// One round of an uncounted loop; gives whether to go on.
+static struct value round_side(struct lowering *l, int side, const void *context)
+{
+    const struct node *node = context;
+    if (side == 1)
+        return data_value(ir_bool(l->f, false));
+    lower_statement(l, node->b);
+    set_flag(l, FRAME_SKIPPING, false);
+    return lower_branch(l, node, l->frame.values[FRAME_LEAVING].op, tail_side, node);
+}
+
+static struct ir_op *lower_round(struct lowering *l, const struct node *node, bool is_counted)
+{
+    if (is_counted) {
+        lower_statement(l, node->b);
+        return ir_not(l->f, l->frame.values[FRAME_LEAVING].op);
+    }
+    struct node round = *node;
+    round.first_slot = node->b->first_slot;
+    round.jumps = node->b->jumps;
+    return lower_branch(l, &round, node->is_postfix ? ir_bool(l->f, true) : lower_test(l, node),
+                        round_side, &round)
+        .op;
+}
+
+void lower_loop(struct lowering *l, const struct node *node)
+{
+    struct ir_function *f = l->f;
+    struct value *values = l->frame.values;
+    struct counting counting = {0};
+    if (node->d)
+        lower_statement(l, node->d);
+    struct ir_op *loop =
+        match_counting(l, node, &counting) ? begin_counted(l, node, &counting) : NULL;
+    bool is_counted = loop != NULL;
+    loop = is_counted ? loop : ir_begin_loop(f);
+
+    int *slots, count = assigned_slots(l, is_counted ? node->b : node, node->b->first_slot, &slots);
+    l->steps += count + (node->end_assigned - node->first_assigned) / 16;
+    for (int k = 0; k < count; k++) {
+        values[slots[k]].op = ir_carry(f, loop, values[slots[k]].op);
+        values[slots[k]].origins = NULL;
+    }
+    l->loops_with_jumps += node->b->jumps != 0;
+    ir_yield(f, loop->regions[0], lower_round(l, node, is_counted));
+    l->loops_with_jumps -= node->b->jumps != 0;
+
+    // A return ends the loop, so what it sets is never read in a later round, and can start as
+    // zero.
+    for (int slot = FRAME_RESULT; slot <= FRAME_RETURNED && node->jumps; slot++)
+        if (values[slot].kind != VALUE_VOID) {
+            ir_carry(f, loop, common_model(l, node, values[slot], values[slot]).op);
+            ARENA_PUSH(l->arena, slots, count, slot);
+        }
+    for (int k = 0; k < count; k++)
+        ir_yield(f, loop->regions[0], values[slots[k]].op);
+    ir_end(f, loop);
+    for (int k = 0; k < count; k++) {
+        values[slots[k]].op = ir_result(f, loop, k);
+        values[slots[k]].origins = NULL;
+    }
+    values[FRAME_LEAVING] = values[FRAME_SKIPPING] = values[FRAME_RETURNED];
+}

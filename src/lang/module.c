@@ -1,0 +1,62 @@
+// Makes a module: reads, parses, describes each kernel and tries it.
+#include "base/memory.h"
+#include "lang/ast.h"
+#include "lang/preprocess.h"
+
+#include <string.h>
+
+struct creation {
+    struct module *module;
+    const struct module_options *options;
+};
+
+static void create(struct arena *arena, void *context)
+{
+    const struct creation *creation = context;
+    struct module *module = creation->module;
+    const struct unit *unit =
+        parse_unit(arena, preprocess(module, creation->options), creation->options->no_unsafe);
+    module->unit = unit;
+    evaluate_globals(module);
+    for (int k = 0; k < unit->function_count; k++) {
+        if (!unit->functions[k]->is_kernel)
+            continue;
+        struct kernel kernel;
+        describe_kernel(module, unit->functions[k], &kernel);
+        ARENA_PUSH(arena, module->kernels, module->kernel_count, kernel);
+        if (!creation->options->sealed)
+            probe_kernel(module, &kernel);
+    }
+}
+
+tg_status module_create(const struct module_options *options, struct module **module)
+{
+    *module = NULL;
+    if (options->file_count < 1 || !options->files[0].name)
+        return FAIL(TG_INVALID, "a module needs a file, with a name");
+    struct creation creation = {memory_allocate(sizeof(struct module)), options};
+    if (!creation.module)
+        return FAIL_OUT_OF_MEMORY();
+    tg_status status = arena_try(&creation.module->arena, create, &creation);
+    if (status == TG_OK)
+        *module = creation.module;
+    else
+        module_destroy(creation.module);
+    return status;
+}
+
+void module_destroy(struct module *module)
+{
+    if (!module)
+        return;
+    arena_release(&module->arena);
+    memory_free(module);
+}
+
+const struct kernel *module_find_kernel(const struct module *module, const char *name)
+{
+    for (int k = 0; k < module->kernel_count; k++)
+        if (strcmp(module->kernels[k].name, name) == 0)
+            return &module->kernels[k];
+    return NULL;
+}

@@ -1,0 +1,131 @@
+// Numbers, strings and named constants.
+#include "lang/parser.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <float.h>
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static bool read_real(struct parser *p, struct node *node, const char *text)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); // the caller's may use a comma
+    if (!plain)
+        arena_unwind(p->arena, FAIL_OUT_OF_MEMORY());
+    char *end;
+    double value = strtod_l(text, &end, plain);
+    node->dtype = strcasecmp(end, "f") == 0 ? TG_F32 : TG_F64;
+    if (node->dtype == TG_F32)
+        value = strtof_l(text, NULL, plain);
+    freelocale(plain);
+    if (isinf(value))
+        source_error(p->arena, node->location, "write INFINITY", "this number is too large for %s",
+                     tg_dtype_name(node->dtype));
+    node->bits = dtype_encode(node->dtype, value);
+    return !*end || node->dtype == TG_F32;
+}
+
+static bool read_integer(struct parser *p, struct node *node, const char *text)
+{
+    bool is_binary = strncasecmp(text, "0b", 2) == 0 && (text[2] == '0' || text[2] == '1');
+    char *suffix;
+    errno = 0;
+    node->bits = is_binary ? strtoull(text + 2, &suffix, 2) : strtoull(text, &suffix, 0);
+    if (errno == ERANGE)
+        source_error(p->arena, node->location, "write it as a float",
+                     "this integer is too large for 64 bits");
+    size_t length = strlen(suffix);
+    bool is_unsigned = strpbrk(suffix, "uU"), is_long = strpbrk(suffix, "lL");
+    bool may_be_unsigned = is_unsigned || text[0] == '0'; // as in C, for all but decimal numbers
+    if (!is_long && node->bits <= (may_be_unsigned ? UINT32_MAX : INT32_MAX))
+        node->dtype = is_unsigned || node->bits > INT32_MAX ? TG_U32 : TG_I32;
+    else
+        node->dtype = is_unsigned || node->bits > INT64_MAX ? TG_U64 : TG_I64;
+    node->is_literal = length == 0;
+    return length <= 3 && strspn(suffix, "uUlL") == length;
+}
+
+static void read_number(struct parser *p, struct node *node)
+{
+    const char *text = parser_text(p, p->token++);
+    bool is_real = strpbrk(text, strncasecmp(text, "0x", 2) == 0 ? ".pP" : ".eE");
+    node->is_literal = true;
+    if (!(is_real ? read_real(p, node, text) : read_integer(p, node, text)))
+        source_error(p->arena, node->location,
+                     "write a number as in C, such as 12, 0xff, 1.5 or 2e-3f",
+                     "'%.60s' is not a number", text);
+}
+
+static void read_string(struct parser *p, struct node *node)
+{
+    static const char written[] = "ntr\\\"'", meant[] = "\n\t\r\\\"'";
+    struct buffer text = {.arena = p->arena};
+    for (; p->token->kind == TOKEN_STRING; p->token++)
+        for (const char *c = p->token->text + 1; *c != '"'; c++) {
+            const char *escape = *c == '\\' ? strchr(written, c[1]) : NULL;
+            if (*c == '\\' && !escape)
+                source_error(p->arena, &p->token->location, "use \\n, \\t, \\r, \\\\ or \\\"",
+                             "unknown escape in this string");
+            buffer_byte(&text, (uint8_t)(escape ? meant[escape - written] : *c));
+            c += escape != NULL;
+        }
+    node->kind = NODE_STRING;
+    node->text = buffer_text(&text);
+}
+
+static bool read_constant(struct parser *p, struct node *node)
+{
+    static const struct {
+        const char *name;
+        tg_dtype dtype;
+        double value;
+    } constants[] = {
+        {"true", TG_BOOL, 1},
+        {"false", TG_BOOL, 0},
+        {"INFINITY", TG_F32, INFINITY},
+        {"NAN", TG_F32, NAN},
+        {"INT_MAX", TG_I32, INT32_MAX},
+        {"INT_MIN", TG_I32, INT32_MIN},
+        {"FLT_MAX", TG_F32, FLT_MAX},
+        {"FLT_MIN", TG_F32, FLT_MIN},
+        {"FLT_EPSILON", TG_F32, FLT_EPSILON},
+        {"M_PI", TG_F64, M_PI},
+        {"M_E", TG_F64, M_E},
+        {"M_LN2", TG_F64, M_LN2},
+        {"M_LOG2E", TG_F64, M_LOG2E},
+        {"M_SQRT2", TG_F64, M_SQRT2},
+        {"memory_order_relaxed", TG_I32, IR_RELAXED},
+        {"memory_order_acquire", TG_I32, IR_ACQUIRE},
+        {"memory_order_release", TG_I32, IR_RELEASE},
+        {"memory_order_acq_rel", TG_I32, IR_ACQUIRE_RELEASE},
+        {"memory_scope_program", TG_I32, MEMORY_SCOPE_BASE + IR_SCOPE_PROGRAM},
+        {"memory_scope_device", TG_I32, MEMORY_SCOPE_BASE + IR_SCOPE_DEVICE},
+        {"memory_scope_system", TG_I32, MEMORY_SCOPE_BASE + IR_SCOPE_SYSTEM},
+    };
+    for (int k = 0; k < COUNT_OF(constants); k++)
+        if (parser_accept(p, constants[k].name)) {
+            node->dtype = constants[k].dtype;
+            node->bits = dtype_encode(node->dtype, constants[k].value);
+            node->is_literal = node->dtype != TG_BOOL;
+            return true;
+        }
+    return false;
+}
+
+struct node *parse_literal(struct parser *p)
+{
+    if (p->token->kind == TOKEN_NAME && scope_find(p, p->token))
+        return NULL;
+    struct node *node = node_open(p, NODE_LITERAL, p->token);
+    if (p->token->kind == TOKEN_NUMBER)
+        read_number(p, node);
+    else if (p->token->kind == TOKEN_STRING)
+        read_string(p, node);
+    else if (!read_constant(p, node))
+        return NULL;
+    return node_close(p, node);
+}

@@ -1,0 +1,309 @@
+#include "lang/preprocess.h"
+
+#include "base/file.h"
+#include "lang/ast.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_TOKENS = 1 << 21 };
+
+struct macro {
+    int count;
+    struct token *tokens;
+    bool is_expanding;
+};
+
+struct preprocessor {
+    struct arena *arena;
+    struct module *module;
+    const struct module_options *options;
+    struct table macros, opened; // by name; by real path
+    size_t bytes;
+    int depth, steps, count;
+    struct token *tokens;
+};
+
+struct reader { // of one file
+    struct lexer lexer;
+    struct token token;
+    int file;
+    int depth;   // of conditionals
+    int skipped; // the depth at which skipping began, or 0
+    int include_count, *includes;
+};
+
+static void read_file(struct preprocessor *p, int file);
+
+static void emit(struct preprocessor *p, struct token token, const struct token *use)
+{
+    if (p->steps++ == MAX_TOKENS)
+        source_error(p->arena, &use->location, NULL,
+                     "the source is too long: the limit, after #define expansion, is %d tokens",
+                     MAX_TOKENS);
+    struct macro *macro =
+        token.kind == TOKEN_NAME ? table_find(&p->macros, token.text, token.length) : NULL;
+    if (macro && !macro->is_expanding) {
+        if (++p->depth > MAX_NESTING)
+            source_error(p->arena, &use->location, NULL,
+                         "#define expansion passes the nesting limit of %d", MAX_NESTING);
+        macro->is_expanding = true;
+        for (int k = 0; k < macro->count; k++)
+            emit(p, macro->tokens[k], use);
+        macro->is_expanding = false;
+        p->depth--;
+        return;
+    }
+    unsigned char byte = (unsigned char)token.text[0];
+    if (token.kind == TOKEN_BAD && byte == '"')
+        source_error(p->arena, &use->location, "close it with `\"`", "this string never ends");
+    if (token.kind == TOKEN_BAD)
+        source_error(
+            p->arena, &use->location, "outside comments, write only C's ASCII characters, in UTF-8",
+            byte > ' ' && byte < 127 ? "unexpected character '%c'" : "unexpected byte 0x%02X",
+            byte);
+    token.location = use->location;
+    token.end = use->end;
+    ARENA_PUSH(p->arena, p->tokens, p->count, token);
+}
+
+static struct token take(struct reader *r)
+{
+    struct token token = r->token;
+    r->token = lex_next(&r->lexer);
+    return token;
+}
+
+static struct token take_operand(struct reader *r, const struct token *directive,
+                                 enum token_kind kind, const char *example)
+{
+    if (r->token.starts_line || r->token.kind != kind)
+        source_error(r->lexer.arena, &directive->location,
+                     arena_format(r->lexer.arena, "write `%s`", example), "`#%.*s` needs %s",
+                     (int)directive->length, directive->text,
+                     kind == TOKEN_NAME ? "a name" : "a file's name in quotes");
+    return take(r);
+}
+
+static void define(struct preprocessor *p, struct reader *r, struct token name)
+{
+    if (token_is(&r->token, "(") && r->token.location.offset == name.end)
+        source_error(p->arena, &r->token.location,
+                     "write a helper function, such as `auto f(auto x)`",
+                     "macros cannot take parameters");
+    struct macro *macro = ARENA_NEW(p->arena, struct macro, 1);
+    while (!r->token.starts_line) {
+        if (p->steps++ == MAX_TOKENS)
+            source_error(p->arena, &name.location, NULL,
+                         "this #define passes the limit of %d tokens", MAX_TOKENS);
+        ARENA_PUSH(p->arena, macro->tokens, macro->count, take(r));
+    }
+    *table_slot(p->arena, &p->macros, name.text, name.length) = macro;
+}
+
+static void define_from_option(struct preprocessor *p, const char *definition)
+{
+    const char *equals = strchr(definition, '=');
+    char *text = equals ? arena_format(p->arena, "%.*s %s", (int)(equals - definition), definition,
+                                       equals + 1)
+                        : arena_format(p->arena, "%s 1", definition);
+    struct source *source =
+        arena_copy(p->arena, &(struct source){"-D", text, strlen(text)}, 1, sizeof *source);
+    struct reader r = {.lexer = lex_start(p->arena, source)};
+    take(&r);
+    if (r.token.kind != TOKEN_NAME || text[r.token.end] != ' ')
+        arena_fail(p->arena, TG_INVALID, "the definition '%s' must be NAME or NAME=VALUE",
+                   definition);
+    define(p, &r, take(&r));
+}
+
+static bool ends_with(const char *text, const char *ending)
+{
+    size_t length = strlen(text), tail = strlen(ending);
+    return length >= tail && strcmp(text + length - tail, ending) == 0;
+}
+
+static int add_file(struct preprocessor *p, struct module_file file)
+{
+    struct buffer text = {.arena = p->arena}, kernels = {.arena = p->arena};
+    if (file.text && file.size <= MAX_SOURCE_BYTES) {
+        buffer_append(&text, file.text, file.size);
+    } else if (!file.text) {
+        struct stat about;
+        bool is_large = stat(file.name, &about) == 0 && about.st_size > MAX_SOURCE_BYTES;
+        tg_status status = is_large ? TG_OK : file_read(file.name, MAX_SOURCE_BYTES, &text);
+        if (status != TG_OK)
+            arena_unwind(p->arena, status);
+        file.size = is_large ? (size_t)about.st_size : text.size;
+    }
+    if ((p->bytes += file.size) > MAX_SOURCE_BYTES)
+        arena_fail(p->arena, TG_COMPILE_ERROR, "%s: error: the source passes the limit of 16 MiB",
+                   file.name);
+
+    struct source source = {arena_string(p->arena, file.name, strlen(file.name)),
+                            buffer_text(&text), text.size};
+    if (!p->options->sealed && !ends_with(file.name, ".tile")) {
+        if (extract_kernel_text(&source, &kernels))
+            text = kernels;
+        else if (ends_with(file.name, ".c"))
+            source_error(p->arena, &(struct location){&source, 0, 1, 1, NULL},
+                         "put kernels between `#ifdef __TEGULA__` and `#endif`, or in a .tile file",
+                         "this C file has no `#ifdef __TEGULA__`");
+    }
+    ARENA_PUSH(p->arena, p->module->files, p->module->file_count,
+               ((struct module_file){source.name, buffer_text(&text), text.size, 0, NULL}));
+    return p->module->file_count - 1;
+}
+
+// Whether the file exists and is seen for the first time; `*exists` tells which is not so.
+static bool is_new_file(struct preprocessor *p, const char *path, bool *exists)
+{
+    struct stat about;
+    *exists = stat(path, &about) == 0 && !S_ISDIR(about.st_mode);
+    if (!*exists)
+        return false;
+    uint64_t identity[] = {about.st_dev, about.st_ino};
+    void **seen = table_slot(p->arena, &p->opened, identity, sizeof identity);
+    bool is_new = !*seen;
+    *seen = p;
+    return is_new;
+}
+
+static int open_from_disk(struct preprocessor *p, const struct reader *r,
+                          const struct token *quoted)
+{
+    const char *name = arena_string(p->arena, quoted->text + 1, quoted->length - 2);
+    const char *parent = p->module->files[r->file].name, *slash = strrchr(parent, '/');
+    for (int k = -1; k < p->options->folder_count; k++) {
+        const char *path = name;
+        if (name[0] != '/' && k >= 0)
+            path = arena_format(p->arena, "%s/%s", p->options->folders[k], name);
+        else if (name[0] != '/' && slash)
+            path = arena_format(p->arena, "%.*s/%s", (int)(slash - parent), parent, name);
+        bool exists;
+        if (is_new_file(p, path, &exists))
+            return add_file(p, (struct module_file){.name = path});
+        if (exists)
+            return -1;
+    }
+    source_error(p->arena, &quoted->location, "name its folder with -I", "cannot find '%s'", name);
+}
+
+// Sealed files were recorded in the order in which they are opened.
+static int open_sealed(struct preprocessor *p, const struct reader *r)
+{
+    const struct module_file *parent = &p->options->files[r->file];
+    int file =
+        r->include_count < parent->include_count ? parent->includes[r->include_count] : INT_MAX;
+    if (file >= p->options->file_count || (file >= 0 && file != p->module->file_count))
+        arena_fail(p->arena, TG_INVALID, "%s: the embedded module lacks an included file",
+                   parent->name);
+    return file < 0 ? -1 : add_file(p, p->options->files[file]);
+}
+
+static void include(struct preprocessor *p, struct reader *r, const struct token *directive)
+{
+    struct token quoted = take_operand(r, directive, TOKEN_STRING, "#include \"file.tile\"");
+    int file = p->options->sealed ? open_sealed(p, r) : open_from_disk(p, r, &quoted);
+    ARENA_PUSH(p->arena, r->includes, r->include_count, file);
+    if (++p->depth > MAX_NESTING)
+        source_error(p->arena, &quoted.location, NULL, "includes pass the nesting limit of %d",
+                     MAX_NESTING);
+    if (file >= 0)
+        read_file(p, file);
+    p->depth--;
+}
+
+static bool follow_conditional(struct preprocessor *p, struct reader *r, const struct token *word)
+{
+    bool is_else = token_is(word, "else"), wants_defined = token_is(word, "ifdef");
+    if (wants_defined || token_is(word, "ifndef") || (r->skipped && token_is(word, "if"))) {
+        r->depth++;
+        if (r->skipped)
+            return true;
+        struct token name = take_operand(r, word, TOKEN_NAME, "#ifdef NAME");
+        if ((table_find(&p->macros, name.text, name.length) != NULL) != wants_defined)
+            r->skipped = r->depth;
+        return true;
+    }
+    if (!is_else && !token_is(word, "endif"))
+        return false;
+    if (r->depth == 0)
+        source_error(p->arena, &word->location, "remove it", "`#%s` has no `#ifdef`",
+                     is_else ? "else" : "endif");
+    if (r->skipped == r->depth)
+        r->skipped = 0;
+    else if (is_else && !r->skipped)
+        r->skipped = r->depth;
+    r->depth -= !is_else;
+    return true;
+}
+
+static void follow_directive(struct preprocessor *p, struct reader *r)
+{
+    if (r->token.starts_line)
+        return;
+    struct token word = take(r);
+    bool is_ignored = r->skipped && !(token_is(&word, "elif") && r->skipped == r->depth);
+    if (follow_conditional(p, r, &word) || is_ignored ||
+        (token_is(&word, "pragma") && token_is(&r->token, "once"))) {
+        // The rest of the line says nothing more.
+    } else if (token_is(&word, "define")) {
+        define(p, r, take_operand(r, &word, TOKEN_NAME, "#define NAME value"));
+    } else if (token_is(&word, "undef")) {
+        struct token name = take_operand(r, &word, TOKEN_NAME, "#undef NAME");
+        *table_slot(p->arena, &p->macros, name.text, name.length) = NULL;
+    } else if (token_is(&word, "include")) {
+        include(p, r, &word);
+    } else if (token_is(&word, "error")) {
+        source_error(p->arena, &word.location, NULL, "#%.*s", (int)strcspn(word.text, "\r\n"),
+                     word.text);
+    } else {
+        source_error(
+            p->arena, &word.location,
+            "use #include, #define, #undef, #ifdef, #ifndef, #else, #endif, or a plain `if`",
+            "the directive `#%.*s` is not supported", (int)word.length, word.text);
+    }
+    while (!r->token.starts_line)
+        take(r);
+}
+
+static void read_file(struct preprocessor *p, int file)
+{
+    struct module_file about = p->module->files[file];
+    struct source *source = arena_copy(
+        p->arena, &(struct source){about.name, about.text, about.size}, 1, sizeof *source);
+    struct reader r = {.lexer = lex_start(p->arena, source), .file = file};
+    for (take(&r); r.token.kind != TOKEN_END;) {
+        struct token token = take(&r);
+        if (token.starts_line && token_is(&token, "#"))
+            follow_directive(p, &r);
+        else if (!r.skipped)
+            emit(p, token, &token);
+    }
+    if (r.depth)
+        source_error(p->arena, &r.token.location, "add `#endif`", "an `#ifdef` has no `#endif`");
+    p->module->files[file].include_count = r.include_count;
+    p->module->files[file].includes = r.includes;
+    if (file == 0)
+        ARENA_PUSH(p->arena, p->tokens, p->count, r.token);
+}
+
+const struct token *preprocess(struct module *module, const struct module_options *options)
+{
+    struct preprocessor p = {.arena = &module->arena, .module = module, .options = options};
+    define_from_option(&p, "__TEGULA__");
+    for (int k = 0; k < options->define_count; k++) {
+        const char *definition =
+            arena_string(p.arena, options->defines[k], strlen(options->defines[k]));
+        ARENA_PUSH(p.arena, module->defines, module->define_count, definition);
+        define_from_option(&p, definition);
+    }
+    bool exists;
+    if (!options->files[0].text)
+        is_new_file(&p, options->files[0].name, &exists);
+    read_file(&p, add_file(&p, options->files[0]));
+    return p.tokens;
+}
