@@ -3,7 +3,7 @@
 
 struct ir_op *tile_argument(struct lowering *l, const struct call *call, int index, int rank)
 {
-    struct value value = number_value(l, call->arguments[index]);
+    struct value value = read_number_value(l, call->arguments[index]);
     if (value.op->type.rank < rank)
         lower_error(l, value.node, "use reshape to add axes",
                     "'%s' needs a tile of rank %d or more, and this has rank %d",
@@ -108,7 +108,7 @@ struct value builtin_concat(struct lowering *l, const struct call *call)
 struct value builtin_bitcast(struct lowering *l, const struct call *call)
 {
     tg_dtype to = type_of(l, call->generics[0]);
-    struct value value = number_value(l, call->arguments[0]);
+    struct value value = read_number_value(l, call->arguments[0]);
     if (value.is_literal && value.op->type.dtype == TG_F64 && tg_dtype_bits(to) == 32)
         value.op = ir_convert(l->f, value.op, TG_F32);
     tg_dtype from = value.op->type.dtype;

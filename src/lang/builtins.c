@@ -49,7 +49,8 @@ struct value builtin_alias(struct lowering *l, const struct call *call)
 struct value builtin_ceil_div(struct lowering *l, const struct call *call)
 {
     struct ir_function *f = l->f;
-    struct value x = number_value(l, call->arguments[0]), y = number_value(l, call->arguments[1]);
+    struct value x = read_number_value(l, call->arguments[0]),
+                 y = read_number_value(l, call->arguments[1]);
     tg_dtype dtype = common_type(x, y).dtype, working = working_type(dtype);
     if (dtype_is_float(dtype))
         lower_error(l, call->node, "write ceil(a / b)", "`ceil_div` does not take %s",

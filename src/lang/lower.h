@@ -107,10 +107,10 @@ const char *node_text(const struct lowering *l, const struct node *node);
 const char *tile_text(const struct lowering *l, struct ir_type type);
 
 struct value data_value(struct ir_op *op);
-struct value read_value(struct lowering *l, struct value value);   // a place's contents; data as is
-struct value number_value(struct lowering *l, struct value value); // the same, but no pointer
-struct value bound_value(struct lowering *l, struct value value);  // keeps a sub-view unread
-struct ir_op *truth_of(struct lowering *l, struct value value);    // bools of any shape
+struct value read_value(struct lowering *l, struct value value); // a place's contents; data as is
+struct value read_number_value(struct lowering *l, struct value value); // the same, but no pointer
+struct value bound_value(struct lowering *l, struct value value);       // keeps a sub-view unread
+struct ir_op *truth_of(struct lowering *l, struct value value);         // bools of any shape
 struct ir_op *scalar_of(struct lowering *l, struct value value);
 struct ir_op *integer_of(struct lowering *l, struct value value); // of any shape; i32 or wider
 int32_t constant_of(struct lowering *l, struct value value, const char *what);

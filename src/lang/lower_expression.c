@@ -5,7 +5,7 @@ enum { MAX_DEPTH = 1500, MAX_STEPS = 1 << 20 };
 
 struct value lower_number(struct lowering *l, const struct node *node)
 {
-    return number_value(l, lower_expression(l, node));
+    return read_number_value(l, lower_expression(l, node));
 }
 
 // A module's constant is lowered once, where the whole kernel can see it.
@@ -131,7 +131,7 @@ static struct value lower_query(struct lowering *l, const struct node *node)
     l->f->cursor = cursor;
     tg_dtype dtype = a.kind == VALUE_TYPE    ? type_of(l, a)
                      : a.kind == VALUE_PLACE ? a.place->dtype
-                                             : number_value(l, a).op->type.dtype;
+                                             : read_number_value(l, a).op->type.dtype;
     if (node->kind == NODE_TYPEOF)
         return (struct value){.kind = VALUE_TYPE, .dtype = dtype};
     if (a.kind == VALUE_PLACE && a.place->rank && !a.place->axes[a.place->rank - 1].subscript)

@@ -15,10 +15,10 @@ static _Noreturn void refuse_type(struct lowering *l, const struct node *node,
 struct value lower_lanewise(struct lowering *l, const struct node *node, enum ir_opcode opcode,
                             int count, const struct value *operands)
 {
-    struct value values[3] = {number_value(l, operands[0])}, type = values[0];
+    struct value values[3] = {read_number_value(l, operands[0])}, type = values[0];
     struct ir_type shape = values[0].op->type;
     for (int k = 1; k < count; k++) {
-        values[k] = number_value(l, operands[k]);
+        values[k] = read_number_value(l, operands[k]);
         type = common_type(type, values[k]);
         shape = common_shape(l, node, shape, values[k].op->type);
     }
@@ -150,11 +150,11 @@ struct value lower_unary(struct lowering *l, const struct node *node)
     case OPERATION_SUBTRACT:
         return lower_lanewise(l, node, IR_NEG, 1, &a);
     case OPERATION_ADD:
-        return number_value(l, a);
+        return read_number_value(l, a);
     default:
         break;
     }
-    a = number_value(l, a);
+    a = read_number_value(l, a);
     struct value ones = a; // so `~` of a bool is its negation, as in NumPy
     ones.op = dtype_is_float(a.op->type.dtype) ? a.op : ir_integer(l->f, a.op->type.dtype, -1);
     return lower_lanewise(l, node, IR_XOR, 2, (struct value[]){a, ones});

@@ -66,7 +66,7 @@ struct value read_value(struct lowering *l, struct value value)
     return value;
 }
 
-struct value number_value(struct lowering *l, struct value value)
+struct value read_number_value(struct lowering *l, struct value value)
 {
     value = read_value(l, value);
     if (value.is_pointer)
@@ -106,7 +106,7 @@ struct ir_op *scalar_of(struct lowering *l, struct value value)
 
 struct ir_op *integer_of(struct lowering *l, struct value value)
 {
-    struct ir_op *op = number_value(l, value).op;
+    struct ir_op *op = read_number_value(l, value).op;
     if (dtype_is_float(op->type.dtype))
         lower_error(l, value.node, "cast it with `(int)`", "`%s` is %s, but an integer is needed",
                     node_text(l, value.node), tg_dtype_name(op->type.dtype));
@@ -240,7 +240,7 @@ tg_dtype working_type(tg_dtype dtype)
 
 struct ir_op *convert_implicitly(struct lowering *l, struct value value, tg_dtype dtype)
 {
-    value = number_value(l, value);
+    value = read_number_value(l, value);
     tg_dtype from = value.op->type.dtype;
     bool fits = (value.is_literal || ir_is_constant(value.op)) && !dtype_is_float(from) &&
                 !dtype_is_float(dtype) && facts_fit(value.op->facts, dtype);
