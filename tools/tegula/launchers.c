@@ -138,7 +138,7 @@ void launchers_write_header(const struct module *module, const char *name, struc
     const char *symbol = module_symbol(arena, module, name);
     buffer_print(out,
                  "%s#ifndef %s_h\n#define %s_h\n\n"
-                 "#include <tegula/tegula.h>\n\n"
+                 "#include <tegula/embedded.h>\n#include <tegula/tegula.h>\n\n"
                  "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
                  "extern const tg_embedded_module %s;\n",
                  notice, symbol, symbol, symbol);
