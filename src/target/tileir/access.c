@@ -4,6 +4,8 @@
 // its view, so each view is made beside its use, from values that carry their facts.
 #include "target/tileir/lower.h"
 
+#include "base/memory.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -205,10 +207,12 @@ static void put_section_attributes(struct lowering *l, int rank, int latency)
 {
     enum { HAS_HINTS = 2, HAS_TOKEN = 4 };
     struct buffer *code = &l->b->block.code;
-    PUT(code, HAS_TOKEN | (latency ? HAS_HINTS : 0), TILE_WEAK);
-    if (latency)
-        bytecode_put_hints(l->b, code, l->toolchain->architecture, 1,
-                           &(struct bytecode_hint){"latency", latency});
+    const struct bytecode_hint hints[] = {{"allow_tma", !l->wants_tma, true},
+                                          {"latency", latency, false}};
+    bool has_hints = latency || !l->wants_tma;
+    PUT(code, HAS_TOKEN | (has_hints ? HAS_HINTS : 0), TILE_WEAK);
+    if (has_hints)
+        bytecode_put_hints(l->b, code, l->toolchain->architecture, COUNT_OF(hints), hints);
     if (l->b->version >= FORMAT_13_4) // no axis is promised to lie wholly inside the view
         put_list(code, rank, (int[TG_MAX_RANK]){0});
 }

@@ -228,10 +228,15 @@ void bytecode_put_hints(struct bytecode *b, struct buffer *buffer, int architect
         given += hints[i].value != 0;
     int key = bytecode_string(b, arena_format(b->arena, "sm_%d", architecture));
     PUT(buffer, 1, key, TILE_ATTRIBUTE_DICTIONARY, given);
-    for (int i = 0; i < count; i++)
-        if (hints[i].value != 0)
-            PUT(buffer, bytecode_string(b, hints[i].name), TILE_ATTRIBUTE_INTEGER,
-                type_element(b, TG_I32), hints[i].value);
+    for (int i = 0; i < count; i++) {
+        if (hints[i].value == 0)
+            continue;
+        PUT(buffer, bytecode_string(b, hints[i].name));
+        if (hints[i].forbids)
+            PUT(buffer, TILE_ATTRIBUTE_BOOL, false);
+        else
+            PUT(buffer, TILE_ATTRIBUTE_INTEGER, type_element(b, TG_I32), hints[i].value);
+    }
 }
 
 // Line information. Debug entries are numbered from 1.

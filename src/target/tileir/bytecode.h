@@ -36,7 +36,8 @@ struct bytecode {
 
 struct bytecode_hint {
     const char *name;
-    int value; // 0 leaves it out
+    int value;    // 0 leaves it out
+    bool forbids; // it is a permission, which any other value takes away
 };
 
 // An op is its opcode, then its fields. These append fields, each as a varint.

@@ -23,6 +23,16 @@ static void measure(struct ir_op *op, void *context)
         sizes->accumulator = lanes;
 }
 
+// TMA costs a block extra warps and most of a multiprocessor's registers. That pays where it feeds
+// a product; other kernels are better served by many small blocks that load for themselves. Asking
+// for a pipeline asks for TMA too.
+bool tileir_wants_tma(const struct ir_function *f)
+{
+    struct tile_sizes sizes = {0};
+    ir_walk(f->body, measure, &sizes);
+    return sizes.accumulator > 0 || f->plan->hints[HINT_LATENCY] > 0;
+}
+
 // 0 leaves the choice to the assembler.
 static int32_t warps_for(struct tile_sizes sizes, int architecture)
 {

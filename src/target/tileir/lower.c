@@ -244,9 +244,9 @@ static void finish_entry(struct lowering *l, struct buffer *code)
         types[i] = type_tile(b, parameter_type(plan->slots[i].dtype));
 
     const struct bytecode_hint hints[] = {
-        {"num_cta_in_cga", plan->hints[HINT_CLUSTER]},
-        {"num_worker_warps_per_cta", plan->hints[HINT_WARPS]},
-        {"occupancy", plan->hints[HINT_OCCUPANCY]},
+        {"num_cta_in_cga", plan->hints[HINT_CLUSTER], false},
+        {"num_worker_warps_per_cta", plan->hints[HINT_WARPS], false},
+        {"occupancy", plan->hints[HINT_OCCUPANCY], false},
     };
     struct buffer encoded = {.arena = b->arena};
     bytecode_put_hints(b, &encoded, l->toolchain->architecture, COUNT_OF(hints), hints);
@@ -267,6 +267,7 @@ void tileir_emit(const struct toolchain *toolchain, struct ir_function *function
         .b = &b,
         .toolchain = toolchain,
         .function = f,
+        .wants_tma = tileir_wants_tma(f),
         .values = ARENA_NEW(arena, int, f->op_count + 1),
     };
     tokens_begin(&l);

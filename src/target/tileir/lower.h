@@ -18,6 +18,7 @@ struct lowering {
     int *values; // by an op's id
     int chain_count;
     struct chain *chains;
+    bool wants_tma;
 };
 
 // expand.c: rewrites the ops that Tile IR lacks, or defines otherwise, in terms of the rest.
@@ -29,6 +30,7 @@ struct ir_op *tileir_erfc(struct ir_function *f, struct ir_op *x);
 
 // hints.c: settles the plan's hints at values that the toolchain takes.
 void tileir_choose_hints(const struct toolchain *toolchain, const struct ir_function *f);
+bool tileir_wants_tma(const struct ir_function *f);
 
 // lower.c: the entry and its control flow.
 void tileir_emit(const struct toolchain *toolchain, struct ir_function *function,
