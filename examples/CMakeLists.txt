@@ -1,0 +1,17 @@
+# Each NAME.c holds its kernels and its host code, and checks its own result.
+foreach(name add hello saxpy pipeline mlp graph cublas pointers dropout block_scaled)
+    add_executable(example_${name} ${name}.c)
+    tegula_add_kernels(example_${name} ${name}.c)
+    target_link_libraries(example_${name} PRIVATE tegula m ${CMAKE_DL_LIBS})
+    if(TEGULA_TESTS AND NOT name STREQUAL block_scaled)
+        tegula_add_test(examples.${name} example_${name})
+    endif()
+endforeach()
+
+if(TEGULA_TESTS)
+    tegula_add_test(examples.mlp_on_cpus example_mlp cpu)
+    tegula_add_test(examples.nvfp4 example_block_scaled nvfp4)
+    tegula_add_test(examples.mxfp8 example_block_scaled mxfp8)
+    set_tests_properties(examples.add PROPERTIES PASS_REGULAR_EXPRESSION "^2\n$")
+    set_tests_properties(examples.hello PROPERTIES PASS_REGULAR_EXPRESSION "program 3 of 4")
+endif()
