@@ -109,8 +109,9 @@ void array_upload(struct array *array)
         return;
     int64_t end = array->first + array->count;
     memcpy(array->bytes[BEFORE], array->bytes[AFTER], mirror_size(array));
-    array->storage = tg_empty(array->dtype, TG_SHAPE(end));
-    array->mirrored = tg_slice(array->storage, 0, array->first, end);
+    array->storage = tg_empty(array->dtype, TG_SHAPE(end / GUARD + 1, GUARD)); // may pass 2^31
+    array->mirrored =
+        tg_strided(array->storage, array->first, TG_SHAPE(array->count), (int64_t[]){1});
     array->view = tg_strided(array->storage, GUARD + array->offset, array->shape, array->strides);
     array->is_on_device = true;
     require_ok(array->arena, tg_check(array->view));

@@ -57,6 +57,8 @@ static const char *marked_expectations(struct arena *arena, const char *source)
             target = line + strspn(line, " ");
         if (!mark)
             continue;
+        if (target[strcspn(target, "([ ")] == '(') // a call, such as atomic_add(z[3][:], a)
+            target = strchr(target, '(') + 1;
         const char *end = target + strcspn(target, "[ ");
         while (*end == '[' && end[1 + strspn(end + 1, "0123456789")] == ']')
             end = strchr(end, ']') + 1;
