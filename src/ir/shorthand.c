@@ -125,35 +125,6 @@ struct ir_op *ir_within(struct ir_function *f, struct ir_op *index, struct ir_op
     return ir_binary(f, IR_AND, low, ir_binary(f, IR_LT, index, extent));
 }
 
-// The type to pass through where no one op converts; else DTYPE_NONE.
-static tg_dtype go_between(tg_dtype from, tg_dtype to)
-{
-    if (from == TG_I4)
-        return to == TG_I8 ? DTYPE_NONE : TG_I8;
-    if (to == TG_I4)
-        return from == TG_I8 ? DTYPE_NONE : TG_I8;
-    if (from == TG_F32 || to == TG_F32 || (from == TG_F64 && (to == TG_F16 || to == TG_BF16)))
-        return DTYPE_NONE;
-    return dtype_in(from, DTYPES_NARROW) || dtype_in(to, DTYPES_NARROW) ? TG_F32 : DTYPE_NONE;
-}
-
-struct ir_op *ir_convert(struct ir_function *f, struct ir_op *a, tg_dtype dtype)
-{
-    tg_dtype from = a->type.dtype;
-    if (from == dtype)
-        return a;
-    tg_dtype between = go_between(from, dtype);
-    if (between != DTYPE_NONE) {
-        a = ir_convert(f, a, between);
-        if (dtype == TG_I4 && dtype_is_float(from))
-            a = ir_binary_with(f, IR_MIN, ir_binary_with(f, IR_MAX, a, -8), 7);
-        return ir_convert(f, a, dtype);
-    }
-    if (dtype == TG_BOOL)
-        return ir_binary_with(f, IR_NE, a, 0);
-    return ir_build(f, IR_CONVERT, ir_retype(a->type, dtype), NULL, 1, &a);
-}
-
 struct ir_op *ir_bitcast(struct ir_function *f, struct ir_op *a, tg_dtype dtype)
 {
     return ir_build(f, IR_BITCAST, ir_retype(a->type, dtype), NULL, 1, &a);

@@ -130,9 +130,6 @@ struct ir_op *read_place(struct lowering *l, struct value target, const struct v
         filler = fit_shape(l, padding->node, filler, address.shape);
     struct ir_op *value = address.view ? read_section(f, &address, access, filler)
                                        : read_lanes(f, &address, access, place->base, filler);
-    if (padding && l->mask)
-        value = ir_select(f, mask_for(l, target.node, address.shape), value,
-                          ir_real(f, place->dtype, 0));
     f->position = position;
     return value;
 }

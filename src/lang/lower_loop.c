@@ -95,6 +95,59 @@ static struct ir_op *widen(struct ir_function *f, struct ir_op *a, tg_dtype dtyp
         dtype);
 }
 
+struct range {
+    struct ir_op *first, *limit, *step;
+    struct ir_op *runs; // whether there is a first round
+};
+
+// For a 64-bit counter whose inclusive limit may be its type's last value: counts the distance.
+static struct ir_op *begin_distance(struct ir_function *f, const struct counting *c,
+                                    const struct range *r, struct value *counter)
+{
+    struct ir_op *first = ir_convert(f, r->first, TG_U64), *limit = ir_convert(f, r->limit, TG_U64);
+    struct ir_op *span =
+        ir_binary(f, IR_SUB, c->descends ? first : limit, c->descends ? limit : first);
+    struct ir_op *end =
+        ir_binary_with(f, IR_ADD, ir_binary_with(f, IR_MIN, span, UINT64_MAX - 1), 1);
+    struct ir_op *zero = ir_integer(f, TG_U64, 0),
+                 *step = ir_convert(f, ir_binary_with(f, IR_MAX, r->step, 0), TG_U64);
+    struct ir_op *loop = ir_begin_for(f, zero, ir_select(f, r->runs, end, zero), step);
+    struct ir_op *value =
+        ir_binary(f, c->descends ? IR_SUB : IR_ADD, first, loop->regions[0]->arguments[0]);
+    *counter = data_value(ir_convert(f, value, r->first->type.dtype));
+    return loop;
+}
+
+// The IR counts only up, and only to a limit that it does not reach.
+static struct ir_op *begin_range(struct ir_function *f, const struct counting *c,
+                                 const struct range *r, struct value *counter)
+{
+    tg_dtype own = r->first->type.dtype;
+    struct ir_facts reach = r->limit->facts;
+    reach.low -= c->is_inclusive && c->descends;
+    reach.high += c->is_inclusive && !c->descends;
+    if (tg_dtype_bits(own) == 64 && c->is_inclusive && !facts_fit(reach, own))
+        return begin_distance(f, c, r, counter);
+
+    tg_dtype dtype = tg_dtype_bits(own) == 64 || facts_fit(reach, own) ? own : TG_I64;
+    struct ir_op *first = ir_convert(f, r->first, dtype), *limit = widen(f, r->limit, dtype);
+    if (dtype != own)
+        limit = c->descends
+                    ? ir_binary_with(f, IR_MAX, limit, dtype_lowest(own) - !c->is_inclusive)
+                    : ir_binary_with(f, IR_MIN, limit, dtype_highest(own) + !c->is_inclusive);
+    if (c->descends) {
+        first = mirror(f, first);
+        limit = mirror(f, limit);
+    }
+    if (c->is_inclusive)
+        limit = ir_binary_with(f, IR_ADD,
+                               ir_binary_with(f, IR_MIN, limit, dtype_highest(dtype) - 1), 1);
+    struct ir_op *loop = ir_begin_for(f, first, limit, ir_convert(f, r->step, dtype));
+    struct ir_op *count = loop->regions[0]->arguments[0];
+    *counter = data_value(ir_convert(f, c->descends ? mirror(f, count) : count, own));
+    return loop;
+}
+
 // Begins the counted loop and sets its counter; NULL if C would compare in a way that does not
 // count.
 static struct ir_op *begin_counted(struct lowering *l, const struct node *node,
@@ -125,27 +178,7 @@ static struct ir_op *begin_counted(struct lowering *l, const struct node *node,
         own);
     struct ir_op *step = ir_convert(f, scalar_of(l, stride), own);
 
-    struct ir_facts reach = limit->facts;
-    reach.low -= c->is_inclusive && c->descends;
-    reach.high += c->is_inclusive && !c->descends;
-    tg_dtype dtype = tg_dtype_bits(own) == 64 || facts_fit(reach, own) ? own : TG_I64;
-    limit = widen(f, limit, dtype);
-    if (dtype != own)
-        limit = c->descends
-                    ? ir_binary_with(f, IR_MAX, limit, dtype_lowest(own) - !c->is_inclusive)
-                    : ir_binary_with(f, IR_MIN, limit, dtype_highest(own) + !c->is_inclusive);
-    first = ir_convert(f, first, dtype);
-    if (c->descends) {
-        first = mirror(f, first);
-        limit = mirror(f, limit);
-    }
-    if (c->is_inclusive)
-        limit = ir_binary_with(f, IR_ADD,
-                               ir_binary_with(f, IR_MIN, limit, dtype_highest(dtype) - 1), 1);
-    struct ir_op *loop = ir_begin_for(f, first, limit, ir_convert(f, step, dtype));
-    struct ir_op *count = loop->regions[0]->arguments[0];
-    *counter = data_value(ir_convert(f, c->descends ? mirror(f, count) : count, own));
-    return loop;
+    return begin_range(f, c, &(struct range){first, limit, step, runs}, counter);
 }
 
 // The condition as a scalar; true if there is none.
