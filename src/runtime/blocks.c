@@ -1,82 +1,125 @@
-// A free list for each size of small block.
+// Each thread keeps a free list for each size of small block, so recycling takes no lock.
 #include "runtime/blocks.h"
 
 #include "base/memory.h"
 #include "base/status.h"
 
+#include <pthread.h>
 #include <string.h>
 
 enum { GRAIN = 64, SIZE_CLASSES = 128 };
 
-// Recycling would hide leaks and stale pointers from AddressSanitizer.
+// For each thread. Recycling would hide leaks and stale pointers from AddressSanitizer.
 #ifdef __SANITIZE_ADDRESS__
 enum { MAX_SPARE_BYTES = 0 };
 #else
-enum { MAX_SPARE_BYTES = 16 << 20 };
+enum { MAX_SPARE_BYTES = 4 << 20 };
 #endif
 
 struct spare {
     struct spare *next;
 };
 
-static struct spin_lock lock;
-static struct spare *spares[SIZE_CLASSES];
-static size_t spare_bytes, in_use;
+struct shelf {
+    struct spare *spares[SIZE_CLASSES];
+    size_t spare_bytes;
+    atomic_long balance; // blocks that its thread took, less those that it gave back
+    bool is_listed;
+    struct shelf *next;
+};
 
-static void *take_spare(size_t grains)
+static struct spin_lock list_lock;
+static struct shelf *shelves;
+static atomic_long unlisted_balance;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+static void close_shelf(void *closed)
 {
-    spin_lock(&lock);
-    struct spare *spare = grains < SIZE_CLASSES ? spares[grains] : NULL;
-    if (spare) {
-        spares[grains] = spare->next;
-        spare_bytes -= grains * GRAIN;
-        in_use++;
+    struct shelf *shelf = closed;
+    spin_lock(&list_lock);
+    struct shelf **link = &shelves;
+    while (*link != shelf)
+        link = &(*link)->next;
+    *link = shelf->next;
+    unlisted_balance += shelf->balance;
+    spin_unlock(&list_lock);
+    for (int i = 0; i < SIZE_CLASSES; i++) {
+        for (struct spare *spare = shelf->spares[i], *next; spare; spare = next) {
+            next = spare->next;
+            memory_free(spare);
+        }
     }
-    spin_unlock(&lock);
-    return spare;
+    *shelf = (struct shelf){0};
+}
+
+static bool open_shelf(struct shelf *shelf)
+{
+    spin_lock(&list_lock);
+    has_exit_key = has_exit_key || pthread_key_create(&exit_key, close_shelf) == 0;
+    shelf->is_listed = has_exit_key && pthread_setspecific(exit_key, shelf) == 0;
+    if (shelf->is_listed) {
+        shelf->next = shelves;
+        shelves = shelf;
+    }
+    spin_unlock(&list_lock);
+    return shelf->is_listed;
+}
+
+// Counts blocks taken or given back. Gives this thread's shelf, or NULL if it cannot have one.
+static struct shelf *count_on_shelf(long change)
+{
+    static _Thread_local struct shelf own;
+    struct shelf *shelf = &own;
+    if (!shelf->is_listed && !open_shelf(shelf)) {
+        unlisted_balance += change;
+        return NULL;
+    }
+    long balance = atomic_load_explicit(&shelf->balance, memory_order_relaxed);
+    atomic_store_explicit(&shelf->balance, balance + change, memory_order_relaxed);
+    return shelf;
 }
 
 void *block_allocate(size_t size)
 {
     size_t grains = (size + GRAIN - 1) / GRAIN;
+    struct shelf *shelf = count_on_shelf(1);
+    struct spare *spare = shelf && grains < SIZE_CLASSES ? shelf->spares[grains] : NULL;
     void *block = NULL;
-    if (!fault_point()) {
-        block = take_spare(grains);
-        if (block)
-            return memset(block, 0, size);
+    if (!spare) {
         block = memory_allocate(grains * GRAIN);
+    } else if (!fault_point()) {
+        shelf->spares[grains] = spare->next;
+        shelf->spare_bytes -= grains * GRAIN;
+        block = memset(spare, 0, size);
     }
     if (!block) {
+        count_on_shelf(-1);
         (void)FAIL_OUT_OF_MEMORY();
-        return NULL;
     }
-    spin_lock(&lock);
-    in_use++;
-    spin_unlock(&lock);
     return block;
 }
 
 void block_free(void *block, size_t size)
 {
     size_t grains = (size + GRAIN - 1) / GRAIN;
-    spin_lock(&lock);
-    bool keep = grains < SIZE_CLASSES && spare_bytes + grains * GRAIN <= MAX_SPARE_BYTES;
-    if (keep) {
-        struct spare *spare = block;
-        spare->next = spares[grains];
-        spares[grains] = spare;
-        spare_bytes += grains * GRAIN;
-    }
-    in_use--;
-    spin_unlock(&lock);
-    if (!keep)
+    struct shelf *shelf = count_on_shelf(-1);
+    if (!shelf || grains >= SIZE_CLASSES || shelf->spare_bytes + grains * GRAIN > MAX_SPARE_BYTES) {
         memory_free(block);
+        return;
+    }
+    struct spare *spare = block;
+    spare->next = shelf->spares[grains];
+    shelf->spares[grains] = spare;
+    shelf->spare_bytes += grains * GRAIN;
 }
 
-size_t block_count(void)
+long block_count(void)
 {
-    spin_lock(&lock);
-    size_t count = in_use;
-    spin_unlock(&lock);
+    spin_lock(&list_lock);
+    long count = unlisted_balance;
+    for (const struct shelf *shelf = shelves; shelf; shelf = shelf->next)
+        count += shelf->balance;
+    spin_unlock(&list_lock);
     return count;
 }

@@ -26,6 +26,6 @@ static inline void spin_unlock(struct spin_lock *lock)
 // Zeroed; or NULL, with the message set.
 void *block_allocate(size_t size);
 void block_free(void *block, size_t size);
-size_t block_count(void); // of those in use
+long block_count(void); // of those in use
 
 #endif

@@ -40,7 +40,9 @@ static _Atomic(struct object *) left_for_others;
 
 void object_release(struct object *object)
 {
-    if (!object || atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) != 1)
+    // Nobody can race the only holder, who is spared the atomic operation.
+    if (!object || (atomic_load_explicit(&object->references, memory_order_acquire) != 1 &&
+                    atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) != 1))
         return;
     if (deferred.depth == 0) {
         object->destroy(object);

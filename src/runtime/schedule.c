@@ -142,7 +142,7 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
         stream->queued++;
     }
     op->point = (struct point){stream, stream->queued};
-    if (is_awaited || stream->ops_since_poll >= OPS_PER_MARK)
+    if (is_awaited)
         TRY(point_mark(op->point));
 
     op->is_abandoned = !is_awaited;
@@ -161,6 +161,7 @@ static struct point keep_up(struct stream *stream)
         return (struct point){0};
     stream->ops_since_poll = 0;
     stream_poll(stream);
+    (void)point_mark((struct point){stream, stream->queued}); // for the next poll, if it can be had
     return stream->pending_count > MAX_PENDING ? stream->pending->point : (struct point){0};
 }
 

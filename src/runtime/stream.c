@@ -122,13 +122,17 @@ static tg_status look_at(struct stream *stream, const struct mark *mark, bool bl
     return drain_on_failure(stream, device->class->event_wait(device, mark->event, block));
 }
 
+// Each look costs a call to the driver, so the steps between them grow.
 void stream_poll(struct stream *stream)
 {
-    while (stream->marks) {
-        tg_status status = look_at(stream, stream->marks, false);
+    for (long step = 1; stream->marks; step *= 4) {
+        const struct mark *mark = stream->marks;
+        for (long i = 1; i < step && mark->next; i++)
+            mark = mark->next;
+        tg_status status = look_at(stream, mark, false);
         if (status == TG_TIMEOUT)
             return;
-        advance(stream, stream->marks->sequence, status);
+        advance(stream, mark->sequence, status);
     }
 }
 

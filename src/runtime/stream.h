@@ -62,7 +62,7 @@ tg_status stream_after(struct stream *stream, struct point point);
 // Makes sure that an event follows the point at once, or soon after.
 tg_status point_mark(struct point point);
 
-// Retires the ops that have ended, without waiting.
+// Retires most of the ops that have ended, without waiting.
 void stream_poll(struct stream *stream);
 void device_poll(struct device *device); // also marks the end of each stream
 
