@@ -106,14 +106,55 @@ typedef struct tg_argument {
     } as;
 } tg_argument;
 
-TG_API tg_argument tg_tensor_argument(tg_tensor tensor);
-TG_API tg_argument tg_pieces_argument(tg_pieces pieces);
-TG_API tg_argument tg_signed_argument(int64_t value);
-TG_API tg_argument tg_unsigned_argument(uint64_t value);
-TG_API tg_argument tg_real_argument(double value);
+static inline tg_argument tg_tensor_argument(tg_tensor tensor)
+{
+    tg_argument argument;
+    argument.kind = TG_ARGUMENT_TENSOR;
+    argument.as.tensor = tensor;
+    return argument;
+}
+
+static inline tg_argument tg_pieces_argument(tg_pieces pieces)
+{
+    tg_argument argument;
+    argument.kind = TG_ARGUMENT_PIECES;
+    argument.as.pieces = pieces;
+    return argument;
+}
+
+static inline tg_argument tg_signed_argument(int64_t value)
+{
+    tg_argument argument;
+    argument.kind = TG_ARGUMENT_SIGNED;
+    argument.as.signed_value = value;
+    return argument;
+}
+
+static inline tg_argument tg_unsigned_argument(uint64_t value)
+{
+    tg_argument argument;
+    argument.kind = TG_ARGUMENT_UNSIGNED;
+    argument.as.unsigned_value = value;
+    return argument;
+}
+
+static inline tg_argument tg_real_argument(double value)
+{
+    tg_argument argument;
+    argument.kind = TG_ARGUMENT_REAL;
+    argument.as.real_value = value;
+    return argument;
+}
 
 // A launch with one of these can be warmed up or precompiled, but not run.
-TG_API tg_argument tg_like_argument(tg_dtype dtype, tg_shape shape);
+static inline tg_argument tg_like_argument(tg_dtype dtype, tg_shape shape)
+{
+    tg_argument argument;
+    argument.kind = TG_ARGUMENT_LIKE;
+    argument.as.like.dtype = dtype;
+    argument.as.like.shape = shape;
+    return argument;
+}
 
 // A lazy launch, with one argument for each parameter. It runs on the device of its tensors, or on
 // the current device if it has none. Only tg_launch_unsafe takes an `unsafe kernel`.
