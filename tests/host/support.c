@@ -50,7 +50,7 @@ int check_nothing_is_left(void **state)
         assert_ok(tg_handle_release(kept[--kept_count]));
     assert_ok(tg_device_use(tested));
     // A thread that gives notices may still hold its last future.
-    for (int tries = 0; tries == 0 || (tries < 2000 && block_count() > 0); tries++) {
+    for (int tries = 0; tries == 0 || (tries < 2000 && block_count() != 0); tries++) {
         nanosleep(&(struct timespec){.tv_nsec = tries > 0 ? 1000000 : 0}, NULL);
         assert_ok(tg_device_sync(tested));
         assert_ok(tg_device_sync(tg_device_cpu(0)));
