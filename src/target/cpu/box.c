@@ -1,6 +1,8 @@
 // Copies boxes two axes at a time: as rows, fills or transpositions where the strides allow.
 #include "target/cpu/box.h"
 
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
+
 typedef uint32_t __attribute__((vector_size(16), aligned(1), may_alias)) quad;
 
 void fill_lanes(void *to, uint64_t count, int size, uint64_t bits)
@@ -64,12 +66,24 @@ static void transpose_plane(struct box_axis row, struct box_axis rows, uint64_t 
                                 row.from);
 }
 
+// The processor does not foresee short rows that lie pages apart, so later ones are asked for
+// early.
+static void copy_rows(struct box_axis rows, uint64_t bytes, uint64_t to, uint64_t from)
+{
+    uint64_t ahead =
+        rows.extent > 1 && bytes <= PREFETCH_BYTES ? PREFETCH_BYTES / bytes : rows.extent;
+    for (uint64_t i = 0; i < rows.extent; i++, to += rows.to, from += rows.from) {
+        for (uint64_t line = 0; i + ahead < rows.extent && line < bytes; line += CACHE_LINE)
+            __builtin_prefetch(pointer_to(from + ahead * rows.from + line), 0, 2);
+        memcpy(pointer_to(to), pointer_to(from), bytes);
+    }
+}
+
 static void copy_plane(struct box_axis row, struct box_axis rows, int size, uint64_t to,
                        uint64_t from)
 {
     if (row.to == (uint64_t)size && row.from == (uint64_t)size) {
-        for (uint64_t i = 0; i < rows.extent; i++, to += rows.to, from += rows.from)
-            memcpy(pointer_to(to), pointer_to(from), row.extent * row.to);
+        copy_rows(rows, row.extent * row.to, to, from);
     } else if (size == 4 && row.to == 4 && rows.from == 4 && (row.extent | rows.extent) % 4 == 0) {
         transpose_plane(row, rows, to, from);
     } else {

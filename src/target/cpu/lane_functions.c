@@ -24,13 +24,13 @@ static void fill_small_floats(void)
         LANE_AT(u64, scratch + step->to) = lane_read(&result, sizeof result);                      \
         return step + 1;                                                                           \
     }
-#define HALF WIDE
+#define TUNED WIDE
 #define NARROW WIDE
 #define SERIAL WIDE
 #include "target/cpu/lanes.def"
 
 #define WIDE(...)
-#define HALF(...)
+#define TUNED(...)
 #define NARROW(name, opcode, types_in, types_out, ...) DEFINE_BLOCK_ROW(, name, __VA_ARGS__)
 #define SERIAL(name, opcode, types_in, types_out, A, B, R, ...)                      \
     static void row_##name(void *to, const void *as, const void *bs, const void *cs, \
@@ -47,7 +47,7 @@ static void fill_small_floats(void)
 
 static const struct lane_function lane_functions[LANE_FUNCTION_COUNT] = {
 #define WIDE(name, opcode, from, to, ...) {LANES_##name, opcode, from, to, scalar_##name, NULL},
-#define HALF WIDE
+#define TUNED WIDE
 #define NARROW(name, opcode, from, to, ...) \
     {LANES_##name, opcode, from, to, scalar_##name, row_##name},
 #define SERIAL NARROW

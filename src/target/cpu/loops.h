@@ -15,7 +15,7 @@ typedef void row_function(void *to, const void *a, const void *b, const void *c,
 
 enum lane_function_id {
 #define WIDE(name, ...) LANES_##name,
-#define HALF WIDE
+#define TUNED WIDE
 #define NARROW WIDE
 #define SERIAL WIDE
 #include "target/cpu/lanes.def"

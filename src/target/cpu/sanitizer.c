@@ -73,9 +73,14 @@ static struct argument measure(const struct watched_memory *memory, const uint64
 {
     const uint64_t *slots = frame + memory->slot;
     uint64_t size = (uint64_t)dtype_size(memory->dtype);
+    bool is_packed = dtype_in(memory->dtype, DTYPES_PACKED);
     struct argument argument = {memory->name, memory->is_written, slots[0], slots[0], .run = size};
     for (int axis = 0; axis < memory->rank; axis++) {
-        struct stride stride = {(uint32_t)slots[1 + 2 * axis], slots[2 + 2 * axis] * size};
+        struct stride stride = {slots[1 + 2 * axis], slots[2 + 2 * axis] * size};
+        if (is_packed && axis == memory->rank - 1)
+            stride.extent /= 2;
+        else if (is_packed)
+            stride.bytes = (uint64_t)((int64_t)stride.bytes / 2);
         if (stride.extent == 0)
             return argument;
         if ((int64_t)stride.bytes < 0) {

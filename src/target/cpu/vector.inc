@@ -3,7 +3,8 @@
 //   TARGET         the attribute that lets a function use the instruction set
 //   VECTOR_BYTES   the size of a register
 //   PANEL_VECTORS  the registers across a panel of a matrix product
-// and, where there are instructions for them, MULTIPLY_ADD, LOAD_F16, STORE_F16 and LOAD_BF16.
+// and, where there are instructions for them, MULTIPLY_ADD, and all or none of LOAD_F16, STORE_F16,
+// LOAD_BF16, LOAD_BOOLS and STORE_BOOLS. In a register, a bool is all ones or all zeros.
 #include "target/cpu/lane_math.h"
 #include "target/cpu/loops.h"
 
@@ -12,6 +13,7 @@
 VECTOR_TYPE(float, f32_vector);
 VECTOR_TYPE(double, f64_vector);
 VECTOR_TYPE(uint32_t, u32_vector);
+VECTOR_TYPE(int32_t, i32_vector);
 
 enum { VECTOR_LANES = VECTOR_BYTES / 4 };
 
@@ -21,41 +23,16 @@ enum { VECTOR_LANES = VECTOR_BYTES / 4 };
 
 #define WIDE(name, opcode, types_in, types_out, ...) DEFINE_BLOCK_ROW(TARGET, name, __VA_ARGS__)
 #ifdef LOAD_F16
-#define HALF(...)
+#define TUNED(...)
 #else
-#define HALF WIDE
+#define TUNED WIDE
 #endif
 #define NARROW(...)
 #define SERIAL(...)
 #include "target/cpu/lanes.def"
 
 #ifdef LOAD_F16
-TARGET ALWAYS_INLINE u32_vector nan_mask(f32_vector values)
-{
-    return (u32_vector)(values != values); // NOLINT(misc-redundant-expression)
-}
-
-// The instructions keep a NaN's payload, which dtype_convert does not. A lone operand is dense.
-TARGET static void row_F16_TO_F32(void *to, const void *a, const void *b, const void *c,
-                                  int32_t count, unsigned moving)
-{
-    (void)b, (void)c, (void)moving;
-    for (int32_t lane = 0; lane < count; lane += VECTOR_LANES) {
-        f32_vector values = LOAD_F16((const u16 *)a + lane);
-        LANE_AT(u32_vector, (u32 *)to + lane) = (u32_vector)values & ~(nan_mask(values) >> 10);
-    }
-}
-
-TARGET static void row_F32_TO_F16(void *to, const void *a, const void *b, const void *c,
-                                  int32_t count, unsigned moving)
-{
-    (void)b, (void)c, (void)moving;
-    for (int32_t lane = 0; lane < count; lane += VECTOR_LANES) {
-        f32_vector values = *(const f32_vector *)((const f32 *)a + lane);
-        u32_vector nans = nan_mask(values);
-        STORE_F16((u16 *)to + lane, (f32_vector)(((u32_vector)values & ~nans) | nans >> 1));
-    }
-}
+#include "target/cpu/tuned_rows.inc"
 #endif
 
 // Fills a block with one lane.
@@ -198,7 +175,7 @@ const struct vector_loops LOOPS = {
     .row_functions =
         {
 #define WIDE(name, ...) [LANES_##name] = row_##name,
-#define HALF WIDE
+#define TUNED WIDE
 #define NARROW(...)
 #define SERIAL(...)
 #include "target/cpu/lanes.def"
