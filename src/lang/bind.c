@@ -449,25 +449,39 @@ static tg_status count_programs(const struct kernel *kernel, int rank, uint64_t 
     return TG_OK;
 }
 
-tg_status bind_plan(const struct kernel *kernel, const struct launch_request *request,
+static tg_status ask_for(const struct kernel *kernel, uint32_t flag, struct variant *variant,
+                         bool *again)
+{
+    if (variant->flags & flag)
+        return FAIL(TG_INTERNAL_ERROR, "%s: no compilation fits this launch", kernel->name);
+    variant->flags |= flag;
+    *again = flag != 0;
+    return TG_OK;
+}
+
+tg_status bind_grid(const struct kernel *kernel, const struct launch_request *request,
                     const struct plan *plan, struct variant *variant, uint64_t *frame, bool *again)
 {
     *again = false;
     TRY(count_grid(kernel, request, plan, &frame[SLOT_GRID]));
     TRY(count_programs(kernel, variant->grid_rank, frame));
-    uint32_t needed = 0;
-    if (frame[SLOT_PROGRAMS] > IMAGE_MAX_BLOCKS && !plan->loops) {
-        needed = IR_HUGE_GRID;
-    } else if (plan->step_count > 0) {
-        bool decided = true;
-        TRY(plan_run_guard(plan, frame, &decided));
-        needed = decided ? 0 : IR_KEEP_CHECKS;
-    }
-    if (variant->flags & needed)
-        return FAIL(TG_INTERNAL_ERROR, "%s: no compilation fits this launch", kernel->name);
-    variant->flags |= needed;
-    *again = needed != 0;
-    return TG_OK;
+    bool is_huge = frame[SLOT_PROGRAMS] > IMAGE_MAX_BLOCKS && !plan->loops;
+    return ask_for(kernel, is_huge ? IR_HUGE_GRID : 0, variant, again);
+}
+
+tg_status bind_guard(const struct kernel *kernel, const struct plan *plan, struct variant *variant,
+                     const uint64_t *frame, bool *again)
+{
+    bool decided = true;
+    TRY(plan_run_guard(plan, frame, &decided));
+    return ask_for(kernel, decided ? 0 : IR_KEEP_CHECKS, variant, again);
+}
+
+tg_status bind_plan(const struct kernel *kernel, const struct launch_request *request,
+                    const struct plan *plan, struct variant *variant, uint64_t *frame, bool *again)
+{
+    TRY(bind_grid(kernel, request, plan, variant, frame, again));
+    return *again ? TG_OK : bind_guard(kernel, plan, variant, frame, again);
 }
 
 uint32_t bind_block_count(const struct plan *plan, const uint64_t *frame, int processors)

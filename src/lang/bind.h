@@ -49,6 +49,13 @@ tg_status bind_arguments(const struct kernel *kernel, const struct launch_reques
 tg_status bind_plan(const struct kernel *kernel, const struct launch_request *request,
                     const struct plan *plan, struct variant *variant, uint64_t *frame, bool *again);
 
+// The two halves of bind_plan, for a caller that may know the guard's verdict already. The second
+// is due only if the first leaves `*again` false.
+tg_status bind_grid(const struct kernel *kernel, const struct launch_request *request,
+                    const struct plan *plan, struct variant *variant, uint64_t *frame, bool *again);
+tg_status bind_guard(const struct kernel *kernel, const struct plan *plan, struct variant *variant,
+                     const uint64_t *frame, bool *again);
+
 // How many blocks to launch on a device with that many multiprocessors or threads.
 uint32_t bind_block_count(const struct plan *plan, const uint64_t *frame, int processors);
 

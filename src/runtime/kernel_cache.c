@@ -225,11 +225,13 @@ static tg_status create_compiled(const struct loaded_kernel *kernel, const struc
         return FAIL_OUT_OF_MEMORY();
     memcpy(&compiled->variant, variant, kernel->key_size);
     tg_status status = produce(kernel, compiled);
-    if (status == TG_OK)
-        *result = compiled;
-    else
+    if (status != TG_OK) {
         destroy_compiled(compiled);
-    return status;
+        return status;
+    }
+    guard_cache_init(&compiled->passed, compiled->plan);
+    *result = compiled;
+    return TG_OK;
 }
 
 tg_status kernel_cache_compile(struct loaded_kernel *kernel, const struct variant *variant,

@@ -3,13 +3,15 @@
 #define TEGULA_RUNTIME_KERNEL_CACHE_H
 
 #include "ir/passes.h"
+#include "runtime/guard_cache.h"
 #include "runtime/module.h"
 
-// Immutable once it is in the cache, but for `codes`.
+// Immutable once it is in the cache, but for `codes` and `passed`.
 struct compiled {
     struct compiled *next;
     const struct plan *plan;
     struct device_code *_Atomic codes[MAX_DEVICES];
+    struct guard_cache passed;
     struct variant variant;
     struct image image;
     struct arena arena; // of the plan

@@ -41,7 +41,7 @@ struct binding {
     struct launch_request request;
     int32_t hints[HINT_COUNT];
     struct variant variant;
-    struct argument arguments[MAX_SLOTS];
+    struct argument arguments[MAX_PARAMETERS];
     struct layout layouts[MAX_PARAMETERS];
 };
 
@@ -154,6 +154,21 @@ static struct compiled *earlier_code(const struct launch *launch, struct variant
     return NULL;
 }
 
+static tg_status check_against(struct launch *launch, struct compiled *compiled,
+                               struct binding *binding, bool *again)
+{
+    const struct kernel *kernel = launch->kernel->kernel;
+    const struct plan *plan = compiled->plan;
+    uint64_t *frame = frame_of(launch);
+    TRY(bind_grid(kernel, &binding->request, plan, &binding->variant, frame, again));
+    if (*again || plan->step_count == 0 || guard_cache_has(&compiled->passed, frame))
+        return TG_OK;
+    TRY(bind_guard(kernel, plan, &binding->variant, frame, again));
+    if (!*again)
+        guard_cache_add(&compiled->passed, frame);
+    return TG_OK;
+}
+
 static tg_status select_code(struct launch *launch, int architecture, bool will_run,
                              struct launch_variants *variants)
 {
@@ -171,8 +186,7 @@ static tg_status select_code(struct launch *launch, int architecture, bool will_
         if (!compiled)
             TRY(kernel_cache_compile(kernel, &binding.variant, &compiled));
         variants->compiled[variants->count++] = compiled;
-        TRY(bind_plan(kernel->kernel, &binding.request, compiled->plan, &binding.variant,
-                      frame_of(launch), &again));
+        TRY(check_against(launch, compiled, &binding, &again));
     }
     return TG_OK;
 }
@@ -181,7 +195,7 @@ static tg_status select_code(struct launch *launch, int architecture, bool will_
 static tg_status check_unsafe_ownership(struct launch *launch)
 {
     const struct kernel *kernel = launch->kernel->kernel;
-    struct access checked[MAX_SLOTS];
+    struct access checked[MAX_PARAMETERS];
     struct node view = {.class = &launch_class, .device = launch->node.device, .accesses = checked};
     for (int i = 0; i < kernel->parameter_count; i++) {
         const struct access *access = &launch->node.accesses[i];

@@ -228,6 +228,25 @@ static void the_device_survives_a_failed_check(void **state)
     EXPECT_VALUES(y, 3);
 }
 
+static void an_earlier_pass_excuses_no_other_launch(void **state)
+{
+    (void)state;
+    tg_tensor y = floats(5, 0);
+    for (int round = 0; round < 2; round++) {
+        for (int extent = 3; extent < 8; extent++) {
+            tg_tensor x = floats(extent, 1);
+            for (int offset = -1; offset < 6; offset++) {
+                for (int programs = 1; programs <= 5; programs++) {
+                    tg_op op = tg_grid(from_offset(tg_mut(y), x, offset), TG_SHAPE(programs));
+                    bool fits = offset >= 0 && offset + programs <= extent;
+                    EXPECT_FAILURE(tg_submit(op), fits ? TG_OK : TG_CHECK_FAILED, "kernels.tile:");
+                }
+            }
+        }
+    }
+    EXPECT_VALUES(y, 1);
+}
+
 static void rebinding_repeats_the_checks(void **state)
 {
     (void)state;
@@ -295,6 +314,7 @@ int main(void)
         TEST(generics_are_given_or_defaulted),
         TEST(hints_are_checked_and_change_no_result),
         TEST(the_device_survives_a_failed_check),
+        TEST(an_earlier_pass_excuses_no_other_launch),
         TEST(rebinding_repeats_the_checks),
         TEST(rebinding_keeps_code_that_assumes_less),
         TEST(pointers_need_the_unsafe_launcher_and_may_overlap),

@@ -331,6 +331,20 @@ static void a_variant_that_assumes_less_stands_in(void **state)
     EXPECT_FAILURE(compile_for(architecture, example(2, 63, 0)), TG_UNAVAILABLE, "tileiras");
 }
 
+static void a_conversion_can_be_precompiled(void **state)
+{
+    (void)state;
+    use_new_cache();
+    tg_op op =
+        tg_convert(TENSOR(tg_empty(TG_F16, TG_SHAPE(64))), TENSOR(tg_empty(TG_F32, TG_SHAPE(64))));
+    EXPECT_OK(tg_precompile_to(&op, 1, architecture, collect, &embedded));
+    struct arena arena = {0};
+    struct stored_kernel stored;
+    EXPECT_OK(stored_read(&arena, embedded.bytes, embedded.size, &stored));
+    assert_string_equal(stored.name, "convert");
+    arena_release(&arena);
+}
+
 static void no_damaged_record_is_read(void **state)
 {
     (void)state;
@@ -377,6 +391,7 @@ int main(int argc, char **argv)
         TEST(a_precompiled_folder_needs_no_assembler),
         TEST(embedded_kernels_keep_their_checks),
         TEST(a_variant_that_assumes_less_stands_in),
+        TEST(a_conversion_can_be_precompiled),
         TEST(no_damaged_record_is_read),
         TEST(the_folder_follows_the_environment),
     };
