@@ -154,7 +154,7 @@ static bool write_lanewise(struct generator *g, struct ir_type type)
         {DTYPES_REAL, "(fmin($0, $b) + 0)"},
         {DTYPES_REAL, "(fmax($0, $b) + 0)"},
         {DTYPES_BOOL, "($0 && $b)"},
-        {DTYPES_BOOL, "($b || $0)"},
+        {DTYPES_BOOL, "($0 || $b)"},
         {DTYPES_BOOL, "(!$0)"},
         {DTYPES_BOOL, "($1 < $1)"},
         {DTYPES_BOOL, "($1 >= $1)"},

@@ -18,7 +18,8 @@ struct generator {
     uint64_t state;
     struct trial *trial;
     struct buffer *text;
-    bool takes_risks; // some indices may fail their checks
+    bool takes_risks;      // some indices may fail their checks
+    bool is_about_indices; // it is all integers, comparisons and branches, to try the prover
 
     // Types and extents come mostly from a few, so that values meet again.
     tg_dtype dtypes[FAVOURITES];

@@ -7,7 +7,8 @@ static void write_scalar_leaf(struct generator *g)
     static const char *const extremes[] = {"INT_MAX", "INT_MIN",    "(-2000000000)", "(-1)",
                                            "65536",   "1073741824", "2147483640",    "256"};
     int kind = below(g, 10);
-    if (kind < 4 && write_variable(g, ir_scalar(TG_I32)))
+    if ((kind < 4 || (g->is_about_indices && chance(g, 30))) &&
+        write_variable(g, ir_scalar(TG_I32)))
         return;
     if (kind < 7)
         expand(g, NULL, PICK(g, names));
@@ -45,6 +46,15 @@ void write_integers(struct generator *g, struct ir_type shape)
         "($I << $J)",
         "($I >> $J)",
         "($I >> 1)",
+        "($I - 1)",
+        "($I * 3)",
+        "($I * -2)",
+        "($I << 2)",
+        "($I & 7)",
+        "($I & -4)",
+        "($I % 4)",
+        "min($I, 5)",
+        "max($I, 0)",
         "(-$I)",
         "(~$I)",
         "abs($I)",

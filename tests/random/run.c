@@ -271,7 +271,8 @@ static void discard(void *context, const void *bytes, size_t size)
 static bool assembles(const struct run *run, tg_kernel kernel, int architecture)
 {
     tg_op op = launch(run, kernel);
-    if (tg_precompile_to(&op, 1, architecture, discard, NULL) == TG_OK)
+    tg_status status = tg_precompile_to(&op, 1, architecture, discard, NULL);
+    if (status == TG_OK || status == run->status) // a refused launch has no code
         return true;
     buffer_print(run->report, "for sm_%d: %s\n", architecture, tg_error());
     return false;

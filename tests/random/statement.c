@@ -67,7 +67,7 @@ static void write_block(struct generator *g, int variable_count, const char *clo
 
 static bool write_declaration(struct generator *g)
 {
-    if (chance(g, 20))
+    if (g->is_about_indices || chance(g, 20))
         write_variable_of(g, ir_scalar(TG_I32), "$i");
     else
         write_variable_of(g, any_type(g), "$0");
@@ -93,12 +93,27 @@ static bool write_assignment(struct generator *g)
     return true;
 }
 
+static void write_comparison(struct generator *g)
+{
+    static const char *const rules[] = {
+        "$i < $i",  "$i < $i",  "$i <= $i",          "$i <= $i",         "$i >= 0",
+        "$i == $i", "$i != $i", "(u32)$i < (u32)$i", "(i64)$i + 1 > $i", "$i < R",
+    };
+    g->depth = below(g, 3);
+    expand(g, NULL, PICK(g, rules));
+}
+
 static bool write_if(struct generator *g)
 {
     if (g->nesting >= MAX_NESTING)
         return false;
     begin_line(g);
-    expand(g, NULL, "if ($c) {\n");
+    expand(g, NULL, g->is_about_indices ? "if (" : "if ($c");
+    for (int left = g->is_about_indices ? 1 + below(g, 3) : 0; left > 0; left--) {
+        write_comparison(g);
+        expand(g, NULL, left == 1 ? "" : chance(g, 60) ? " && " : " || ");
+    }
+    expand(g, NULL, ") {\n");
     bool has_else = chance(g, 40);
     write_block(g, g->variable_count, has_else ? "} else {\n" : "}\n");
     if (has_else)
@@ -337,6 +352,42 @@ static bool write_assertion(struct generator *g)
     return true;
 }
 
+// Keeps the truth of some comparisons, which the optimiser may try to settle.
+static bool write_comparisons(struct generator *g)
+{
+    begin_line(g);
+    emit(g, NULL, "u16 v%d = (u16)(0", g->names_taken);
+    for (int bit = 0; bit < 6; bit++) {
+        expand(g, NULL, " + (");
+        write_comparison(g);
+        emit(g, NULL, ") * %d", 1 << bit);
+    }
+    expand(g, NULL, ");\n");
+    declare(g, ir_scalar(TG_U16), false);
+    return true;
+}
+
+// An access whose check passes or fails by a little, on some programs or rounds only.
+static bool write_close_call(struct generator *g)
+{
+    if (!g->takes_risks || g->in_helper || chance(g, 50))
+        return false;
+    if (chance(g, 70)) {
+        write_variable_of(g, ir_scalar(TG_I32),
+                          chance(g, 50) ? "(int)b[$i]" : "(int)b[abs($i) / 4]");
+        return true;
+    }
+    begin_line(g);
+    expand(g, NULL, "mark[m + (s & 1) * $i : 1][n : 1] = me;\n");
+    return true;
+}
+
+static bool (*const index_rules[])(struct generator *) = {
+    write_declaration, write_declaration, write_comparisons, write_comparisons,
+    write_if,          write_if,          write_if,          write_loop,
+    write_close_call,  write_close_call,  write_jump,        write_assignment,
+};
+
 void write_statements(struct generator *g, int count)
 {
     static bool (*const rules[])(struct generator *) = {
@@ -349,7 +400,7 @@ void write_statements(struct generator *g, int count)
     for (int i = 0; i < count && g->statements_left > 0; i++) {
         g->statements_left--;
         for (bool is_written = false; !is_written;)
-            is_written = PICK(g, rules)(g);
+            is_written = (g->is_about_indices ? PICK(g, index_rules) : PICK(g, rules))(g);
     }
 }
 
@@ -386,12 +437,28 @@ static void write_approximation(struct generator *g)
     emit(g, types, "near[m : %d][n : %d] = %s;\n", piece[0], piece[1], PICK(g, rules));
 }
 
+// Runs the statements on many pairs of integers, the extreme ones among them.
+static void write_samples(struct generator *g)
+{
+    expand(g, NULL, "    for (int sample = 0; sample < S; sample++) {\n");
+    g->nesting = g->loops = 1;
+    write_variable_of(g, ir_scalar(TG_I32), "ids[sample]");
+    write_variable_of(g, ir_scalar(TG_I32), "ids[(sample + me) % S]");
+    write_statements(g, g->statements_left);
+    end_scope(g, 0);
+    expand(g, NULL, "    }\n");
+}
+
 void write_kernel_body(struct generator *g)
 {
     g->statements_left = 4 + below(g, 8);
+    if (g->is_about_indices && !g->takes_risks) {
+        write_samples(g);
+        return;
+    }
     write_declaration(g);
     write_statements(g, g->statements_left);
-    if (chance(g, 40))
+    if (!g->is_about_indices && chance(g, 50))
         write_approximation(g);
     end_scope(g, 0);
 }

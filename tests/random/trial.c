@@ -148,6 +148,7 @@ void trial_generate(uint64_t seed, struct trial *trial)
     struct generator *g = &generator;
     g->state = random_next(&g->state); // so that neighbouring seeds share no draws
     g->takes_risks = chance(g, 50);
+    g->is_about_indices = chance(g, 30);
     g->atomic = PICK(g, atomics);
     for (int i = 0; i < FAVOURITES; i++) {
         struct generator fresh = {.state = random_next(&g->state)};
