@@ -90,6 +90,8 @@ include(cmake/Install.cmake)
 
 # What is built on them
 
+add_subdirectory(kernels)
+
 find_path(CMOCKA_INCLUDE_DIR cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
 if(TEGULA_TESTS AND NOT (CMOCKA_INCLUDE_DIR AND CMOCKA_LIBRARY))

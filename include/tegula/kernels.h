@@ -1,0 +1,15 @@
+// The kernel library: ready kernels, with tile sizes chosen for the shape and the device.
+// Link with libtegula_kernels. Any thread may call any of it.
+//
+// Each function takes its outputs first, borrows its tensors and returns a lazy op, which carries
+// any error. An output may not overlap another argument.
+#ifndef TEGULA_KERNELS_H
+#define TEGULA_KERNELS_H
+
+#include <tegula/kernels/elementwise.h>
+#include <tegula/kernels/layout.h>
+#include <tegula/kernels/rows.h>
+#include <tegula/kernels/sampling.h>
+#include <tegula/kernels/sequence.h>
+
+#endif

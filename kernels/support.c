@@ -1,0 +1,52 @@
+// Questions about tensors and devices, for choosing tile sizes.
+#include "support.h"
+
+tg_tensor_info kernels_describe(tg_tensor tensor)
+{
+    tg_tensor_info info;
+    return tg_tensor_describe(tensor, &info) == TG_OK ? info : (tg_tensor_info){0};
+}
+
+tg_device_info kernels_device(tg_tensor tensor)
+{
+    tg_device_info info;
+    tg_status status = tg_device_describe(kernels_describe(tensor).device, &info);
+    return status == TG_OK ? info : (tg_device_info){0};
+}
+
+int64_t kernels_extent(tg_tensor tensor, int axis)
+{
+    tg_shape shape = kernels_describe(tensor).shape;
+    if (axis < 0)
+        axis += shape.rank;
+    return axis >= 0 && axis < shape.rank ? shape.extents[axis] : 0;
+}
+
+int kernels_tile_size(int64_t count, int least, int most)
+{
+    int size = least;
+    while (size < count && size < most)
+        size *= 2;
+    return size;
+}
+
+tg_tensor kernels_rows(tg_tensor tensor)
+{
+    tg_shape shape = kernels_describe(tensor).shape;
+    uint64_t rows = 1; // can wrap only beside an extent of 0
+    for (int axis = 0; axis < shape.rank - 1; axis++)
+        rows *= (uint64_t)shape.extents[axis];
+    return tg_reshape(tensor,
+                      TG_SHAPE((int64_t)rows, shape.rank ? shape.extents[shape.rank - 1] : 1));
+}
+
+tg_tensor kernels_scratch(tg_tensor neighbor, tg_dtype dtype, tg_shape shape)
+{
+    if (tg_check(neighbor) != TG_OK)
+        return tg_read_only(neighbor); // a handle that carries the same error
+    tg_device current = tg_device_current();
+    tg_device_use(kernels_describe(neighbor).device);
+    tg_tensor scratch = tg_empty(dtype, shape);
+    tg_device_use(current);
+    return scratch;
+}
