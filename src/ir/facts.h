@@ -1,6 +1,6 @@
 // Ranges and divisibility. A range that might wrap widens to its whole type.
 //
-// The facts of a float are those of its bits: one value, or any.
+// The facts of a float are those of its bits: one value or any, or for a parameter a range.
 #ifndef TEGULA_IR_FACTS_H
 #define TEGULA_IR_FACTS_H
 

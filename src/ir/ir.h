@@ -13,6 +13,10 @@
 
 enum { IR_MAX_TILE_ELEMENTS = 1 << 20, IR_MAX_OPS = 1 << 17 };
 
+// A float from the inverse of this up to this is moderate: products of a few stay positive and
+// finite.
+#define IR_MODERATE 0x1p40
+
 enum ir_opcode {
 #define OP(name, ...) IR_##name,
 #include "ir/ops.def"
@@ -146,6 +150,7 @@ struct ir_function {
     struct ir_memory *memories;
     struct plan *plan;
     struct buffer *explanation; // if set, passes say there where each check went, and why
+    unsigned reversed_axes;     // grid axes whose programs start from the last
     bool optimize;              // false: the builder folds constants and nothing else
     bool ignore_context;        // the builder may not use the branches and assumptions around it
 

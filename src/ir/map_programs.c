@@ -54,7 +54,12 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     struct ir_op *const *ids = r->context;
     if (old->opcode != IR_PROGRAM_ID)
         return ir_copy(r, old);
-    return ir_known(r->f, ir_convert(r->f, ids[old->attributes.index], TG_I32), old->facts);
+    int axis = old->attributes.index;
+    struct ir_op *id = ir_convert(r->f, ids[axis], TG_I32);
+    if (r->f->reversed_axes >> axis & 1)
+        id = ir_binary(r->f, IR_SUB, ir_binary_with(r->f, IR_SUB, count_on(r->f, axis, TG_I32), 1),
+                       id);
+    return ir_known(r->f, id, old->facts);
 }
 
 struct ir_function *ir_map_programs(const struct ir_function *old, unsigned options)

@@ -29,6 +29,11 @@ struct ir_function *ir_prepare(struct ir_function *f, const struct ir_traits *tr
     f = verified(f, "lowering");
     f = verified(ir_place_checks(f, options), "placing checks");
     f = verified(ir_report_checks(f), "reporting checks");
+    if (f->optimize) {
+        ir_choose_order(f, traits);
+        f = verified(ir_relax_math(f), "relaxing math");
+        f = verified(ir_split_loops(f), "splitting loops");
+    }
     f = verified(ir_emulate_types(f, traits), "emulating types");
     if (!traits->any_extents)
         f = verified(ir_pad_tiles(f), "padding tiles");

@@ -138,7 +138,11 @@ static void require_writable(struct lowering *l, struct value target)
 {
     const struct place *place = target.place;
     if (place->kind == PARAMETER_CONST || place->is_read_only)
-        lower_error(l, target.node, "declare it `mut` and cut it with `at`, or declare it `atomic`",
+        lower_error(l, target.node,
+                    place->is_read_only ? "make the helper's parameter `mut`"
+                    : place->access.parameter < 0
+                        ? "drop the pointer's `const`"
+                        : "declare it `mut` and cut it with `at`, or declare it `atomic`",
                     "'%s' is const here, and is read-only", place->name);
 }
 

@@ -298,6 +298,9 @@ static tg_status bind_scalar(struct binder *binder, int index)
         *slot = is_real
                     ? real_bits(dtype, argument->real_value)
                     : dtype_convert(is_signed ? TG_I64 : TG_U64, dtype, argument->unsigned_value);
+        double real = kernel->has_fast_math && dtype == TG_F32 ? dtype_decode(dtype, *slot) : 0;
+        if (real >= 1 / IR_MODERATE && real <= IR_MODERATE)
+            binder->classes[parameter->slot - SLOT_FIRST_PARAMETER] = CLASS_MODERATE;
         return TG_OK;
     }
     wide value = is_signed ? (wide)argument->signed_value : (wide)argument->unsigned_value;

@@ -35,7 +35,9 @@ static struct value initialise(struct lowering *l, const struct node *node, stru
     if (node->kind != NODE_LIST || type.rank == 0)
         return convert_like(l, lower_expression(l, node), model);
     if (node->count > type.shape[0])
-        lower_error(l, node, "give each axis its own braces",
+        lower_error(l, node,
+                    type.rank > 1 ? "give each axis its own braces"
+                                  : "remove some, or make the tile longer",
                     "this list has %d items, for an axis of %d", node->count, type.shape[0]);
     struct value item = model;
     item.op = ir_constant(l->f, ir_tile(type.dtype, type.rank - 1, type.shape + 1), 0);

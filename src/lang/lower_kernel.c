@@ -129,6 +129,15 @@ static struct ir_op *base_value(const struct entry *e, int slot, tg_dtype dtype)
                           is_aligned ? 4 : __builtin_ctz((unsigned)dtype_size(dtype))});
 }
 
+static struct ir_op *scalar_value(const struct entry *e, int slot, tg_dtype dtype)
+{
+    if (e->classes[slot - SLOT_FIRST_PARAMETER] != CLASS_MODERATE)
+        return ir_leaf(e->l->f, IR_PARAMETER, dtype, slot, NULL);
+    return slot_value(e, slot, dtype,
+                      (struct ir_facts){dtype_encode(dtype, 1 / IR_MODERATE),
+                                        dtype_encode(dtype, IR_MODERATE), 0});
+}
+
 static tg_dtype parameter_dtype(const struct entry *e, int index)
 {
     const struct parameter *parameter = &e->kernel->parameters[index];
@@ -164,7 +173,7 @@ static void lower_scalars(const struct entry *e)
         struct value *value = &l->frame.values[formal->symbol->slot];
         tg_dtype dtype = parameter_dtype(e, k);
         if (parameter->kind == PARAMETER_SCALAR) {
-            *value = data_value(ir_leaf(l->f, IR_PARAMETER, dtype, parameter->slot, NULL));
+            *value = data_value(scalar_value(e, parameter->slot, dtype));
         } else if (parameter->kind >= PARAMETER_CONST_POINTER) {
             if (dtype_in(dtype, DTYPES_PACKED))
                 lower_error(l, formal->type, "point to u8, and unpack",

@@ -244,6 +244,10 @@ struct ir_op *convert_implicitly(struct lowering *l, struct value value, tg_dtyp
     tg_dtype from = value.op->type.dtype;
     bool fits = (value.is_literal || ir_is_constant(value.op)) && !dtype_is_float(from) &&
                 !dtype_is_float(dtype) && facts_fit(value.op->facts, dtype);
+    if (!fits && value.is_literal && dtype_is_integer(from) && dtype_is_integer(dtype) &&
+        wider(from, dtype) != dtype)
+        lower_error(l, value.node, "use a wider type, or a cast to wrap it", "`%s` does not fit %s",
+                    node_text(l, value.node), tg_dtype_name(dtype));
     if (!fits && !gives_way(value, dtype) && wider(from, dtype) != dtype)
         lower_error(l, value.node,
                     arena_format(l->arena, "cast it: `(%s)`, or `(T)` for a generic type",

@@ -85,7 +85,7 @@ struct kernel {
     const char *name;
     const char *signature; // as written, on one line
     const struct location *location;
-    bool is_unsafe;
+    bool is_unsafe, has_fast_math;
     int generic_count, extent_count;
     struct generic *generics;
     struct extent *extents;
@@ -130,6 +130,7 @@ enum slot_class {
     CLASS_EMPTY,    // an extent of 0
     CLASS_BY_8,     // a positive extent that is a multiple of 8
     CLASS_BY_16,
+    CLASS_MODERATE, // an f32 scalar of a [[fast_math]] kernel, that is positive: see IR_MODERATE
 };
 
 enum {

@@ -98,7 +98,9 @@ void parser_need_unsafe(const struct parser *p, const struct token *token, const
 {
     if (!p->in_unsafe)
         source_error(p->arena, &token->location,
-                     "put it in `unsafe { ... }`, or in an `unsafe kernel`",
+                     token < p->function->body_token
+                         ? "write `unsafe` before the function, as in `unsafe kernel`"
+                         : "put it in `unsafe { ... }`, or in an `unsafe kernel`",
                      "%s is allowed only in unsafe code", what);
 }
 
@@ -242,6 +244,8 @@ static const char *advice_for(struct parser *p, const struct token *name)
         scope_find(p, &plain))
         return arena_format(p->arena, "write `%s`, which takes every float type",
                             parser_text(p, &plain));
+    if (name < p->function->body_token)
+        return "check its spelling; an extent must stand alone in some parameter's brackets";
     return "check its spelling, or declare it first";
 }
 

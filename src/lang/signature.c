@@ -143,6 +143,8 @@ void describe_kernel(struct module *module, const struct function *function, str
         .declared_count = function->formal_count,
         .slot_count = SLOT_FIRST_PARAMETER,
         .function = function};
+    for (int k = 0; k < function->attribute_count; k++)
+        kernel->has_fast_math |= strcmp(function->attributes[k].name, "fast_math") == 0;
     for (const struct formal_generic *generic = function->generics;
          kernel->generic_count < function->generic_count; generic++)
         ARENA_PUSH(

@@ -7,6 +7,7 @@ enum { OLDEST_ARCHITECTURE = 80 };
 static struct ir_traits traits_of(int architecture, int version)
 {
     struct ir_traits traits = {
+        .likes_persistence = true,
         .dtypes = DTYPES_BOOL | DTYPES_NUMBER | DTYPE_BIT(TG_F16) | DTYPE_BIT(TG_BF16) |
                   DTYPE_BIT(TG_TF32),
     };

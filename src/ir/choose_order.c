@@ -1,0 +1,87 @@
+// Chooses the order of programs, where no hint has.
+//
+// Programs whose loops are longest start first, so that none is left running alone at the end.
+// Programs of a matrix product, which share one operand by row and the other by column, go in bands
+// that keep both in the cache.
+#include "ir/passes.h"
+
+enum { BAND = 8, LONE_ACCUMULATOR = 128 * 256 }; // one this large has a multiprocessor to itself
+
+struct trend { // of a value, one bit for each grid axis
+    uint8_t depends, rises, falls;
+};
+
+struct survey {
+    int rank;
+    struct trend *trends;    // by id
+    unsigned longer, uneven; // the axes along which some loop grows; or changes at all
+    int64_t accumulator;     // the lanes of the largest product that bands would help
+    bool has_atomics;
+};
+
+static struct trend combine(struct trend a, struct trend b, bool subtracts)
+{
+    return (struct trend){a.depends | b.depends, a.rises | (subtracts ? b.falls : b.rises),
+                          a.falls | (subtracts ? b.rises : b.falls)};
+}
+
+static struct trend trend_of(const struct survey *s, const struct ir_op *op)
+{
+    if (op->opcode == IR_PROGRAM_ID)
+        return (struct trend){(uint8_t)(1U << op->attributes.index),
+                              (uint8_t)(1U << op->attributes.index), 0};
+    struct trend trend = {0};
+    for (int k = 0; k < op->operand_count; k++) {
+        bool opposes =
+            k == 1 && (op->opcode == IR_SUB || op->opcode == IR_DIV || op->opcode == IR_SHR);
+        trend = combine(trend, s->trends[op->operands[k]->id], opposes);
+    }
+    switch (op->opcode) {
+    case IR_ADD:
+    case IR_SUB:
+    case IR_MUL:
+    case IR_DIV:
+    case IR_SHL:
+    case IR_SHR:
+    case IR_MIN:
+    case IR_MAX:
+    case IR_CONVERT:
+        return trend;
+    default:
+        return (struct trend){.depends = trend.depends};
+    }
+}
+
+static void survey_op(struct ir_op *op, void *context)
+{
+    struct survey *s = context;
+    s->trends[op->id] = trend_of(s, op);
+    for (int k = 0; k < op->result_count; k++)
+        s->trends[op->results[k]->id].depends = s->trends[op->id].depends;
+    s->has_atomics |= op->opcode == IR_ATOMIC && op->attributes.access.chain != IR_CHAIN_REPORT;
+    if (op->opcode == IR_FOR) {
+        struct trend first = s->trends[op->operands[0]->id], limit = s->trends[op->operands[1]->id];
+        s->longer |= limit.rises & ~limit.falls & ~first.rises;
+        s->uneven |= first.depends | limit.depends;
+    }
+    if ((op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED) && s->rank >= 2) {
+        unsigned a = s->trends[op->operands[0]->id].depends >> (s->rank - 2);
+        unsigned b = s->trends[op->operands[1]->id].depends >> (s->rank - 2);
+        if ((a & ~b) && (b & ~a) && ir_lanes(op->type) > s->accumulator)
+            s->accumulator = ir_lanes(op->type);
+    }
+}
+
+void ir_choose_order(struct ir_function *f, const struct ir_traits *traits)
+{
+    int32_t *hints = f->plan->hints;
+    struct survey s = {.rank = f->plan->grid_rank,
+                       .trends = ARENA_NEW(f->arena, struct trend, (size_t)f->op_count)};
+    ir_walk(f->body, survey_op, &s);
+    f->reversed_axes = s.longer;
+    if (!s.accumulator || hints[HINT_BAND] || hints[HINT_PERSISTENT])
+        return;
+    hints[HINT_BAND] = BAND;
+    hints[HINT_PERSISTENT] = traits->likes_persistence && s.accumulator >= LONE_ACCUMULATOR &&
+                             !s.uneven && !s.has_atomics;
+}
