@@ -56,19 +56,63 @@ static tg_op chain(void)
 
 // Each of these gives the microseconds that LAUNCHES launches took.
 
-static double bare_launches(void)
+static double bare_launches_after(void (*extra)(void))
 {
     const struct cuda_kernel_node *kernel = &bare.kernel;
     int result = CUDA_OK;
     double start = microseconds();
-    for (int i = 0; i < LAUNCHES && result == CUDA_OK; i++)
+    for (int i = 0; i < LAUNCHES && result == CUDA_OK; i++) {
+        if (extra)
+            extra();
         result =
             cuda_driver.cuLaunchKernel(kernel->function, kernel->grid[0], 1, 1, kernel->block[0], 1,
                                        1, kernel->shared_bytes, bare.stream, bare.parameters, NULL);
+    }
     double spent = microseconds() - start;
     require(cuda_status(result, "cuLaunchKernel"));
     require(CUDA(cuStreamSynchronize, bare.stream));
     return spent;
+}
+
+static double bare_launches(void)
+{
+    return bare_launches_after(NULL);
+}
+
+// The parts of a launch's cost are timed between real launches, which leave the caches cold.
+
+static void make_op(void)
+{
+    tg_release(launch());
+}
+
+static void make_and_check_op(void)
+{
+    struct op *op;
+    require(op_take(launch(), &op));
+    require(node_prepare(op->nodes[0]));
+    op_release(op);
+}
+
+static void ask_for_context(void)
+{
+    void *context;
+    cuda_driver.cuCtxGetCurrent(&context);
+}
+
+static double launches_with_making(void)
+{
+    return bare_launches_after(make_op);
+}
+
+static double launches_with_checking(void)
+{
+    return bare_launches_after(make_and_check_op);
+}
+
+static double launches_with_context(void)
+{
+    return bare_launches_after(ask_for_context);
 }
 
 static double submitted_launches(void)
@@ -185,6 +229,10 @@ int main(void)
     if (info.is_cuda) {
         struct op *op = prepare_bare_driver();
         compare("tg_submit", submitted_launches, "cuLaunchKernel", bare_launches);
+        compare("  only making the op", launches_with_making, "cuLaunchKernel", bare_launches);
+        compare("  making and checking it", launches_with_checking, "cuLaunchKernel",
+                bare_launches);
+        compare("  finding the context", launches_with_context, "cuLaunchKernel", bare_launches);
         compare("tg_replay", replayed_graph, "a hand-built graph", bare_graph);
         op_release(op);
     }

@@ -59,4 +59,7 @@ TG_API tg_stream tg_stream_create(tg_device device);
 // As tg_device_sync, for one stream.
 TG_API tg_status tg_stream_sync(tg_stream stream);
 
+// The same, but it does not wait, and so reports only a failure that has been noticed already.
+TG_API tg_status tg_stream_check(tg_stream stream);
+
 #endif

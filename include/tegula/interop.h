@@ -14,6 +14,10 @@ typedef struct tg_memory {
     // the memory any more. It is not called if tg_borrow fails.
     void (*release)(void *owner);
     void *owner;
+    // The lender orders this memory's uses itself, by running them all on one stream, and keeps it
+    // valid until they have run, as PyTorch's allocator does. Borrowing then takes no lock, uses
+    // through other borrowings are not ordered, and `release` does not wait for the device.
+    bool is_stream_ordered;
 } tg_memory;
 
 // A tensor that starts at `memory->data`; row-major if `strides` is NULL. Memory that is borrowed
@@ -38,6 +42,9 @@ struct DLManagedTensorVersioned;
 
 // Waits for the tensor's ops, and exports it. The memory lives until the deleter is called.
 TG_API tg_status tg_to_dlpack(tg_tensor tensor, struct DLManagedTensorVersioned **managed);
+
+// Borrows the memory as tg_memory's `is_stream_ordered` says, and keeps nothing of `managed`.
+TG_API tg_tensor tg_from_dlpack_stream_ordered(const struct DLManagedTensorVersioned *managed);
 
 // Borrows the memory, and calls the deleter when done. On failure the caller still owns `managed`.
 TG_API tg_tensor tg_from_dlpack(struct DLManagedTensorVersioned *managed);

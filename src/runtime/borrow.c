@@ -29,11 +29,11 @@ static tg_tensor borrow(const tg_memory *memory, const struct layout *layout)
     if (status == TG_OK && memory->size > 0 && (!address || memory->size > UINTPTR_MAX - address))
         status = FAIL(TG_INVALID, "%zu bytes at %p cannot be borrowed", memory->size, memory->data);
     if (status == TG_OK)
-        status = storage_borrow(device, address, memory->size, &storage);
+        status = storage_borrow(device, memory, &storage);
     if (status == TG_OK)
         status = tensor_create(storage, layout, memory->is_read_only, &tensor);
     tg_tensor handle = tensor_handle(status, tensor);
-    if (storage && tg_check(handle) == TG_OK) {
+    if (storage && memory->release && tg_check(handle) == TG_OK) {
         storage->release = memory->release;
         storage->owner = memory->owner;
     }
@@ -171,7 +171,8 @@ static void delete_import(void *owner)
         managed->deleter(managed);
 }
 
-tg_tensor tg_from_dlpack(struct DLManagedTensorVersioned *managed)
+// With no `owner`, the memory is stream-ordered.
+static tg_tensor import(const struct DLManagedTensorVersioned *managed, void *owner)
 {
     struct layout layout;
     int64_t low = 0;
@@ -186,8 +187,19 @@ tg_tensor tg_from_dlpack(struct DLManagedTensorVersioned *managed)
         .data = address_pointer(layout.address + (uint64_t)low),
         .size = (size_t)(high - low),
         .is_read_only = (managed->flags & DLPACK_READ_ONLY) != 0,
-        .release = delete_import,
-        .owner = managed,
+        .release = owner ? delete_import : NULL,
+        .owner = owner,
+        .is_stream_ordered = !owner,
     };
     return borrow(&memory, &layout);
+}
+
+tg_tensor tg_from_dlpack(struct DLManagedTensorVersioned *managed)
+{
+    return import(managed, managed);
+}
+
+tg_tensor tg_from_dlpack_stream_ordered(const struct DLManagedTensorVersioned *managed)
+{
+    return import(managed, NULL);
 }

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "runtime/state.h"
+#include "runtime/stream.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -211,7 +212,10 @@ tg_status code_load(struct device *device, const struct image *image, const char
 
 void code_unload(struct device_code *code)
 {
-    if (code)
-        code->device->class->unload(code);
+    if (!code)
+        return;
+    if (code->device->info.is_cuda)      // its launches need not have kept their nodes
+        (void)device_wait(code->device); // after a failure, too, nothing is running
+    code->device->class->unload(code);
     memory_free(code);
 }

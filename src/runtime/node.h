@@ -1,7 +1,7 @@
 // An op is a list of nodes. Each node is one command, with the tensors that it reads and writes.
 //
 // A node's life: its maker fills in `device` and the accesses; `prepare` runs for every node of
-// the op; then all are queued, or captured; `destroy` runs when the device is done with the node.
+// the op; then all are queued, or captured; `destroy` runs once the device needs the node no more.
 #ifndef TEGULA_RUNTIME_NODE_H
 #define TEGULA_RUNTIME_NODE_H
 

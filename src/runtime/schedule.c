@@ -16,6 +16,7 @@ struct submission {
     int lane_count;
     struct point barrier; // of the latest node that keeps its place
     struct stream *latest;
+    bool must_outlast; // the device reads a node of the op, or writes to one, as it runs
 };
 
 // Following the work that a node depends on saves an event and a wait.
@@ -106,6 +107,14 @@ static tg_status run_node(struct node *node, struct stream *stream)
     return status;
 }
 
+// A GPU's driver copies a command as it is queued, and code is unloaded only when it is idle.
+static bool is_spent_once_queued(const struct node *node, const struct stream *stream)
+{
+    enum command_kind kind = node->command.kind;
+    return stream->device->info.is_cuda && kind != COMMAND_HOST && kind != COMMAND_FOREIGN &&
+           !node->report && !node->class->enqueue;
+}
+
 static tg_status queue_node(struct submission *submission, struct node *node)
 {
     struct stream *stream;
@@ -126,6 +135,7 @@ static tg_status queue_node(struct submission *submission, struct node *node)
     if (node->is_barrier)
         submission->barrier = *lane;
     submission->latest = stream;
+    submission->must_outlast |= !is_spent_once_queued(node, stream);
     return TG_OK;
 }
 
@@ -142,6 +152,10 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
         stream->queued++;
     }
     op->point = (struct point){stream, stream->queued};
+    if (!is_awaited && !submission->must_outlast) {
+        op_release(op);
+        return TG_OK;
+    }
     if (is_awaited)
         TRY(point_mark(op->point));
 
@@ -157,7 +171,7 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
 // Gives a point to wait for if the caller has run too far ahead of the stream.
 static struct point keep_up(struct stream *stream)
 {
-    if (stream->ops_since_poll++ < OPS_PER_MARK)
+    if ((!stream->pending && !storage_is_leaving()) || stream->ops_since_poll++ < OPS_PER_MARK)
         return (struct point){0};
     stream->ops_since_poll = 0;
     stream_poll(stream);
@@ -178,13 +192,14 @@ tg_status op_submit(struct op *op, bool is_awaited)
     submission.lane_count = 0;
     submission.barrier = (struct point){0};
     submission.latest = NULL;
+    submission.must_outlast = false;
     TRY(op_device(op, &submission.device));
     for (int i = 0; i < op->count; i++)
         TRY(node_prepare(op->nodes[i]));
 
     schedule_lock();
     tg_status status = queue_op(&submission, op, is_awaited);
-    struct point backlog = status == TG_OK ? keep_up(op->point.stream) : (struct point){0};
+    struct point backlog = status == TG_OK ? keep_up(submission.latest) : (struct point){0};
     schedule_unlock();
 
     // An op that failed midway is about to be destroyed, so the part that was queued must end.

@@ -126,6 +126,11 @@ void storage_collect(void)
     }
 }
 
+bool storage_is_leaving(void)
+{
+    return leaving != NULL;
+}
+
 static void push_unused(struct storage **list, struct storage *storage)
 {
     storage->next_unused = *list;
@@ -270,17 +275,29 @@ static void note_alias(struct storage *storage)
     aliases = storage;
 }
 
-tg_status storage_borrow(struct device *device, uint64_t address, size_t size,
-                         struct storage **borrowed)
+static void destroy_stream_ordered(struct object *object)
+{
+    struct storage *storage = (struct storage *)object;
+    if (storage->release)
+        storage->release(storage->owner);
+    block_free(storage, sizeof *storage);
+}
+
+tg_status storage_borrow(struct device *device, const tg_memory *memory, struct storage **borrowed)
 {
     TRY(schedule_admits());
-    struct storage *storage = memory_allocate(sizeof *storage);
+    bool is_tracked = !memory->is_stream_ordered;
+    struct storage *storage =
+        is_tracked ? memory_allocate(sizeof *storage) : block_allocate(sizeof *storage);
     if (!storage)
         return FAIL_OUT_OF_MEMORY();
-    object_init(&storage->object, destroy_storage);
+    object_init(&storage->object, is_tracked ? destroy_storage : destroy_stream_ordered);
     storage->device = device;
-    storage->address = address;
-    storage->size = size;
+    storage->address = (uintptr_t)memory->data;
+    storage->size = memory->size;
+    *borrowed = storage;
+    if (!is_tracked)
+        return TG_OK;
     schedule_lock();
     for (struct storage *other = all; other; other = other->next) {
         if (share_bytes(storage, other)) {
@@ -290,7 +307,6 @@ tg_status storage_borrow(struct device *device, uint64_t address, size_t size,
     }
     enlist(storage);
     schedule_unlock();
-    *borrowed = storage;
     return TG_OK;
 }
 

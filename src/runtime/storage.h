@@ -37,8 +37,7 @@ struct storage {
 tg_status storage_allocate(struct device *device, size_t size, bool on_host,
                            struct storage **storage);
 // The caller sets `release` and `owner` once nothing else can fail.
-tg_status storage_borrow(struct device *device, uint64_t address, size_t size,
-                         struct storage **storage);
+tg_status storage_borrow(struct device *device, const tg_memory *memory, struct storage **storage);
 
 // These need it.
 
@@ -51,5 +50,6 @@ struct stream *storage_busy_stream(const struct storage *storage, bool writes);
 
 // Lets go of the unused memory whose commands have run.
 void storage_collect(void);
+bool storage_is_leaving(void); // whether any is waiting for that
 
 #endif

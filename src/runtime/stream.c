@@ -380,13 +380,25 @@ tg_status tg_stream_native(tg_stream stream, void **cuda_stream)
     return TG_OK;
 }
 
-tg_status tg_stream_sync(tg_stream stream)
+static tg_status report_stream(tg_stream stream, bool waits)
 {
     TRY(schedule_admits());
     struct object *object;
     TRY(handle_get(stream.id, HANDLE_STREAM, &object));
     struct stream *found = ((struct stream_handle *)object)->stream;
-    tg_status status = claim_failure(found, stream_wait_all(found));
+    tg_status status = waits ? stream_wait_all(found) : TG_OK;
+    if (found->unclaimed.status != TG_OK)
+        status = claim_failure(found, status);
     object_release(object);
     return status;
+}
+
+tg_status tg_stream_sync(tg_stream stream)
+{
+    return report_stream(stream, true);
+}
+
+tg_status tg_stream_check(tg_stream stream)
+{
+    return report_stream(stream, false);
 }

@@ -110,6 +110,13 @@ static void a_launch_is_one_call_to_the_driver(void **state)
     for (int i = 0; i < LAUNCHES; i++)
         assert_ok(tg_submit(store(x, 0)));
     assert_in_range(mock_driver()->calls - before, LAUNCHES, LAUNCHES + LAUNCHES / 12);
+
+    // Work that cannot fail a check needs no event at all.
+    assert_ok(tg_device_sync(tg_device_current()));
+    before = mock_driver()->calls;
+    for (int i = 0; i < LAUNCHES; i++)
+        assert_ok(tg_submit(tg_fill(x, i)));
+    assert_int_equal(mock_driver()->calls - before, LAUNCHES);
 }
 
 static void other_contexts_are_entered_and_left(void **state)

@@ -13,7 +13,7 @@ static void count_release(void *counter)
 static tg_tensor lend(tg_tensor owner, atomic_int *releases)
 {
     tg_tensor_info info = describe(owner);
-    tg_memory memory = {info.device, info.data, info.size, false, count_release, releases};
+    tg_memory memory = {info.device, info.data, info.size, false, count_release, releases, false};
     return tg_borrow(&memory, info.dtype, info.shape, NULL);
 }
 
@@ -37,7 +37,7 @@ static void a_borrowed_view_keeps_to_its_extent(void **state)
     (void)state;
     atomic_int releases = 0;
     tg_tensor_info info = describe(filled(4, 0));
-    tg_memory memory = {info.device, info.data, info.size, true, count_release, &releases};
+    tg_memory memory = {info.device, info.data, info.size, true, count_release, &releases, false};
     assert_refused(tg_check(tg_borrow(&memory, TG_I32, TG_SHAPE(5), NULL)), "memory has 16");
     assert_refused(tg_check(tg_borrow(&memory, TG_I32, TG_SHAPE(2, 2), (int64_t[]){100, 1})),
                    "memory has 16");
@@ -67,6 +67,24 @@ static void one_buffer_is_seen_through_two_handles(void **state)
     assert_int_equal(tg_wait_for(copy, 0.02), TG_TIMEOUT);
     gate_open();
     assert_holds(result, 3, 3);
+}
+
+static void stream_ordered_memory_is_released_at_once(void **state)
+{
+    (void)state;
+    atomic_int releases = 0;
+    tg_tensor owner = filled(2, 0);
+    tg_tensor_info info = describe(owner);
+    tg_memory memory = {info.device, info.data, info.size, false, count_release, &releases, true};
+    tg_stream stream = KEEP(tg_stream, tg_stream_create(info.device));
+    tg_tensor borrowed = tg_borrow(&memory, TG_I32, TG_SHAPE(2), NULL);
+    assert_refused(tg_sync(tg_copy(borrowed, owner)), "overlaps");
+    assert_ok(tg_submit(tg_on(tg_then(gate(), tg_fill(borrowed, 3)), stream)));
+    tg_release(borrowed);
+    assert_int_equal(releases, 1);
+    gate_open();
+    assert_ok(tg_stream_sync(stream));
+    assert_holds(owner, 3, 3);
 }
 
 static void dlpack_goes_both_ways(void **state)
@@ -208,6 +226,7 @@ int main(void)
         HOST_TEST(borrowed_memory_is_released_after_its_last_use),
         HOST_TEST(a_borrowed_view_keeps_to_its_extent),
         HOST_TEST(one_buffer_is_seen_through_two_handles),
+        HOST_TEST(stream_ordered_memory_is_released_at_once),
         HOST_TEST(dlpack_goes_both_ways),
         HOST_TEST(a_strangers_dlpack_is_checked),
         HOST_TEST(a_foreign_call_runs_in_all_three_modes),

@@ -157,6 +157,10 @@ static void an_unclaimed_failure_is_reported_once(void **state)
     assert_ok(tg_sync(tg_on(tg_fill(filled(1, 0), 1), stream)));
     assert_fails(tg_stream_sync(stream), TG_IO_ERROR, "'callback' failed");
     assert_ok(tg_stream_sync(stream));
+    assert_ok(tg_submit(tg_on(tg_callback(fail_call, NULL), stream)));
+    assert_ok(tg_sync(tg_on(tg_touch(filled(1, 0)), stream)));
+    assert_int_equal(tg_stream_check(stream), TG_IO_ERROR);
+    assert_ok(tg_stream_check(stream));
 
     tg_future dropped = tg_async(tg_callback(fail_call, NULL));
     assert_ok(tg_device_sync(tg_device_current()));
