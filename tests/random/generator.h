@@ -58,6 +58,9 @@ void expand(struct generator *g, const struct ir_type *types, const char *text);
 void emit(struct generator *g, const struct ir_type *types, const char *format, ...)
     PRINTF_LIKE(3, 4); // formats, then expands
 
+// Expands a template in which # is the name of the variable with that number.
+void expand_with(struct generator *g, const struct ir_type *types, const char *rule, int number);
+
 void write_literal(struct generator *g, tg_dtype dtype);
 bool write_variable(struct generator *g, struct ir_type type); // false if none has the type
 void write_expression(struct generator *g, struct ir_type type);
@@ -68,6 +71,9 @@ void write_index(struct generator *g, struct ir_type shape, char extent);
 int declare(struct generator *g, struct ir_type type, bool is_constant); // gives its number
 void write_statements(struct generator *g, int count);
 void write_kernel_body(struct generator *g);
+void write_mask(struct generator *g, struct ir_type matrix, int counter); // as attention has
+void write_approximation(struct generator *g);                            // into `near`
+void write_fast_body(struct generator *g); // for [[fast_math]], where no float is exact
 
 // What a helper takes after its own argument, so that its expressions can be a kernel's.
 #define HELPER_ARGUMENTS "a, b, ids, m, n, s, t, r"

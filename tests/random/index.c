@@ -118,3 +118,29 @@ void write_index(struct generator *g, struct ir_type shape, char extent)
         text[i] = (char)(rule[i] == '#' ? extent : rule[i]);
     expand(g, &shape, text);
 }
+
+void write_mask(struct generator *g, struct ir_type matrix, int counter)
+{
+    // In these, # is the counter, $1 counts the rows from some start, and $2 the columns from 0.
+    static const char *const rules[] = {
+        "$1 >= # + $2",      "$1 >= # + $2",      "# + $2 <= $1",      "$1 > # + $2",
+        "$1 < # + $2",       "# + $2 < R",        "# + $2 < $i",       "# + $2 >= $i",
+        "$1 - (# + $2) < 6", "$1 - (# + $2) < s", "# + $2 > $1 - t",   "$1 != # + $2",
+        "$1 >= # * 2 + $2",  "$1 >= $2 - #",      "(u32)(# + $2) < 9", "$1 + Q - P >= # + $2",
+    };
+    static const char *const starts[] = {"m", "m", "m", "m + s", "$i", "INT_MAX - 3"};
+    for (int left = 1 + below(g, 2); left > 0; left--) {
+        struct buffer text = {0};
+        for (const char *rule = PICK(g, rules); *rule; rule++) {
+            if (rule[0] != '$' || rule[1] == 'i')
+                buffer_byte(&text, (uint8_t)*rule);
+            else if (*++rule == '1')
+                buffer_print(&text, "(%s + iota<%d, 1>())", PICK(g, starts), matrix.shape[0]);
+            else
+                buffer_print(&text, "iota<1, %d>()", matrix.shape[1]);
+        }
+        expand_with(g, NULL, buffer_text(&text), counter);
+        buffer_release(&text);
+        expand(g, NULL, left == 1 ? "" : chance(g, 80) ? " && " : " || ");
+    }
+}

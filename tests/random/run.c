@@ -186,9 +186,11 @@ static bool marks_are_own(const struct run *run)
     return true;
 }
 
-static bool is_known_bad_index(const char *message)
+// Whether the latest error is one that the trial ran the risk of.
+static bool was_risked(const struct trial *trial, tg_status status)
 {
-    return strstr(message, "piece") || strstr(message, "outside") || strstr(message, "assert");
+    bool is_known_bad = status == TG_COMPILE_ERROR && strstr(tg_error(), "access leaves the piece");
+    return trial->may_fail && (status == TG_CHECK_FAILED || is_known_bad);
 }
 
 // Runs one way, and judges it by itself.
@@ -200,10 +202,10 @@ static enum verdict execute(struct run *run, tg_kernel kernel)
         run->status = tg_sync(run->way->traits ? launch_with_traits(op, run->way->traits) : op);
         if (run->status != TG_OK)
             strncat(run->message, tg_error(), sizeof run->message - 1);
-        if (run->status == TG_COMPILE_ERROR && is_known_bad_index(run->message))
+        if (run->status == TG_COMPILE_ERROR && was_risked(run->trial, run->status))
             return VERDICT_REJECTED;
-        status =
-            run->status == TG_OK || run->status == TG_CHECK_FAILED ? download(run) : run->status;
+        status = run->status == TG_OK || was_risked(run->trial, run->status) ? download(run)
+                                                                             : run->status;
     }
     if (status != TG_OK) {
         buffer_print(complain(run), "%s\n", tg_error());
@@ -308,7 +310,7 @@ enum verdict run_trial(const struct trial *trial, const char *source,
     enum verdict verdict = VERDICT_REJECTED;
     if (status == TG_OK) {
         verdict = run_every_way(trial, kernel, options, report);
-    } else if (status != TG_COMPILE_ERROR || !is_known_bad_index(tg_error())) {
+    } else if (!was_risked(trial, status)) {
         buffer_print(report, "%s\n", tg_error());
         verdict = status == TG_COMPILE_ERROR ? VERDICT_NOT_COMPILED : VERDICT_ERROR;
     }

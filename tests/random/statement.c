@@ -121,21 +121,6 @@ static bool write_if(struct generator *g)
     return true;
 }
 
-// Writes a template in which # is the name of a variable.
-static void expand_with(struct generator *g, const struct ir_type *types, const char *rule,
-                        int number)
-{
-    struct buffer text = {0};
-    for (; *rule; rule++) {
-        if (*rule == '#')
-            buffer_print(&text, "v%d", number);
-        else
-            buffer_byte(&text, (uint8_t)*rule);
-    }
-    expand(g, types, buffer_text(&text));
-    buffer_release(&text);
-}
-
 static bool write_loop(struct generator *g)
 {
     static const struct loop {
@@ -170,6 +155,40 @@ static bool write_loop(struct generator *g)
     write_block(g, variable_count, "");
     g->loops--;
     expand_with(g, NULL, loop->closing, counter);
+    return true;
+}
+
+// A counted loop with a mask that only some of its rounds need.
+static bool write_masked_loop(struct generator *g)
+{
+    static const char *const ranges[] = {
+        "0; # < min(m + 9, P)",
+        "0; # < Q",
+        "0; # < R",
+        "s % 5; # < 20",
+        "max(m - 7, 0); # < m + 9",
+        "INT_MAX - 19; # < INT_MAX",
+    };
+    if (g->nesting >= MAX_NESTING || g->loops >= MAX_LOOPS)
+        return false;
+    struct ir_type tile = matrix_of(TG_U32, 1, any_extent(g));
+    tile.shape[0] = any_extent(g);
+    int sum = write_variable_of(g, tile, "$0"), variable_count = g->variable_count;
+    int counter = g->names_taken;
+    begin_line(g);
+    emit(g, NULL, "for (int v%d = ", counter);
+    expand_with(g, NULL, PICK(g, ranges), counter);
+    emit(g, NULL, "; v%d += %d) {\n", counter, tile.shape[1] < 3 ? 5 : tile.shape[1]);
+    g->nesting++;
+    begin_line(g);
+    g->nesting--;
+    emit(g, NULL, "v%d = v%d * 3 + (", sum, sum);
+    write_mask(g, tile, counter);
+    declare(g, ir_scalar(TG_I32), true);
+    expand(g, &tile, " ? $0 : $k);\n");
+    g->loops++;
+    write_block(g, variable_count, "}\n");
+    g->loops--;
     return true;
 }
 
@@ -396,45 +415,13 @@ void write_statements(struct generator *g, int count)
         write_loop,          write_loop,          write_jump,         write_jump,
         write_section_store, write_section_store, write_window_store, write_scatter,
         write_guarded_read,  write_read_back,     write_atomic,       write_assertion,
+        write_masked_loop,
     };
     for (int i = 0; i < count && g->statements_left > 0; i++) {
         g->statements_left--;
         for (bool is_written = false; !is_written;)
             is_written = (g->is_about_indices ? PICK(g, index_rules) : PICK(g, rules))(g);
     }
-}
-
-// One inexact op, on values of a moderate size, so that one bound holds for all.
-static void write_approximation(struct generator *g)
-{
-    static const char *const rules[] = {
-        "exp(unit($0) * 8)",
-        "exp2(unit($0) * 8)",
-        "log(unit($0) + 1.5)",
-        "log2(unit($0) + 1.5)",
-        "sin(unit($0) * 8)",
-        "cos(unit($0) * 8)",
-        "tan(unit($0))",
-        "sinh(unit($0) * 4)",
-        "tanh(unit($0) * 4)",
-        "erf(unit($0) * 3)",
-        "rsqrt(unit($0) + 1.5)",
-        "pow(unit($0) + 2, unit($b) * 3)",
-        "atan2(unit($0), unit($b) + 2)",
-        "reduce_sum(unit($0), 1)",
-        "scan_sum(unit($0), 0)",
-        "mma(unit($1), unit($2))",
-        "mma((f16)unit($1), (f16)unit($2), unit($0))",
-        "mma((bf16)unit($1), (bf16)unit($2))",
-    };
-    const int *piece = g->trial->piece;
-    int inner = any_extent(g);
-    struct ir_type types[] = {matrix_of(TG_F32, piece[0], piece[1]),
-                              matrix_of(TG_F32, piece[0], inner),
-                              matrix_of(TG_F32, inner, piece[1])};
-    begin_line(g);
-    g->depth = 0;
-    emit(g, types, "near[m : %d][n : %d] = %s;\n", piece[0], piece[1], PICK(g, rules));
 }
 
 // Runs the statements on many pairs of integers, the extreme ones among them.

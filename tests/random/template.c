@@ -172,3 +172,16 @@ void emit(struct generator *g, const struct ir_type *types, const char *format, 
     va_end(arguments);
     expand(g, types, text);
 }
+
+void expand_with(struct generator *g, const struct ir_type *types, const char *rule, int number)
+{
+    struct buffer text = {0};
+    for (; *rule; rule++) {
+        if (*rule == '#')
+            buffer_print(&text, "v%d", number);
+        else
+            buffer_byte(&text, (uint8_t)*rule);
+    }
+    expand(g, types, buffer_text(&text));
+    buffer_release(&text);
+}

@@ -106,11 +106,12 @@ static void write_output(struct generator *g, enum tensor_role role)
     emit(g, NULL, trial->owns_rows ? "[:], " : "[n : %d], ", trial->piece[1]);
 }
 
-static void write_kernel(struct generator *g)
+static void write_kernel(struct generator *g, bool is_fast)
 {
     static const char *const hints[] = {"[[persistent]] ", "[[band(2)]] ",
                                         "[[persistent, band(2)]] ", "[[warps(8)]] "};
     bool owns_rows = g->trial->owns_rows;
+    expand(g, NULL, is_fast ? "[[fast_math]] " : "");
     emit(g, NULL, "%skernel void trial(", chance(g, 20) ? PICK(g, hints) : "");
     for (int role = TENSOR_Z; role < TENSOR_TRACE; role++)
         write_output(g, (enum tensor_role)role);
@@ -121,7 +122,10 @@ static void write_kernel(struct generator *g)
     if (owns_rows)
         expand(g, NULL, "    const int n = 0;\n    const int column = 0;\n");
     emit(g, NULL, "    const int me = row * %d + column + 1;\n", MARKS_IN_A_ROW);
-    write_kernel_body(g);
+    if (is_fast)
+        write_fast_body(g);
+    else
+        write_kernel_body(g);
     expand(g, NULL, "}\n");
 }
 
@@ -147,7 +151,7 @@ void trial_generate(uint64_t seed, struct trial *trial)
     struct generator generator = {.state = seed, .trial = trial, .text = &trial->source};
     struct generator *g = &generator;
     g->state = random_next(&g->state); // so that neighbouring seeds share no draws
-    g->takes_risks = chance(g, 50);
+    trial->may_fail = g->takes_risks = chance(g, 50);
     g->is_about_indices = chance(g, 30);
     g->atomic = PICK(g, atomics);
     for (int i = 0; i < FAVOURITES; i++) {
@@ -158,8 +162,11 @@ void trial_generate(uint64_t seed, struct trial *trial)
     choose_tensors(g);
 
     buffer_print(g->text, "%s", preamble);
-    for (int count = below(g, MAX_HELPERS + 1); count > 0; count--)
+    bool is_fast = chance(g, 8);
+    for (int count = is_fast ? 0 : below(g, MAX_HELPERS + 1); count > 0; count--)
         write_helper(g);
-    write_kernel(g);
+    write_kernel(g, is_fast);
     choose_arguments(g);
+    if (is_fast) // a scale of either sign or 0, small enough for the bound
+        trial->r = (below(g, 9) - 3) * 0.375;
 }

@@ -33,6 +33,7 @@ struct trial {
     uint64_t seed;
     struct buffer source; // one statement to a line
     struct layout tensors[TENSOR_COUNT];
+    bool may_fail; // else every index is in range
     int piece[2];
     bool owns_rows; // the last axis of the outputs is not cut
     int32_t s, t;   // the scalar arguments
