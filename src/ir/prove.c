@@ -328,27 +328,40 @@ static void reduce(struct linear *form)
     form->constant = form->constant / factor - (form->constant % factor < 0);
 }
 
+// The newest term; but a minimum or maximum that must be split into its cases, which loses nothing,
+// goes before one for which the search must pick an operand.
+static const struct term *choose_term(const struct linear *goal)
+{
+    const struct term *newest = goal->terms, *split = NULL;
+    for (const struct term *term = goal->terms; term < goal->terms + goal->count; term++) {
+        newest = term->op->id > newest->op->id ? term : newest;
+        if (term->op->opcode == (term->coefficient > 0 ? IR_MIN : IR_MAX))
+            split = term;
+    }
+    return split && newest->op->opcode == (newest->coefficient > 0 ? IR_MAX : IR_MIN) ? split
+                                                                                      : newest;
+}
+
 static bool prove_form(struct prover *p, struct linear goal)
 {
     if (goal.count < 0)
         return false;
     reduce(&goal);
     wide low = goal.constant, high = goal.constant;
-    const struct term *newest = goal.terms;
     for (const struct term *term = goal.terms; term < goal.terms + goal.count; term++) {
         struct ir_facts facts = term->op->facts;
         low += term->coefficient * (term->coefficient > 0 ? facts.low : facts.high);
         high += term->coefficient * (term->coefficient > 0 ? facts.high : facts.low);
-        newest = term->op->id > newest->op->id ? term : newest;
     }
     if (low >= 0 || high < 0 || p->depth == MAX_DEPTH || p->steps++ > MAX_STEPS)
         return low >= 0;
 
-    const struct ir_op *op = newest->op;
+    const struct term *chosen = choose_term(&goal);
+    const struct ir_op *op = chosen->op;
     struct linear bounded = goal;
-    add_term(&bounded, op, -newest->coefficient);
-    add_constant(&bounded, newest->coefficient > 0 ? op->facts.low : op->facts.high,
-                 newest->coefficient);
+    add_term(&bounded, op, -chosen->coefficient);
+    add_constant(&bounded, chosen->coefficient > 0 ? op->facts.low : op->facts.high,
+                 chosen->coefficient);
     p->depth++;
     bool holds = by_hypothesis(p, &goal, op) || by_meaning(p, &goal, op) || prove_form(p, bounded);
     p->depth--;
