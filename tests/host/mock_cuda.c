@@ -557,7 +557,7 @@ int cuStreamEndCapture(void *stream, void **graph)
 int cuEventCreate(void **event, unsigned flags)
 {
     ENTER();
-    REQUIRE(flags == CUDA_EVENT_NO_TIMING);
+    REQUIRE(flags == 0 || flags == CUDA_EVENT_NO_TIMING);
     *event = zeroed(sizeof(struct event));
     return CUDA_OK;
 }
@@ -567,6 +567,21 @@ int cuEventRecord(void *event, void *stream)
     ENTER();
     REQUIRE(((struct stream *)stream)->context == contexts[depth]);
     *(struct event *)event = end_of(stream);
+    return CUDA_OK;
+}
+
+int cuEventDestroy_v2(void *event)
+{
+    ENTER();
+    free(event);
+    return CUDA_OK;
+}
+
+// Each command takes a millisecond.
+int cuEventElapsedTime(float *milliseconds, void *start, void *end)
+{
+    ENTER();
+    *milliseconds = (float)(((struct event *)end)->count - ((struct event *)start)->count);
     return CUDA_OK;
 }
 

@@ -105,6 +105,8 @@ struct cuda_host_node {
     X(cuStreamEndCapture, void *stream, void **graph) \
     X(cuEventCreate, void **event, unsigned flags) \
     X(cuEventRecord, void *event, void *stream) \
+    X(cuEventDestroy_v2, void *event) \
+    X(cuEventElapsedTime, float *milliseconds, void *start, void *end) \
     X(cuEventQuery, void *event) \
     X(cuEventSynchronize, void *event) \
     X(cuGraphCreate, void **graph, unsigned flags) \
