@@ -1,0 +1,146 @@
+// Brings tensors of any rank and layout to the four axes of the element-wise kernel.
+#include "elementwise.tile.h"
+#include "support.h"
+
+enum operation { ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, GATE, ACTIVATE };
+
+enum {
+    OPERANDS = 3, // the output first
+    KERNEL_RANK = 4,
+    LONGEST_AXIS = 1 << 30,
+    ALIGNED_STRIDE = 64, // for an axis of one element, where any would do
+};
+
+// The operands' common shape, and their strides. The axes end at the end of the arrays.
+struct layout {
+    int first;
+    int64_t extents[TG_MAX_RANK];
+    int64_t strides[OPERANDS][TG_MAX_RANK];
+};
+
+static bool can_merge(const struct layout *layout, const tg_tensor_info *infos, int axis)
+{
+    int inner = layout->first;
+    bool can = inner < TG_MAX_RANK &&
+               layout->extents[inner] * infos[0].shape.extents[axis] <= LONGEST_AXIS;
+    for (int i = 0; can && i < OPERANDS; i++)
+        can = infos[i].strides[axis] == layout->strides[i][inner] * layout->extents[inner];
+    return can;
+}
+
+static struct layout merge_axes(const tg_tensor *operands)
+{
+    struct layout layout = {.first = TG_MAX_RANK};
+    tg_tensor_info infos[OPERANDS];
+    for (int i = 0; i < OPERANDS; i++)
+        infos[i] = kernels_describe(operands[i]);
+    for (int axis = infos[0].shape.rank - 1; axis >= 0; axis--) {
+        int64_t extent = infos[0].shape.extents[axis];
+        if (extent == 1)
+            continue;
+        if (extent == 0 && layout.first < TG_MAX_RANK) {
+            layout.extents[TG_MAX_RANK - 1] = 0;
+            layout.first = TG_MAX_RANK - 1;
+            break;
+        }
+        if (can_merge(&layout, infos, axis)) {
+            layout.extents[layout.first] *= extent;
+            continue;
+        }
+        layout.extents[--layout.first] = extent;
+        for (int i = 0; i < OPERANDS; i++)
+            layout.strides[i][layout.first] = infos[i].strides[axis];
+    }
+    for (int axis = 0; axis < layout.first; axis++) {
+        layout.extents[axis] = 1;
+        for (int i = 0; i < OPERANDS; i++)
+            layout.strides[i][axis] = axis == TG_MAX_RANK - 1 ? 1 : ALIGNED_STRIDE;
+    }
+    return layout;
+}
+
+// `outer` counts through the axes that the kernel has no room for.
+static tg_op launch(const tg_tensor *operands, const struct layout *layout, int64_t outer)
+{
+    enum { INNER = TG_MAX_RANK - KERNEL_RANK };
+    const int64_t *extents = layout->extents + INNER;
+    tg_tensor views[OPERANDS];
+    for (int i = 0; i < OPERANDS; i++) {
+        int64_t offset = 0, rest = outer;
+        for (int axis = layout->first; axis < INNER; axis++) {
+            offset += rest % layout->extents[axis] * layout->strides[i][axis];
+            rest /= layout->extents[axis];
+        }
+        views[i] = tg_strided(operands[i], offset,
+                              TG_SHAPE(extents[0], extents[1], extents[2], extents[3]),
+                              layout->strides[i] + INNER);
+    }
+    int size = tg_dtype_bits(kernels_describe(views[0]).dtype) < 32 ? 2048 : 1024;
+    int columns = extents[2] == 1 ? size : kernels_tile_size(extents[3], 16, size);
+    tg_op op = elementwise(tg_partition(views[0], TG_SHAPE(1, 1, size / columns, columns)),
+                           views[1], views[2]);
+    for (int i = 0; i < OPERANDS; i++)
+        tg_release(views[i]);
+    return op;
+}
+
+static tg_op map(enum operation operation, tg_activation activation, tg_tensor z, tg_tensor x,
+                 tg_tensor y)
+{
+    tg_shape shape = kernels_describe(z).shape;
+    tg_tensor operands[OPERANDS] = {z, tg_broadcast(x, shape), tg_broadcast(y, shape)};
+    struct layout layout = merge_axes(operands);
+    int64_t launches = 1;
+    for (int axis = 0; axis < TG_MAX_RANK - KERNEL_RANK; axis++)
+        launches *= layout.extents[axis];
+
+    tg_op all = {0};
+    for (int64_t outer = 0; outer == 0 || (outer < launches && tg_check(all) == TG_OK); outer++) {
+        tg_op op = tg_generic(launch(operands, &layout, outer), "OPERATION", operation);
+        op = tg_generic(op, "ACTIVATION", activation);
+        all = outer ? tg_then(all, op) : op;
+    }
+    tg_release(operands[1]);
+    tg_release(operands[2]);
+    return all;
+}
+
+tg_op tg_add(tg_tensor z, tg_tensor x, tg_tensor y)
+{
+    return map(ADD, TG_IDENTITY, z, x, y);
+}
+
+tg_op tg_subtract(tg_tensor z, tg_tensor x, tg_tensor y)
+{
+    return map(SUBTRACT, TG_IDENTITY, z, x, y);
+}
+
+tg_op tg_multiply(tg_tensor z, tg_tensor x, tg_tensor y)
+{
+    return map(MULTIPLY, TG_IDENTITY, z, x, y);
+}
+
+tg_op tg_divide(tg_tensor z, tg_tensor x, tg_tensor y)
+{
+    return map(DIVIDE, TG_IDENTITY, z, x, y);
+}
+
+tg_op tg_minimum(tg_tensor z, tg_tensor x, tg_tensor y)
+{
+    return map(MINIMUM, TG_IDENTITY, z, x, y);
+}
+
+tg_op tg_maximum(tg_tensor z, tg_tensor x, tg_tensor y)
+{
+    return map(MAXIMUM, TG_IDENTITY, z, x, y);
+}
+
+tg_op tg_activate(tg_tensor y, tg_tensor x, tg_activation activation)
+{
+    return map(ACTIVATE, activation, y, x, x);
+}
+
+tg_op tg_gated(tg_tensor z, tg_tensor gate, tg_tensor x, tg_activation activation)
+{
+    return map(GATE, activation, z, gate, x);
+}

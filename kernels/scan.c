@@ -1,0 +1,44 @@
+// Chooses how to spread a scan over the device.
+#include "scan.tile.h"
+#include "support.h"
+
+enum { PART = 2048, SHORT_PARTS = 8 };
+
+static tg_op scan_whole_rows(tg_tensor y, tg_tensor x)
+{
+    int64_t length = kernels_extent(y, 1);
+    int columns = kernels_tile_size(length, 16, PART);
+    return tg_generic(scan_rows(tg_partition(y, TG_SHAPE(PART / columns, length)), x), "BC",
+                      columns);
+}
+
+static tg_dtype sum_type(tg_dtype dtype)
+{
+    bool is_wide = (dtype >= TG_I8 && dtype <= TG_U64) || dtype == TG_F64;
+    return is_wide ? dtype : TG_F32;
+}
+
+static tg_op scan_in_parts(tg_tensor y, tg_tensor x)
+{
+    tg_tensor_info info = kernels_describe(y);
+    tg_shape shape = TG_SHAPE(info.shape.extents[0], (info.shape.extents[1] + PART - 1) / PART);
+    tg_tensor totals = kernels_scratch(y, sum_type(info.dtype), shape);
+    tg_tensor running = kernels_scratch(y, sum_type(info.dtype), shape);
+    tg_op op = tg_generic(total_parts(tg_mut(totals), x), "BC", PART);
+    op = tg_then(op, scan_whole_rows(running, totals));
+    op = tg_then(op, scan_parts(tg_partition(y, TG_SHAPE(1, PART)), x, running));
+    tg_release(totals);
+    tg_release(running);
+    return op;
+}
+
+tg_op tg_scan(tg_tensor y, tg_tensor x)
+{
+    tg_tensor output = kernels_rows(y), input = kernels_rows(x);
+    bool is_split = kernels_extent(output, 1) / PART > SHORT_PARTS &&
+                    kernels_extent(output, 0) / 2 < kernels_device(y).processors;
+    tg_op op = is_split ? scan_in_parts(output, input) : scan_whole_rows(output, input);
+    tg_release(output);
+    tg_release(input);
+    return op;
+}

@@ -1,0 +1,142 @@
+// Softmax, the norms and scan against plain C.
+#include "samples.h"
+
+#include <math.h>
+
+struct size {
+    tg_dtype dtype;
+    int64_t rows, length;
+    bool needs_gpu;
+};
+
+static const struct size sizes[] = {
+    {TG_F32, 70, 1, false},     {TG_F16, 37, 100, false},  {TG_BF16, 5, 4096, false},
+    {TG_F32, 3, 8191, false},   {TG_F32, 3, 40001, false}, {TG_BF16, 2, 32768, false},
+    {TG_F32, 0, 64, false},     {TG_F32, 4, 0, false},     {TG_BF16, 4099, 1024, true},
+    {TG_F16, 300, 16400, true},
+};
+
+static void each_size(void (*check)(struct size))
+{
+    for (size_t i = 0; i < COUNT(sizes); i++)
+        if (!sizes[i].needs_gpu || on_gpu())
+            check(sizes[i]);
+}
+
+static void expect_softmax(struct sample y, struct sample x, int64_t length)
+{
+    for (int64_t row = 0; row < x.count; row += length) {
+        double total = 0;
+        for (int64_t i = row; i < row + length; i++)
+            total += y.values[i] = exp(x.values[i]);
+        for (int64_t i = row; i < row + length; i++)
+            y.values[i] /= total;
+    }
+}
+
+static void check_softmax(struct size size)
+{
+    tg_shape shape = TG_SHAPE(size.rows, size.length);
+    struct sample x = sample_uniform(size.dtype, shape, -108, -100);
+    struct sample y = sample_output(size.dtype, shape);
+    assert_runs(tg_softmax(y.tensor, x.tensor));
+    expect_softmax(y, x, size.length);
+    assert_holds(y, size.dtype == TG_F16 ? 6e-8 : 0, 2e-5 + sample_epsilon(size.dtype));
+}
+
+static void softmax_at_each_size(void **state)
+{
+    (void)state;
+    each_size(check_softmax);
+}
+
+static void softmax_of_masked_rows(void **state)
+{
+    (void)state;
+    for (int64_t length = 300; length <= 30000; length *= 100) {
+        tg_shape shape = TG_SHAPE(2, 2, length);
+        tg_tensor scores = sample_normal(TG_F32, shape).tensor;
+        assert_runs(tg_fill(sample_keep(tg_slice(scores, 2, 0, length - 7)), -INFINITY));
+        assert_runs(tg_fill(sample_keep(tg_select(scores, 0, 1)), -INFINITY));
+        struct sample y = sample_of(tg_zeros(TG_F32, shape));
+        assert_runs(tg_softmax(y.tensor, scores));
+        expect_softmax(y, sample_of(tg_read_only(scores)), length);
+        assert_holds(y, 0, 2e-5);
+    }
+}
+
+// The mean is 100 times the spread, which a careless variance would not survive.
+static void check_norms(struct size size)
+{
+    tg_shape shape = TG_SHAPE(size.rows, size.length);
+    struct sample x = sample_uniform(size.dtype, shape, 98, 102);
+    struct sample weight = sample_normal(size.dtype, TG_SHAPE(size.length));
+    struct sample bias = sample_normal(size.dtype, TG_SHAPE(size.length));
+    struct sample rms = sample_output(size.dtype, shape), layer = sample_output(size.dtype, shape);
+    assert_runs(tg_rms_norm(rms.tensor, x.tensor, weight.tensor, 50));
+    assert_runs(tg_layer_norm(layer.tensor, x.tensor, weight.tensor, bias.tensor, 0.125f));
+    for (int64_t row = 0; row < x.count; row += size.length) {
+        const double *values = x.values + row;
+        double mean = 0, square = 0;
+        for (int64_t i = 0; i < size.length; i++) {
+            mean += values[i] / (double)size.length;
+            square += values[i] * values[i] / (double)size.length;
+        }
+        for (int64_t i = 0; i < size.length; i++) {
+            rms.values[row + i] = values[i] / sqrt(square + 50) * weight.values[i];
+            layer.values[row + i] =
+                (values[i] - mean) / sqrt(square - mean * mean + 0.125) * weight.values[i] +
+                bias.values[i];
+        }
+    }
+    assert_holds(rms, 1e-7, 1e-5 + sample_epsilon(size.dtype));
+    assert_holds(layer, 2e-4, sample_epsilon(size.dtype));
+}
+
+static void norms_at_each_size(void **state)
+{
+    (void)state;
+    each_size(check_norms);
+}
+
+// Small whole numbers keep every order of summing exact.
+static void check_scan(struct size size)
+{
+    tg_shape shape = TG_SHAPE(size.rows, size.length);
+    struct sample x = sample_uniform(TG_I8, shape, -3, 5), y = sample_output(size.dtype, shape);
+    assert_runs(tg_scan(y.tensor, x.tensor));
+    for (int64_t i = 0; i < x.count; i++)
+        y.values[i] = x.values[i] + (i % size.length ? y.values[i - 1] : 0);
+    assert_holds(y, 0, sample_epsilon(size.dtype) / 2);
+}
+
+static void scan_at_each_size(void **state)
+{
+    (void)state;
+    each_size(check_scan);
+    check_scan((struct size){TG_I64, 1, on_gpu() ? 9000001 : 100001, false});
+    check_scan((struct size){TG_I32, 40, 19000, false});
+}
+
+static void misuse_is_refused(void **state)
+{
+    (void)state;
+    tg_tensor x = sample_normal(TG_F32, TG_SHAPE(4, 8)).tensor;
+    tg_tensor y = sample_output(TG_F32, TG_SHAPE(4, 8)).tensor;
+    tg_tensor wide = sample_normal(TG_F64, TG_SHAPE(4, 8)).tensor;
+    assert_fails(tg_softmax(y, sample_normal(TG_F32, TG_SHAPE(4, 9)).tensor), "'x'");
+    assert_fails(tg_rms_norm(y, x, sample_normal(TG_F32, TG_SHAPE(7)).tensor, 0), "'weight'");
+    assert_fails(tg_softmax(sample_output(TG_F64, TG_SHAPE(4, 8)).tensor, wide), "f32");
+    assert_fails(tg_scan(y, y), "overlap");
+    assert_fails(tg_scan(y, (tg_tensor){0}), "handle");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SAMPLES_TEST(softmax_at_each_size), SAMPLES_TEST(softmax_of_masked_rows),
+        SAMPLES_TEST(norms_at_each_size),   SAMPLES_TEST(scan_at_each_size),
+        SAMPLES_TEST(misuse_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
