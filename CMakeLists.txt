@@ -4,6 +4,7 @@ project(Tegula VERSION 0.1.0 LANGUAGES C)
 option(TEGULA_WERROR "Treat warnings as errors" OFF)
 option(TEGULA_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_EXAMPLES "Build the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_PYTHON "Build the Python package, if Python's headers are found" ${PROJECT_IS_TOP_LEVEL})
 set(TEGULA_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -53,8 +54,12 @@ endforeach()
 
 # The CPU back end's loops are shaped for these options, and are too slow to test without them.
 file(GLOB interpreter_sources src/target/cpu/*.c)
+set(interpreter_level -O2)
+if(TEGULA_SANITIZERS)
+    set(interpreter_level -O1)
+endif()
 set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS
-    "$<IF:$<BOOL:${TEGULA_SANITIZERS}>,-O1,-O2>;-fno-math-errno;-fno-trapping-math")
+    "${interpreter_level};-fno-math-errno;-fno-trapping-math")
 
 # What code that sees the internal headers needs.
 add_library(tegula_internal INTERFACE)
@@ -91,6 +96,9 @@ include(cmake/Install.cmake)
 # What is built on them
 
 add_subdirectory(kernels)
+if(NOT SKBUILD)
+    add_subdirectory(apps/qwen)
+endif()
 
 find_path(CMOCKA_INCLUDE_DIR cmocka.h)
 find_library(CMOCKA_LIBRARY cmocka)
@@ -101,6 +109,9 @@ endif()
 if(TEGULA_TESTS)
     enable_testing()
     add_subdirectory(tests)
+endif()
+if(TEGULA_PYTHON)
+    add_subdirectory(python)
 endif()
 if(TEGULA_EXAMPLES)
     foreach(folder examples examples/demo bench)

@@ -1,0 +1,52 @@
+// The kernel library's functions. Each takes its arrays and then its numbers, all by position;
+// tegula.kernels gives them names and defaults.
+#include "binding.h"
+
+#include <tegula/kernels.h>
+
+enum { MAX_NUMBERS = 8 };
+
+typedef tg_op op_maker(const tg_tensor *t, const double *n);
+
+// What an int cannot hold becomes -1, which the library refuses.
+static int whole(double number)
+{
+    return number >= 0 && number <= INT_MAX ? (int)number : -1;
+}
+
+static PyObject *call_library(op_maker *make, int array_count, int number_count,
+                              PyObject *const *objects, Py_ssize_t count)
+{
+    if (count != array_count + number_count)
+        return PyErr_Format(PyExc_TypeError, "expected %d arguments", array_count + number_count);
+    double numbers[MAX_NUMBERS];
+    for (int i = 0; i < number_count; i++) {
+        numbers[i] = PyFloat_AsDouble(objects[array_count + i]);
+        if (PyErr_Occurred())
+            return NULL;
+    }
+    struct loan loan;
+    if (!loan_begin(&loan, objects, array_count))
+        return NULL;
+    return loan_run(&loan, make(loan.tensors, numbers));
+}
+
+#define FUNCTION(name, array_count, number_count, ...)                                         \
+    static tg_op make_##name(const tg_tensor *t, const double *n)                              \
+    {                                                                                          \
+        (void)n;                                                                               \
+        return tg_##name(__VA_ARGS__);                                                         \
+    }                                                                                          \
+    static PyObject *call_##name(PyObject *module, PyObject *const *objects, Py_ssize_t count) \
+    {                                                                                          \
+        (void)module;                                                                          \
+        return call_library(make_##name, (array_count), (number_count), objects, count);       \
+    }
+#include "library.def"
+#undef FUNCTION
+
+PyMethodDef library_functions[] = {
+#define FUNCTION(name, ...) {#name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL, NULL},
+#include "library.def"
+    {0},
+};

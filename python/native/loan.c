@@ -1,0 +1,227 @@
+// Lends other libraries' arrays to Tegula through DLPack, and runs ops on their streams.
+//
+// An array's library keeps its memory valid in the order of its current stream, so nothing of it
+// is held once the op is queued. Where there is no such stream, the call waits instead.
+#include "binding.h"
+
+#include "runtime/dlpack.h"
+
+// DLPack's table of C functions on an array's type, which spares a call into Python.
+struct exchange {
+    uint32_t major, minor;
+    const struct exchange *older;
+    void (*allocate)(void), (*export_managed)(void), (*import_managed)(void);
+    int (*describe)(void *array, struct dlpack_tensor *tensor); // may be NULL
+    int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
+};
+
+enum { MAX_STREAMS = 256 };
+
+// The streams that calls have used. The oldest gives way to a new one.
+static struct known_stream {
+    int gpu;
+    void *native;
+    tg_stream stream;
+    PyObject *owner; // keeps `native` from being destroyed
+} streams[MAX_STREAMS];
+static size_t streams_seen;
+
+static const struct exchange *look_up_exchange(PyTypeObject *type)
+{
+    PyObject *capsule = PyObject_GetAttrString((PyObject *)type, "__dlpack_c_exchange_api__");
+    const struct exchange *exchange =
+        capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule); // the table lasts as long as the process
+    PyErr_Clear();
+    while (exchange && exchange->major != DLPACK_MAJOR)
+        exchange = exchange->older;
+    return exchange && exchange->describe && exchange->current_stream ? exchange : NULL;
+}
+
+static const struct exchange *exchange_of(PyObject *array)
+{
+    static struct {
+        PyTypeObject *type;
+        const struct exchange *exchange;
+    } recent[4];
+    static size_t next;
+    const size_t size = sizeof recent / sizeof recent[0];
+    for (size_t i = 0; i < size; i++)
+        if (recent[i].type == Py_TYPE(array))
+            return recent[i].exchange;
+    const struct exchange *exchange = look_up_exchange(Py_TYPE(array));
+    size_t place = next++ % size;
+    recent[place].exchange = exchange;
+    Py_INCREF(Py_TYPE(array));
+    Py_XSETREF(recent[place].type, Py_TYPE(array));
+    return exchange;
+}
+
+static bool choose_stream(struct loan *loan, int gpu, void *native, PyObject *owner)
+{
+    loan->gpu = gpu;
+    loan->native = native;
+    for (size_t i = 0; i < streams_seen && i < MAX_STREAMS; i++) {
+        loan->stream = streams[i].stream;
+        if (streams[i].gpu == gpu && streams[i].native == native)
+            return true;
+    }
+    loan->stream = tg_stream_borrow(tg_device_cuda(gpu), native);
+    tg_status status = tg_check(loan->stream);
+    if (status != TG_OK)
+        return raise_status(status);
+    struct known_stream *place = &streams[streams_seen++ % MAX_STREAMS];
+    struct known_stream oldest = *place;
+    Py_XINCREF(owner);
+    *place = (struct known_stream){gpu, native, loan->stream, owner};
+    tg_release(oldest.stream);
+    Py_XDECREF(oldest.owner);
+    return true;
+}
+
+static bool is_on_gpu(const struct dlpack_tensor *tensor)
+{
+    return tensor->device_type == DLPACK_CUDA || tensor->device_type == DLPACK_CUDA_MANAGED;
+}
+
+static bool lend_by_exchange(struct loan *loan, int index, PyObject *array,
+                             const struct exchange *exchange)
+{
+    struct DLManagedTensorVersioned managed = {.major = DLPACK_MAJOR};
+    if (exchange->describe(array, &managed.tensor) != 0)
+        return false;
+    loan->tensors[index] = tg_from_dlpack_stream_ordered(&managed);
+    if (!is_on_gpu(&managed.tensor) || loan->gpu >= 0)
+        return true;
+    void *native = NULL;
+    return exchange->current_stream(DLPACK_CUDA, managed.tensor.device_id, &native) == 0 &&
+           choose_stream(loan, managed.tensor.device_id, native, NULL);
+}
+
+// The capsule stays unconsumed, so dropping it calls the deleter. One from before DLPack 1.0 starts
+// with its tensor.
+static bool lend_capsule(struct loan *loan, int index, PyObject *capsule, int *gpu)
+{
+    struct DLManagedTensorVersioned unversioned = {.major = DLPACK_MAJOR};
+    const struct DLManagedTensorVersioned *managed = &unversioned;
+    if (PyCapsule_IsValid(capsule, "dltensor"))
+        unversioned.tensor = *(struct dlpack_tensor *)PyCapsule_GetPointer(capsule, "dltensor");
+    else
+        managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (!managed)
+        return false;
+    Py_INCREF(capsule);
+    loan->capsules[index] = capsule;
+    loan->tensors[index] = tg_from_dlpack_stream_ordered(managed);
+    *gpu = managed->major == DLPACK_MAJOR && is_on_gpu(&managed->tensor) ? managed->tensor.device_id
+                                                                         : -1;
+    return true;
+}
+
+static bool lend_by_protocol(struct loan *loan, int index, PyObject *array)
+{
+    PyObject *export =
+        loan->gpu < 0 ? call_interop("export", "(OO)", array, Py_None)
+                      : call_interop("export", "(ON)", array, PyLong_FromVoidPtr(loan->native));
+    PyObject *capsule;
+    PyObject *owner;
+    unsigned long long native;
+    int is_ordered;
+    int gpu;
+    bool is_lent = export &&
+                   PyArg_ParseTuple(export, "OKOp", &capsule, &native, &owner, &is_ordered) &&
+                   lend_capsule(loan, index, capsule, &gpu);
+    if (is_lent) {
+        loan->must_wait |= !is_ordered;
+        if (gpu >= 0 && loan->gpu < 0)
+            // NOLINTNEXTLINE(performance-no-int-to-ptr)
+            is_lent = choose_stream(loan, gpu, (void *)(uintptr_t)native, owner);
+    }
+    Py_XDECREF(export);
+    return is_lent;
+}
+
+// Arrays with a table go first, as they cannot be told to order themselves with another's stream.
+static bool lend_all(struct loan *loan, PyObject *const *arrays)
+{
+    for (int i = 0; i < loan->count; i++) {
+        const struct exchange *exchange =
+            arrays[i] && arrays[i] != Py_None ? exchange_of(arrays[i]) : NULL;
+        if (exchange && !lend_by_exchange(loan, i, arrays[i], exchange))
+            return false;
+    }
+    for (int i = 0; i < loan->count; i++)
+        if (arrays[i] && arrays[i] != Py_None && loan->tensors[i].id == 0 &&
+            !lend_by_protocol(loan, i, arrays[i]))
+            return false;
+    return true;
+}
+
+bool loan_begin(struct loan *loan, PyObject *const *arrays, int count)
+{
+    loan->count = count;
+    loan->gpu = -1;
+    loan->must_wait = false;
+    for (int i = 0; i < count; i++) {
+        loan->tensors[i] = (tg_tensor){0};
+        loan->capsules[i] = NULL;
+    }
+    if (lend_all(loan, arrays))
+        return true;
+    loan_end(loan);
+    return false;
+}
+
+void loan_end(struct loan *loan)
+{
+    for (int i = 0; i < loan->count; i++) {
+        tg_release(loan->tensors[i]);
+        Py_XDECREF(loan->capsules[i]);
+    }
+}
+
+static tg_status run(const struct loan *loan, tg_op op)
+{
+    if (loan->gpu < 0)
+        return tg_sync(op);
+    tg_status earlier = tg_stream_check(loan->stream);
+    if (earlier != TG_OK) {
+        tg_release(op);
+        return earlier;
+    }
+    op = tg_on(op, loan->stream);
+    return loan->must_wait ? tg_sync(op) : tg_submit(op);
+}
+
+PyObject *loan_run(struct loan *loan, tg_op op)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    tg_status status = run(loan, op);
+    PyEval_RestoreThread(thread);
+    if (status != TG_OK)
+        raise_status(status);
+    loan_end(loan);
+    if (status != TG_OK)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
+PyObject *synchronize(PyObject *module, PyObject *unused)
+{
+    (void)module;
+    (void)unused;
+    for (size_t i = 0; i < streams_seen && i < MAX_STREAMS; i++) {
+        bool is_repeat = false;
+        for (size_t j = 0; j < i; j++)
+            is_repeat |= streams[j].gpu == streams[i].gpu;
+        if (is_repeat)
+            continue;
+        tg_device device = tg_device_cuda(streams[i].gpu);
+        PyThreadState *thread = PyEval_SaveThread();
+        tg_status status = tg_device_sync(device);
+        PyEval_RestoreThread(thread);
+        if (status != TG_OK)
+            return raise_status(status);
+    }
+    Py_RETURN_NONE;
+}
