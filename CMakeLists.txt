@@ -96,7 +96,7 @@ include(cmake/Install.cmake)
 # What is built on them
 
 add_subdirectory(kernels)
-if(NOT SKBUILD)
+if(NOT SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/apps/qwen/CMakeLists.txt)
     add_subdirectory(apps/qwen)
 endif()
 
