@@ -13,5 +13,6 @@
 #include <tegula/kernel.h>
 #include <tegula/op.h>
 #include <tegula/tensor.h>
+#include <tegula/tune.h>
 
 #endif

@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { MAX_HINT_SETTINGS = 24 };
+enum { MAX_HINT_SETTINGS = 24, DESCRIPTION_SIZE = 3 + 3 * TG_MAX_RANK };
 
 // An argument, but for its tensor.
 struct given {
@@ -422,15 +422,68 @@ tg_status launch_take(tg_op op, const char *caller, struct node **node)
     return op_take_node(op, &launch_class, caller, node);
 }
 
+const struct kernel *launch_kernel(const struct node *node)
+{
+    return ((const struct launch *)node)->kernel->kernel;
+}
+
+// Appends up to DESCRIPTION_SIZE numbers, and forgets the generics that the tensor settles.
+static int64_t *describe_tensor(const struct parameter *parameter, const struct argument *argument,
+                                int64_t *generics, int64_t *next)
+{
+    const tg_shape *shape = argument->shape, *piece = argument->piece;
+    *next++ = argument->dtype;
+    *next++ = argument->address % 16 == 0;
+    *next++ = shape->rank;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        *next++ = shape->extents[axis];
+        *next++ = shape->extents[axis] > 1 ? argument->strides[axis] : 0;
+        *next++ = piece ? piece->extents[axis] : 0;
+    }
+    if (parameter->generic >= 0)
+        generics[parameter->generic] = GENERIC_UNSET;
+    for (int axis = 0; axis < parameter->rank && !parameter_is_pointer(parameter); axis++)
+        if (parameter->axes[axis].generic >= 0)
+            generics[parameter->axes[axis].generic] = GENERIC_UNSET;
+    return next;
+}
+
+tg_status launch_digest(struct node *node, struct digest *digest)
+{
+    struct launch *launch = (struct launch *)node;
+    const struct kernel *kernel = launch->kernel->kernel;
+    struct binding binding;
+    TRY(gather_arguments(launch, &binding));
+    gather_hints(launch, node->device->info.architecture, binding.hints);
+    int64_t numbers[MAX_GENERICS + (MAX_PARAMETERS + 1) * DESCRIPTION_SIZE];
+    memcpy(numbers, generics_of(launch), (size_t)kernel->generic_count * sizeof *numbers);
+    int64_t *next = &numbers[kernel->generic_count];
+    for (int i = 0; i < kernel->declared_count; i++)
+        if (binding.arguments[i].kind == ARGUMENT_TENSOR)
+            next = describe_tensor(&kernel->parameters[i], &binding.arguments[i], numbers, next);
+    *next++ = launch->flags | (launch->kernel->owner->sanitize ? VARIANT_SANITIZED : 0);
+    for (int hint = 0; hint < HINT_COUNT; hint++)
+        *next++ = binding.hints[hint];
+    for (int axis = 0; axis < launch->grid.rank && axis < TG_MAX_RANK; axis++)
+        *next++ = launch->grid.extents[axis];
+    *digest = digest_add(digest_add_text(launch->kernel->owner->digest, kernel->name), numbers,
+                         (size_t)(next - numbers) * sizeof *numbers);
+    return TG_OK;
+}
+
+tg_status launch_set_generic(struct node *node, const char *name, bool is_type, int64_t value)
+{
+    return bind_generic(launch_kernel(node), name, is_type, value,
+                        generics_of((struct launch *)node));
+}
+
 static tg_op set_generic(tg_op op, const char *caller, const char *name, bool is_type,
                          int64_t value)
 {
     struct node *node;
     tg_status status = launch_take(op, caller, &node);
-    struct launch *launch = (struct launch *)node;
     if (status == TG_OK)
-        status = bind_generic(launch->kernel->kernel, name ? name : "", is_type, value,
-                              generics_of(launch));
+        status = launch_set_generic(node, name ? name : "", is_type, value);
     return op_from_node(status, node);
 }
 
@@ -444,8 +497,9 @@ tg_op tg_generic_type(tg_op launch, const char *name, tg_dtype dtype)
     return set_generic(launch, __func__, name, true, dtype);
 }
 
-static tg_status add_hint(struct launch *launch, const char *name, int64_t value)
+tg_status launch_set_hint(struct node *node, const char *name, int64_t value)
 {
+    struct launch *launch = (struct launch *)node;
     struct hint_setting setting;
     TRY(bind_parse_hint(name, value, &setting));
     int place = 0;
@@ -465,7 +519,7 @@ tg_op tg_hint(tg_op launch, const char *name, int64_t value)
     struct node *node;
     tg_status status = launch_take(launch, __func__, &node);
     if (status == TG_OK)
-        status = add_hint((struct launch *)node, name ? name : "", value);
+        status = launch_set_hint(node, name ? name : "", value);
     return op_from_node(status, node);
 }
 

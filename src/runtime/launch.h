@@ -16,6 +16,14 @@ tg_op launch_create(struct loaded_kernel *kernel, const tg_argument *arguments, 
 // Consumes an op that is one launch, and gives its node.
 tg_status launch_take(tg_op op, const char *caller, struct node **node);
 
+const struct kernel *launch_kernel(const struct node *node);
+tg_status launch_set_generic(struct node *node, const char *name, bool is_type, int64_t value);
+tg_status launch_set_hint(struct node *node, const char *name, int64_t value);
+
+// Of all about a launch that bears on its speed, but for its device, which it must have, and the
+// values of its scalars and elements. Giving a generic that is inferred anyway changes nothing.
+tg_status launch_digest(struct node *node, struct digest *digest);
+
 // The variants that one launch goes through; it runs the last. Each adds a flag to the one before.
 struct launch_variants {
     struct loaded_kernel *kernel;
@@ -28,5 +36,8 @@ tg_status launch_compile(struct node *node, int architecture, struct launch_vari
 
 // The same for the node's device, on which it also loads the code.
 tg_status launch_warm_up(struct node *node);
+
+// Warms up all the launches in parallel, each with its own outcome.
+void launch_warm_up_each(struct node *const *nodes, int count, struct outcome *outcomes);
 
 #endif

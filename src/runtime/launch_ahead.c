@@ -35,22 +35,42 @@ static void *work(void *context)
 }
 
 // The calling thread works too, so a thread that cannot start only costs time.
-static void work_in_parallel(struct batch *batch)
+static void in_parallel(void *(*function)(void *), void *context, int tasks)
 {
     cpu_set_t allowed;
     int processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-    int wanted = (batch->count < processors ? batch->count : processors) - 1, started = 0;
+    int wanted = (tasks < processors ? tasks : processors) - 1, started = 0;
     pthread_t threads[MAX_THREADS];
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     while (started < wanted && started < MAX_THREADS &&
-           pthread_create(&threads[started], &attributes, work, batch) == 0)
+           pthread_create(&threads[started], &attributes, function, context) == 0)
         started++;
     pthread_attr_destroy(&attributes);
-    work(batch);
+    function(context);
     for (int i = 0; i < started; i++)
         pthread_join(threads[i], NULL);
+}
+
+struct each {
+    struct node *const *nodes;
+    struct outcome *outcomes;
+    int count;
+    atomic_int next;
+};
+
+static void *warm_up_each(void *context)
+{
+    struct each *each = context;
+    for (int i; (i = each->next++) < each->count;)
+        outcome_record(&each->outcomes[i], launch_warm_up(each->nodes[i]));
+    return NULL;
+}
+
+void launch_warm_up_each(struct node *const *nodes, int count, struct outcome *outcomes)
+{
+    in_parallel(warm_up_each, &(struct each){nodes, outcomes, count, 0}, count);
 }
 
 // Consumes the launches whatever happens. `status` is that of the caller's other arguments.
@@ -75,7 +95,7 @@ static tg_status compile_batch(struct batch *batch, tg_status status, const char
         outcome_record(&batch->outcome, status);
     }
     if (batch->outcome.status == TG_OK)
-        work_in_parallel(batch);
+        in_parallel(work, batch, batch->count);
     return outcome_status(&batch->outcome);
 }
 

@@ -164,8 +164,8 @@ static tg_argument load_tensor(struct binder *binder, int index)
     tg_tensor tensor = command_keep(binder->command, tg_load_npy(binder->texts[index]));
     tg_like type = type_of(binder, parameter, tensor);
     infer(binder, parameter, type);
-    return binder->purpose == FOR_RUNNING ? tensor_argument(parameter, tensor)
-                                          : tg_like_argument(type.dtype, type.shape);
+    return binder->purpose != FOR_COMPILING ? tensor_argument(parameter, tensor)
+                                            : tg_like_argument(type.dtype, type.shape);
 }
 
 static void make_up_extents(struct binder *binder)
@@ -198,7 +198,11 @@ static tg_argument make_tensor(struct binder *binder, int index)
     if (binder->purpose == FOR_COMPILING)
         return tg_like_argument(type.dtype,
                                 is_pointer(parameter) ? TG_SHAPE(USUAL_EXTENT) : type.shape);
-    tg_tensor tensor = command_keep(binder->command, tg_zeros(type.dtype, type.shape));
+    // A GPU multiplies zeros faster than real data, since they draw less power.
+    bool is_random = binder->purpose == FOR_TUNING && dtype_is_float(type.dtype);
+    tg_tensor tensor = command_keep(
+        binder->command, is_random ? tg_normal(type.dtype, type.shape, 0, 1, (uint64_t)index)
+                                   : tg_zeros(type.dtype, type.shape));
     type_of(binder, parameter, tensor);
     return tensor_argument(parameter, tensor);
 }
@@ -232,7 +236,8 @@ static void require_inputs(const struct binder *binder)
     for (int i = 0; i < binder->kernel->declared_count; i++) {
         const struct parameter *parameter = &binder->kernel->parameters[i];
         bool is_output = parameter->kind == PARAMETER_MUT || parameter->kind == PARAMETER_ATOMIC;
-        if (!binder->texts[i] && !is_output)
+        bool is_made_up = binder->purpose == FOR_TUNING && !is_pointer(parameter);
+        if (!binder->texts[i] && !is_output && !is_made_up)
             arena_fail(binder->command->arena, TG_INVALID, "'%s' has no value\nfix: give %s=%s",
                        parameter->name, parameter->name,
                        parameter->kind == PARAMETER_SCALAR ? "VALUE" : "FILE.npy");
@@ -245,7 +250,7 @@ static void read_grid(struct binder *binder)
     struct bindings *bindings = binder->bindings;
     const char *given = command_option(command, OPTION_GRID);
     bindings->has_grid = given || binder->kernel->needs_grid;
-    if (!given && bindings->has_grid && binder->purpose == FOR_RUNNING)
+    if (!given && bindings->has_grid && binder->purpose != FOR_COMPILING)
         arena_fail(command->arena, TG_INVALID,
                    "kernel '%s' has no `at` and no `mut`, so it needs a grid\nfix: give --grid N",
                    binder->kernel->name);
@@ -274,13 +279,13 @@ struct bindings *bindings_make(struct command *command, const struct kernel *ker
         bindings->generics[i] = GENERIC_UNSET;
     read_words(&binder, words);
     read_grid(&binder);
-    if (purpose == FOR_RUNNING)
+    if (purpose != FOR_COMPILING)
         require_inputs(&binder);
 
     for (int i = 0; i < kernel->declared_count; i++)
         if (binder.texts[i] && kernel->parameters[i].kind != PARAMETER_SCALAR)
             bindings->arguments[i] = load_tensor(&binder, i);
-    if (purpose == FOR_COMPILING)
+    if (purpose != FOR_RUNNING)
         make_up_extents(&binder);
     for (int i = 0; i < kernel->declared_count; i++) {
         if (kernel->parameters[i].kind == PARAMETER_SCALAR)

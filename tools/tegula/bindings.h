@@ -7,6 +7,7 @@
 enum purpose {
     FOR_RUNNING,   // inputs must be given, and outputs start as zeros
     FOR_COMPILING, // a tensor is only a type and a shape, and what is not given is made up
+    FOR_TUNING,    // what is not given is made up: floats are random, and integers 0
 };
 
 struct bindings {

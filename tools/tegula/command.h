@@ -28,6 +28,7 @@ enum option {
     OPTION_HINT,
     OPTION_GRID,
     OPTION_OUT,
+    OPTION_AFRESH,
     OPTION_HELP,
     OPTION_COUNT,
 };
@@ -77,6 +78,7 @@ void subcommand_gen(struct command *command);
 void subcommand_emit(struct command *command);
 void subcommand_run(struct command *command);
 void subcommand_doctor(struct command *command);
+void subcommand_tune(struct command *command);
 void subcommand_cache(struct command *command);
 
 #endif

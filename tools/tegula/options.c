@@ -22,6 +22,7 @@ static const struct spelling {
     [OPTION_HINT] = {"--hint", "NAME=VALUE", "a hint for the launch, such as warps=8"},
     [OPTION_GRID] = {"--grid", "N[,N...]", "the grid, or a prefix of the pieces"},
     [OPTION_OUT] = {"--out", "NAME=FILE.npy", "save a tensor once the kernel has succeeded"},
+    [OPTION_AFRESH] = {"--afresh", NULL, "forget what earlier searches found"},
     [OPTION_HELP] = {"--help", NULL, "show this text"},
 };
 

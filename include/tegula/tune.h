@@ -1,0 +1,62 @@
+// Finding the fastest generics and hints for a launch, and using them later.
+// Any thread may call any of this, but timings are sound only on an otherwise idle device.
+#ifndef TEGULA_TUNE_H
+#define TEGULA_TUNE_H
+
+#include <tegula/kernel.h>
+
+#define TG_MAX_TUNABLES 16
+#define TG_MAX_CANDIDATES 4096
+
+// An `int` or `bool` generic, or else a hint, with the values to try.
+typedef struct tg_tunable {
+    const char *name;
+    int count;
+    const int64_t *values;
+} tg_tunable;
+
+// A value for each tunable. It is a plain value, and needs no release.
+typedef struct tg_choice {
+    int count;
+    struct tg_setting {
+        char name[32];
+        int64_t value;
+    } settings[TG_MAX_TUNABLES];
+    double seconds; // that one launch took; 0 if it failed or is not timed yet
+} tg_choice;
+
+typedef struct tg_progress { // valid only during the call
+    int done, total;         // of the candidates, this one included
+    const tg_choice *choice;
+    const char *error;   // why this candidate cannot run, or NULL
+    bool was_remembered; // from an earlier search
+} tg_progress;
+
+// Starts zeroed. The candidates are all combinations of the tunables' values.
+typedef struct tg_search {
+    int tunable_count;
+    const tg_tunable *tunables;
+    double seconds; // about how long to run each candidate; 0 gives 0.02
+    bool afresh;    // forgets what earlier searches found for this launch
+
+    // Optional, and called on the calling thread. `accept` leaves a candidate out by returning
+    // false. `progress` stops the search by returning false; tg_tune then gives TG_TIMEOUT.
+    bool (*accept)(void *context, const tg_choice *choice);
+    bool (*progress)(void *context, const tg_progress *progress);
+    void *context;
+} tg_search;
+
+// Consumes the launch, times it with each candidate, and gives the fastest; `best` may be NULL.
+// It runs on copies of what the kernel writes, so no tensor or module variable changes. A candidate
+// that does not compile, or is refused, is passed over. Each timing is saved at once: a search that
+// was cut short resumes, and one that ended runs nothing again.
+TG_API tg_status tg_tune(tg_op launch, const tg_search *search, tg_choice *best);
+
+// Both consume a launch and return it, changed.
+TG_API tg_op tg_choose(tg_op launch, const tg_choice *choice);
+
+// Applies the result of the latest search for this kernel, device, toolchain and shapes, in any
+// process. With none, the launch stays as it is.
+TG_API tg_op tg_tuned(tg_op launch);
+
+#endif
