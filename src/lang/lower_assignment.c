@@ -123,8 +123,8 @@ struct value slice_tile(struct lowering *l, const struct node *subscripts, struc
 {
     if (subscripts->count > tile->type.rank)
         lower_error(l, subscripts->items[tile->type.rank], "remove a subscript",
-                    "`%s` has rank %d, but %d subscripts", node_text(l, subscripts->a),
-                    tile->type.rank, subscripts->count);
+                    "too many subscripts: `%s` has rank %d", node_text(l, subscripts->a),
+                    tile->type.rank);
     struct box box = {.type = tile->type};
     struct ir_type shape = ir_scalar(tile->type.dtype);
     for (int axis = 0; axis < tile->type.rank; axis++) {
@@ -138,8 +138,10 @@ struct value slice_tile(struct lowering *l, const struct node *subscripts, struc
         if (box.starts[axis] < 0 ||
             box.starts[axis] > tile->type.shape[axis] - box.type.shape[axis])
             lower_error(l, item, "keep it inside the tile",
-                        "[%d : %d] is outside the tile's extent of %d", box.starts[axis],
-                        box.type.shape[axis], tile->type.shape[axis]);
+                        "element %lld is outside the tile's extent of %d",
+                        (long long)box.starts[axis] +
+                            (box.starts[axis] < 0 ? 0 : box.type.shape[axis] - 1),
+                        tile->type.shape[axis]);
         if (!is_index)
             shape.shape[shape.rank++] = box.type.shape[axis];
     }

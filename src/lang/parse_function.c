@@ -54,7 +54,7 @@ static void skip_axes(struct parser *p, struct formal *formal)
         if (count != formal->rank || count == 0)
             source_error(p->arena, &formal->at->location,
                          "write `[i : B]`, `[i]` or `[:]` for each axis",
-                         "'%s' has rank %d, but its `at` has %d subscripts", formal->symbol->name,
+                         "'%s' has rank %d, but its `at` has rank %d", formal->symbol->name,
                          formal->rank, count);
     }
     for (int axis = 0; axis < formal->rank; axis++)

@@ -44,8 +44,7 @@ struct value subscript_place(struct lowering *l, const struct node *node, const 
             axis++;
         if (axis == place.rank)
             lower_error(l, node->items[k], "remove a subscript",
-                        "`%s` has rank %d, but %d subscripts", node_text(l, node->a), k,
-                        node->count);
+                        "too many subscripts: `%s` has rank %d", node_text(l, node->a), k);
         give_subscript(l, &place.axes[axis], node->items[k]);
     }
     return place_value(l, &place);

@@ -30,8 +30,9 @@ struct reader { // of one file
     struct lexer lexer;
     struct token token;
     int file;
-    int depth;   // of conditionals
-    int skipped; // the depth at which skipping began, or 0
+    int depth;                 // of conditionals
+    int skipped;               // the depth at which skipping began, or 0
+    struct location outermost; // the conditional at depth 1
     int include_count, *includes;
 };
 
@@ -220,7 +221,8 @@ static bool follow_conditional(struct preprocessor *p, struct reader *r, const s
 {
     bool is_else = token_is(word, "else"), wants_defined = token_is(word, "ifdef");
     if (wants_defined || token_is(word, "ifndef") || (r->skipped && token_is(word, "if"))) {
-        r->depth++;
+        if (r->depth++ == 0)
+            r->outermost = word->location;
         if (r->skipped)
             return true;
         struct token name = take_operand(r, word, TOKEN_NAME, "#ifdef NAME");
@@ -284,7 +286,7 @@ static void read_file(struct preprocessor *p, int file)
             emit(p, token, &token);
     }
     if (r.depth)
-        source_error(p->arena, &r.token.location, "add `#endif`", "an `#ifdef` has no `#endif`");
+        source_error(p->arena, &r.outermost, "add `#endif`", "this conditional has no `#endif`");
     p->module->files[file].include_count = r.include_count;
     p->module->files[file].includes = r.includes;
     if (file == 0)

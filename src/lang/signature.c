@@ -58,8 +58,8 @@ static void describe_cuts(struct arena *arena, struct grid *grid, const struct f
     if (count != kernel->grid_rank)
         source_error(arena, &formal->at->location,
                      "cut each grid axis exactly once, so that no two programs share a piece",
-                     "'%s' is cut on %d axes, but the grid that '%s' gives has %d", parameter->name,
-                     count, grid->first->symbol->name, kernel->grid_rank);
+                     "'%s' is cut on %d of its axes, but the grid that '%s' gives has %d",
+                     parameter->name, count, grid->first->symbol->name, kernel->grid_rank);
 }
 
 static struct parameter describe_parameter(struct arena *arena, const struct formal *formal,
