@@ -1,0 +1,231 @@
+// Sources at and past the language's limits, and in the encodings that editors produce.
+#include "base/buffer.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <tegula/tegula.h>
+
+#include <cmocka.h>
+
+#define HEAD "kernel void k(mut int z[1], int n) { "
+
+static void append_many(struct buffer *source, const char *text, int count)
+{
+    for (int i = 0; i < count; i++)
+        buffer_append(source, text, strlen(text));
+}
+
+// `words` is NULL if the source must be accepted.
+static void judge(const char *source, const tg_module_options *options, const char *words)
+{
+    tg_module module = tg_module_compile(source, options);
+    tg_status status = tg_check(module);
+    if (!words && status != TG_OK)
+        fail_msg("refused: %.300s", tg_error());
+    if (words && status != TG_COMPILE_ERROR && status != TG_INVALID)
+        fail_msg("status %d, not a refusal that says \"%s\"", status, words);
+    if (words && !strstr(tg_error(), words))
+        fail_msg("no \"%s\" in: %.300s", words, tg_error());
+    tg_release(module);
+}
+
+static void judge_buffer(struct buffer *source, const char *words)
+{
+    assert_int_equal(buffer_status(source), TG_OK);
+    judge(source->bytes, NULL, words);
+    buffer_release(source);
+}
+
+static void rank_is_at_most_8(void **state)
+{
+    (void)state;
+    judge("kernel void k(const int x[1][1][1][1][1][1][1][1]) {}", NULL, NULL);
+    judge("kernel void k(const int x[1][1][1][1][1][1][1][1][1]) {}", NULL, "8");
+    judge(HEAD "int t[1][1][1][1][1][1][1][1][1]; }", NULL, "8");
+    judge(HEAD "auto t = iota<1, 1, 1, 1, 1, 1, 1, 1, 1>(); }", NULL, "8");
+    judge("kernel void k(const int x[2][2]) { auto t = x[iota<1, 1, 1, 1, 1, 1, 1, 2>()][:]; }",
+          NULL, "8");
+}
+
+static void a_tile_has_at_most_2_to_the_20_elements(void **state)
+{
+    (void)state;
+    judge(HEAD "int t[1024][1024]; }", NULL, NULL);
+    judge(HEAD "int t[1024][1025]; }", NULL, "2^20");
+    judge(HEAD "int t[65536][65536][65536][65536]; }", NULL, "2^20");
+    judge(HEAD "auto t = iota<2048, 1>() + iota<1024>(); }", NULL, "2^20");
+    judge(HEAD "auto t = z[0 : 2000000]; }", NULL, "2^20");
+    judge(HEAD "f16 a[2048][1]; auto t = mma(a, transpose(a)); }", NULL, "2^20");
+    judge(HEAD "int t[1 << 20]; auto u = concat(t, t, 0); }", NULL, "2^20");
+}
+
+static void an_axis_has_fewer_than_2_to_the_31_elements(void **state)
+{
+    (void)state;
+    judge("kernel void k(const u8 x[2147483647]) {}", NULL, NULL);
+    judge("kernel void k(const u8 x[2147483648]) {}", NULL, "2^31 - 1");
+    judge("kernel void k(mut u8 z[N] at [i : 2147483648]) {}", NULL, "2^31 - 1");
+}
+
+static void a_source_has_at_most_16_mib(void **state)
+{
+    (void)state;
+    for (int extra = 0; extra <= 1; extra++) {
+        struct buffer source = {0};
+        buffer_print(&source, HEAD "}");
+        append_many(&source, "                ", (1 << 20) - 16);
+        append_many(&source, " ", (16 << 20) - (int)source.size + extra);
+        judge_buffer(&source, extra ? "16 MiB" : NULL);
+    }
+}
+
+static void nesting_is_at_most_256_deep(void **state)
+{
+    (void)state;
+    static const char *const forms[][5] = {
+        {"z[0] = ", "(", "n", ")", ";"},       {"", "{", "z[0] = n;", "}", ""},
+        {"z[0] = ", "- ", "n", "", ";"},       {"z[0] = ", "(int)", "n", "", ";"},
+        {"z[0] = ", "abs(", "n", ")", ";"},    {"z[0] = ", "z[", "0", "]", ";"},
+        {"", "if (n) ", "z[0] = n;", "", ""},  {"", "while (z[0]) ", "z[0] = 0;", "", ""},
+        {"z[0] = ", "n ? 1 : ", "n", "", ";"}, {"", "n = ", "1", "", ";"},
+    };
+    for (size_t form = 0; form < sizeof forms / sizeof *forms; form++) {
+        for (int depth = 60; depth <= 60000; depth *= 1000) {
+            struct buffer source = {0};
+            buffer_print(&source, HEAD "%s", forms[form][0]);
+            append_many(&source, forms[form][1], depth);
+            append_many(&source, forms[form][2], 1);
+            append_many(&source, forms[form][3], depth);
+            buffer_print(&source, "%s }", forms[form][4]);
+            judge_buffer(&source, depth > 256 ? "256" : NULL);
+        }
+    }
+}
+
+// These are flat on the page, but deep in a tree.
+static void long_chains_do_not_exhaust_the_stack(void **state)
+{
+    (void)state;
+    static const char *const forms[][3] = {
+        {"z[0] = n", " + n", "; }"},
+        {"z[0] = n", " && n", "; }"},
+        {"z[0] = z[:]", "[:]", "; }"},
+        {"if (n == 0) z[0] = 1;", " else if (z[0]) z[0] = 2;", " }"},
+        {"", "if (z[0]) return; ", "}"},
+    };
+    for (size_t form = 0; form < sizeof forms / sizeof *forms; form++) {
+        struct buffer source = {0};
+        buffer_print(&source, HEAD "%s", forms[form][0]);
+        append_many(&source, forms[form][1], 100000);
+        append_many(&source, forms[form][2], 1);
+        tg_module module = tg_module_compile(source.bytes, NULL);
+        assert_true(tg_check(module) == TG_OK || tg_check(module) == TG_COMPILE_ERROR);
+        tg_release(module);
+        buffer_release(&source);
+    }
+}
+
+static void inlining_is_bounded(void **state)
+{
+    (void)state;
+    struct buffer wide = {0}, deep = {0};
+    buffer_print(&wide, HEAD "z[0] = g60(n); } int g0(int a) { return a * a; }\n");
+    for (int i = 1; i <= 60; i++)
+        buffer_print(&wide, "int g%d(int a) { return g%d(g%d(a)); }\n", i, i - 1, i - 1);
+    judge_buffer(&wide, "inlin");
+    buffer_print(&deep, HEAD "z[0] = g20000(n); } int g0(int a) { return a; }\n");
+    for (int i = 1; i <= 20000; i++)
+        buffer_print(&deep, "int g%d(int a) { return g%d(a); }\n", i, i - 1);
+    judge_buffer(&deep, "256 calls");
+}
+
+static void macro_expansion_is_bounded(void **state)
+{
+    (void)state;
+    static const char *const leaves[] = {"n;", ""};
+    for (int leaf = 0; leaf < 2; leaf++) {
+        struct buffer source = {0};
+        buffer_print(&source, "#define M0 %s\n", leaves[leaf]);
+        for (int i = 1; i <= 60; i++)
+            buffer_print(&source, "#define M%d M%d M%d\n", i, i - 1, i - 1);
+        buffer_print(&source, HEAD "M60 }");
+        judge_buffer(&source, "expan");
+    }
+}
+
+static void a_long_loop_is_not_unrolled(void **state)
+{
+    (void)state;
+    judge(HEAD "for (int i = 0; i < 2000000000; i++) z[0] += i; }", NULL, NULL);
+    judge(HEAD "while (true) z[0]++; }", NULL, NULL);
+}
+
+static void signatures_are_bounded(void **state)
+{
+    (void)state;
+    struct buffer parameters = {0}, generics = {0};
+    buffer_print(&parameters, "kernel void k(int n");
+    buffer_print(&generics, "kernel void k<int N = 1");
+    for (int i = 0; i < 64; i++) {
+        buffer_print(&parameters, ", int n%d", i);
+        buffer_print(&generics, ", int N%d = 1", i);
+    }
+    buffer_print(&parameters, ") {}");
+    buffer_print(&generics, ">() {}");
+    judge_buffer(&parameters, "64");
+    judge_buffer(&generics, "32");
+}
+
+static void editors_habits_are_accepted(void **state)
+{
+    (void)state;
+    judge("#define ONE 1\r\n#ifdef ONE\r\n" HEAD "\r\nz[0] = ONE; // c\r\n}\r\n#endif\r\n", NULL,
+          NULL);
+    judge("\xEF\xBB\xBF#define ONE 1\n" HEAD "z[0] = ONE; }", NULL, NULL);
+    judge("#\tdefine\tONE\t1\nkernel\tvoid\tk()\n{\n\tint\tn = ONE;\f\n}", NULL, NULL);
+    judge("#define SUM 1 + \\\n 2\n#define MORE 1 + \\\r\n 2\r\n" HEAD "z[0] = SUM + MORE; }", NULL,
+          NULL);
+    judge(HEAD "/* \xFF\xFE \xE2\x88\x9A \x01 ' \" */ } // \xC3 no newline", NULL, NULL);
+}
+
+static void positions_count_lines_and_characters(void **state)
+{
+    (void)state;
+    tg_module_options options = {.name = "f"};
+    judge(HEAD "\r\n\r\n  n = y;\r\n}", &options, "f:3:7: error:");
+    judge(HEAD "\n\tn = y;\n}", &options, "f:2:6: error:");
+    judge(HEAD "\n/* \xE2\x88\x9A */ n = y;\n}", &options, "f:2:13: error:");
+    judge("\xEF\xBB\xBF@", &options, "f:1:1: error:");
+}
+
+static void no_unsafe_refuses_kernels_and_blocks(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {"unsafe kernel void k(int *p) { *p = 1; }",
+                                          HEAD "unsafe { assume(n > 0); } }",
+                                          "void f(int n) { unsafe { assume(n > 0); } }" HEAD "}"};
+    for (int i = 0; i < 3; i++) {
+        judge(sources[i], NULL, NULL);
+        judge(sources[i], &(tg_module_options){.no_unsafe = true}, "unsafe");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rank_is_at_most_8),
+        cmocka_unit_test(a_tile_has_at_most_2_to_the_20_elements),
+        cmocka_unit_test(an_axis_has_fewer_than_2_to_the_31_elements),
+        cmocka_unit_test(a_source_has_at_most_16_mib),
+        cmocka_unit_test(nesting_is_at_most_256_deep),
+        cmocka_unit_test(long_chains_do_not_exhaust_the_stack),
+        cmocka_unit_test(inlining_is_bounded),
+        cmocka_unit_test(macro_expansion_is_bounded),
+        cmocka_unit_test(a_long_loop_is_not_unrolled),
+        cmocka_unit_test(signatures_are_bounded),
+        cmocka_unit_test(editors_habits_are_accepted),
+        cmocka_unit_test(positions_count_lines_and_characters),
+        cmocka_unit_test(no_unsafe_refuses_kernels_and_blocks),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
