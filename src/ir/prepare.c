@@ -31,8 +31,8 @@ struct ir_function *ir_prepare(struct ir_function *f, const struct ir_traits *tr
     f = verified(ir_report_checks(f), "reporting checks");
     if (f->optimize) {
         ir_choose_order(f, traits);
-        f = verified(ir_relax_math(f), "relaxing math");
         f = verified(ir_split_loops(f), "splitting loops");
+        f = verified(ir_relax_math(f), "relaxing math");
     }
     f = verified(ir_emulate_types(f, traits), "emulating types");
     if (!traits->any_extents)
