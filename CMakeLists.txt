@@ -91,11 +91,11 @@ add_executable(Tegula::tegula_command ALIAS tegula_command)
 set_target_properties(tegula_command PROPERTIES OUTPUT_NAME tegula)
 target_link_libraries(tegula_command PRIVATE tegula_static)
 
-include(cmake/Install.cmake)
-
 # What is built on them
 
 add_subdirectory(kernels)
+add_library(Tegula::tegula_kernels ALIAS tegula_kernels)
+include(cmake/Install.cmake)
 if(NOT SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/apps/qwen/CMakeLists.txt)
     add_subdirectory(apps/qwen)
 endif()

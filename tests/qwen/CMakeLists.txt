@@ -1,0 +1,18 @@
+# The engine's tests, and the program through which compare.py reads its logits.
+
+if(NOT TARGET tegula_qwen)
+    return()
+endif()
+
+file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+file(GLOB support CONFIGURE_DEPENDS support*.c)
+foreach(program IN LISTS programs)
+    cmake_path(GET program STEM name)
+    add_executable(qwen_${name} ${program} ${support})
+    target_link_libraries(qwen_${name} PRIVATE tegula_qwen tegula_testing)
+    string(REGEX REPLACE "^test_" "" short_name ${name})
+    tegula_add_test(qwen.${short_name} qwen_${name})
+endforeach()
+
+add_executable(qwen_logits logits.c)
+target_link_libraries(qwen_logits PRIVATE tegula_qwen)
