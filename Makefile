@@ -5,6 +5,7 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 
+needs = build $(if $(filter test bench,$(MAKECMDGOALS)),python)
 build_targets = cmake --build $(BUILD) --parallel $(JOBS) --target
 
 .PHONY: all demo test bench install tileiras clean configure
@@ -20,20 +21,21 @@ test: all
 	@scripts/run-tests $(BUILD) --parallel $(JOBS)
 
 bench: tileiras
-	@$(build_targets) bench_kernels bench_launch
+	@$(build_targets) all
 	@$(BUILD)/bin/bench_kernels
 	@bench/same-code $(BUILD)/bin/tegula || test $$? = 77
 	@$(BUILD)/bin/bench_launch || test $$? = 77
+	@PYTHONPATH=$(BUILD)/python:$$PYTHONPATH python3 bench/compare --out $(BUILD)/bench || test $$? = 77
 
 install: tileiras
-	@$(build_targets) tegula
+	@$(build_targets) tegula tegula_kernels
 	@cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
 
 clean:
 	rm -rf $(BUILD)
 
 configure:
-	@CMAKE_FLAGS='$(CMAKE_FLAGS)' scripts/install-packages build
+	@CMAKE_FLAGS='$(CMAKE_FLAGS)' scripts/install-packages $(needs)
 	@test -e $(BUILD)/CMakeCache.txt || ! command -v ninja >/dev/null || export CMAKE_GENERATOR=Ninja; \
 	    cmake -S . -B $(BUILD) --log-level=NOTICE $(CMAKE_FLAGS)
 

@@ -5,7 +5,7 @@ configure_file(cmake/tegula.pc.in lib/pkgconfig/tegula.pc @ONLY)
 set(include_folder "\${pcfiledir}/../../include")
 configure_file(cmake/tegula.pc.in installed/tegula.pc @ONLY)
 
-install(TARGETS tegula tegula_command EXPORT TegulaTargets
+install(TARGETS tegula tegula_kernels tegula_command EXPORT TegulaTargets
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/tegula DESTINATION include)
 install(FILES ${PROJECT_BINARY_DIR}/installed/tegula.pc DESTINATION lib/pkgconfig)

@@ -24,6 +24,9 @@ unsafe kernel void poke(f32 *p) { *p *= 2; }
 kernel void idle() {}
 T
 exits 0 tegula gen "$odd" -o made/here -D SHIFT=100 -MD -MF rule.d
+if tegula doctor --backend cpu | grep -q '^tileir *compiles'; then
+    exits 0 tegula gen "$odd" -o assembled -D SHIFT=100 --arch sm_90 T=f32
+fi
 contains rule.d 'odd\\ \$\$\\ \\#folder/part.tile'
 mv made/here/*.tile.h odd.h
 mv made/here/*.tile.c odd.c
