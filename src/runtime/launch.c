@@ -458,7 +458,7 @@ tg_status launch_digest(struct node *node, struct digest *digest)
     int64_t numbers[MAX_GENERICS + (MAX_PARAMETERS + 1) * DESCRIPTION_SIZE];
     memcpy(numbers, generics_of(launch), (size_t)kernel->generic_count * sizeof *numbers);
     int64_t *next = &numbers[kernel->generic_count];
-    for (int i = 0; i < kernel->declared_count; i++)
+    for (int i = 0; i < kernel->parameter_count; i++)
         if (binding.arguments[i].kind == ARGUMENT_TENSOR)
             next = describe_tensor(&kernel->parameters[i], &binding.arguments[i], numbers, next);
     *next++ = launch->flags | (launch->kernel->owner->sanitize ? VARIANT_SANITIZED : 0);

@@ -35,8 +35,9 @@ tg_status tuned_take(tg_op op, const char *caller, struct node **node, struct di
     if (!(*node)->device)
         TRY(node_find_device(*node));
     TRY(launch_digest(*node, key));
-    const tg_device_info *device = &(*node)->device->info;
-    *key = digest_add_number(digest_add_text(*key, device->name), device->processors);
+    const struct device *device = (*node)->device;
+    *key = digest_add_number(digest_add_text(*key, tuning_device_name(device)),
+                             device->info.processors);
     return TG_OK;
 }
 

@@ -133,7 +133,7 @@ tg_status tuning_record_open(struct tuning_record *record, const struct node *la
 {
     record->key = key;
     buffer_print(&record->head, VERSION_LINE "kernel %s\ndevice %s\n", launch_kernel(launch)->name,
-                 launch->device->info.name);
+                 tuning_device_name(launch->device));
     // A program that has only precompiled kernels takes the record of whichever toolchain made it.
     struct toolchain toolchain;
     tg_status status = backend_open(launch->device->info.architecture, &toolchain);

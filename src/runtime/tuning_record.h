@@ -15,6 +15,12 @@ struct tuning_record { // starts zeroed
     struct digest space; // of the candidates that `best` was chosen from
 };
 
+// The same for equal devices: a CPU's own name has its index in it.
+static inline const char *tuning_device_name(const struct device *device)
+{
+    return device->info.is_cuda ? device->info.name : "CPU";
+}
+
 // Reads the launch's record, unless `afresh`. One that is absent, damaged, or of another version or
 // toolchain is an empty one. Release the record even if this fails.
 tg_status tuning_record_open(struct tuning_record *record, const struct node *launch,

@@ -331,6 +331,23 @@ static void a_variant_that_assumes_less_stands_in(void **state)
     EXPECT_FAILURE(compile_for(architecture, example(2, 63, 0)), TG_UNAVAILABLE, "tileiras");
 }
 
+// The file is what tg_precompile_to gave for example(1, 64, 0) on sm_90, in version 1 of the
+// format. Programs ship such records, so it is never made again; a new version adds a file of its
+// own.
+static void a_record_of_version_1_is_still_good(void **state)
+{
+    (void)state;
+    setenv("TEGULA_CACHE_DIR", scratch_path("cache"), 1);
+    hide_assembler();
+    buffer_release(&embedded);
+    EXPECT_OK(
+        file_read(TEGULA_SOURCE_DIR "/tests/launch/version_1.precompiled", SIZE_MAX, &embedded));
+    EXPECT_OK(compile_for(90, example(1, 64, 63)));
+    EXPECT_FAILURE(compile_for(90, example(1, 64, 64)), TG_CHECK_FAILED, "<source>:2:");
+    if (architecture == 90)
+        obtain(1);
+}
+
 static void a_conversion_can_be_precompiled(void **state)
 {
     (void)state;
@@ -391,6 +408,7 @@ int main(int argc, char **argv)
         TEST(a_precompiled_folder_needs_no_assembler),
         TEST(embedded_kernels_keep_their_checks),
         TEST(a_variant_that_assumes_less_stands_in),
+        TEST(a_record_of_version_1_is_still_good),
         TEST(a_conversion_can_be_precompiled),
         TEST(no_damaged_record_is_read),
         TEST(the_folder_follows_the_environment),

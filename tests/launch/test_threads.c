@@ -67,6 +67,41 @@ static void a_launcher_opens_its_module_once(void **state)
     race_to_launch((tg_kernel){0});
 }
 
+struct prober {
+    pthread_t thread;
+    tg_tensor output, input;
+    int first, wrong;
+};
+
+static void *probe(void *context)
+{
+    struct prober *prober = context;
+    for (int i = 0; i < 400; i++) {
+        int offset = (prober->first + i) % 40 - 4;
+        tg_status status = tg_submit(from_offset(tg_mut(prober->output), prober->input, offset));
+        prober->wrong += status != (offset >= 0 && offset <= 28 ? TG_OK : TG_CHECK_FAILED);
+    }
+    return NULL;
+}
+
+static void threads_never_share_a_wrong_verdict(void **state)
+{
+    (void)state;
+    struct prober probers[THREADS];
+    tg_tensor input = TENSOR(tg_ones(TG_F32, TG_SHAPE(32)));
+    for (int i = 0; i < THREADS; i++) {
+        tg_tensor output = TENSOR(tg_zeros(TG_F32, TG_SHAPE(4)));
+        probers[i] = (struct prober){.output = output, .input = input, .first = 5 * i};
+        assert_int_equal(pthread_create(&probers[i].thread, NULL, probe, &probers[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(probers[i].thread, NULL);
+    for (int i = 0; i < THREADS; i++) {
+        assert_int_equal(probers[i].wrong, 0);
+        EXPECT_VALUES(probers[i].output, 1);
+    }
+}
+
 static void similar_shapes_share_a_variant(void **state)
 {
     (void)state;
@@ -115,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(concurrent_requests_share_one_compilation),
         TEST(a_launcher_opens_its_module_once),
+        TEST(threads_never_share_a_wrong_verdict),
         TEST(similar_shapes_share_a_variant),
         TEST(warming_up_compiles_everything_and_runs_nothing),
         TEST(warming_up_consumes_its_launches_even_on_failure),
