@@ -176,7 +176,9 @@ static struct point keep_up(struct stream *stream)
     stream->ops_since_poll = 0;
     stream_poll(stream);
     (void)point_mark((struct point){stream, stream->queued}); // for the next poll, if it can be had
-    return stream->pending_count > MAX_PENDING ? stream->pending->point : (struct point){0};
+    if (stream->pending_count <= MAX_PENDING)
+        return (struct point){0};
+    return (struct point){stream, (stream->completed + stream->queued) / 2};
 }
 
 tg_status op_submit(struct op *op, bool is_awaited)

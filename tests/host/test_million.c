@@ -2,7 +2,10 @@
 #include "kernels.tile.h"
 #include "support.h"
 
+#include "runtime/blocks.h"
+
 #include <malloc.h>
+#include <time.h>
 
 enum {
     LAUNCHES = 1000000,
@@ -43,8 +46,29 @@ static void memory_stays_flat(void **state)
     assert_holds(z, (int32_t)expected);
 }
 
+static tg_status dawdle(void *unused)
+{
+    (void)unused;
+    nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+    return TG_OK;
+}
+
+static void a_caller_cannot_outrun_the_device(void **state)
+{
+    (void)state;
+    enum { MOST_IN_FLIGHT = 4096 + 128, BLOCKS_PER_OP = 2 };
+    tg_stream stream = KEEP(tg_stream, tg_stream_create(tg_device_cpu(0)));
+    for (int i = 0; i < 2 * MOST_IN_FLIGHT; i++) {
+        tg_release(tg_async(tg_on(tg_callback(dawdle, NULL), stream)));
+        assert_in_range(block_count(), 0, BLOCKS_PER_OP * MOST_IN_FLIGHT);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {HOST_TEST(memory_stays_flat)};
+    const struct CMUnitTest tests[] = {
+        HOST_TEST(memory_stays_flat),
+        HOST_TEST(a_caller_cannot_outrun_the_device),
+    };
     return RUN_ON_EVERY_DEVICE(tests);
 }

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
+enum { MAX_TASKS = 1 << 16 };
+
 // It has happened once its stream has run that many tasks.
 struct device_event {
     struct device_stream *stream;
@@ -184,6 +186,9 @@ static tg_status grow_ring(struct device_stream *stream)
 
 static tg_status push(struct device_stream *stream, const struct task *task)
 {
+    // Only the feeder changes `queued`. One op may be many tasks, so the ring has its own bound.
+    if (stream->queued > MAX_TASKS && stream->queued % (MAX_TASKS / 2) == 0)
+        event_wait(NULL, &(struct device_event){stream, stream->queued - MAX_TASKS / 2}, true);
     pthread_mutex_lock(&stream->lock);
     bool full = stream->queued - stream->finished == stream->capacity;
     tg_status status = full ? grow_ring(stream) : TG_OK;
