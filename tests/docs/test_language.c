@@ -15,7 +15,7 @@ static void add_op(struct buffer *table, const char *name, int operands, unsigne
 {
     const char *takes = dtypes == DTYPES_UNSIGNED ? ", of unsigned integers" : "";
     if (dtypes == DTYPES_NUMBER)
-        takes = ". It keeps an integer's type";
+        takes = ". Integers stay integers";
     buffer_print(table, "| `%s(%.*s)` | %s%s |\n", name, 3 * operands - 2, "a, b, c", meaning,
                  takes);
 }
