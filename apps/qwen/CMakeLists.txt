@@ -24,7 +24,9 @@ target_include_directories(tegula_qwen SYSTEM PUBLIC
 target_link_libraries(tegula_qwen PUBLIC
     tegula_static ${JANSSON_LIBRARY} ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY} m)
 
-add_executable(tegula-qwen main.c)
-target_link_libraries(tegula-qwen PRIVATE tegula_qwen)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+    add_executable(tegula-qwen main.c)
+    target_link_libraries(tegula-qwen PRIVATE tegula_qwen)
+endif()
 
 include(static.cmake OPTIONAL)
