@@ -13,6 +13,7 @@ foreach(program IN LISTS programs)
     string(REGEX REPLACE "^test_" "" short_name ${name})
     tegula_add_test(qwen.${short_name} qwen_${name})
 endforeach()
+add_dependencies(qwen_test_conversation tegula-qwen)
 
 add_executable(qwen_logits logits.c)
 target_link_libraries(qwen_logits PRIVATE tegula_qwen)

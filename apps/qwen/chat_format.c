@@ -1,0 +1,188 @@
+// See chat_format.h. Each message is `<|im_start|>ROLE\nTEXT<|im_end|>\n`. The markers go in as
+// ids and never as text, so that no message can forge one.
+#include "chat_format.h"
+
+#include "json.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum thinking { NEVER_THINKS, MAY_THINK, ALWAYS_THINKS };
+
+struct qwen_chat_format {
+    const struct qwen_tokenizer *tokenizer;
+    int32_t start, end;
+    enum thinking thinking;
+    struct qwen_text default_system; // empty if there is none
+};
+
+static bool read_file(const char *path, struct qwen_text *text)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return QWEN_FAIL("%s: %s", path, strerror(errno));
+    bool ok = qwen_text_read(text, file, path);
+    fclose(file);
+    return ok;
+}
+
+// Leaves `source` empty if the folder has no template.
+static bool read_template(const char *folder, struct qwen_text *source)
+{
+    char path[QWEN_PATH_SIZE];
+    if (qwen_file_exists(folder, "chat_template.jinja"))
+        return qwen_path(folder, "chat_template.jinja", path) && read_file(path, source);
+    if (!qwen_file_exists(folder, "tokenizer_config.json"))
+        return true;
+    json_t *file = qwen_json_load(folder, "tokenizer_config.json");
+    const char *text = json_string_value(json_object_get(file, "chat_template"));
+    bool ok = file && (!text || qwen_text_append(source, text, strlen(text)));
+    json_decref(file);
+    return ok;
+}
+
+// Templates write a line's end either as itself or as an escape.
+static void unescape_line_ends(char *source)
+{
+    char *to = source;
+    for (const char *from = source; *from; from++) {
+        bool is_escape = from[0] == '\\' && from[1] == 'n';
+        *to++ = is_escape ? '\n' : *from;
+        from += is_escape;
+    }
+    *to = '\0';
+}
+
+// A default is a whole system message inside one of the template's strings.
+static bool find_default_system(const char *source, struct qwen_text *message)
+{
+    static const char opening[] = "<|im_start|>system\n";
+    for (const char *at = strstr(source, opening); at; at = strstr(at, opening)) {
+        at += strlen(opening);
+        const char *end = strstr(at, "<|im_end|>");
+        if (end && end < at + strcspn(at, "'\"{"))
+            return qwen_text_append(message, at, end - at);
+    }
+    return true;
+}
+
+static bool study_template(char *source, const char *folder, struct qwen_chat_format *format)
+{
+    unescape_line_ends(source);
+    if (!strstr(source, "<|im_start|>"))
+        return QWEN_FAIL("%s: the chat template is not ChatML, the only one supported", folder);
+    if (strstr(source, "<|im_start|>assistant\n<think>\n'"))
+        format->thinking = ALWAYS_THINKS;
+    else
+        format->thinking = strstr(source, "enable_thinking") ? MAY_THINK : NEVER_THINKS;
+    return find_default_system(source, &format->default_system);
+}
+
+static bool read_format(const char *folder, struct qwen_chat_format *format)
+{
+    format->start = qwen_tokenizer_find(format->tokenizer, "<|im_start|>");
+    format->end = qwen_tokenizer_find(format->tokenizer, "<|im_end|>");
+    if (format->start < 0 || format->end < 0)
+        return QWEN_FAIL("%s/tokenizer.json lacks ChatML's <|im_start|> or <|im_end|>", folder);
+    if (qwen_tokenizer_find(format->tokenizer, "<think>") >= 0)
+        format->thinking = MAY_THINK;
+    struct qwen_text source = {0};
+    bool ok = read_template(folder, &source) &&
+              (source.size == 0 || study_template(source.bytes, folder, format));
+    free(source.bytes);
+    return ok;
+}
+
+struct qwen_chat_format *qwen_chat_format_load(const char *folder,
+                                               const struct qwen_tokenizer *tokenizer)
+{
+    struct qwen_chat_format *format = qwen_allocate(1, sizeof *format);
+    if (!format)
+        return NULL;
+    format->tokenizer = tokenizer;
+    if (read_format(folder, format))
+        return format;
+    qwen_chat_format_close(format);
+    return NULL;
+}
+
+void qwen_chat_format_close(struct qwen_chat_format *format)
+{
+    if (format)
+        free(format->default_system.bytes);
+    free(format);
+}
+
+int32_t qwen_chat_format_end(const struct qwen_chat_format *format)
+{
+    return format->end;
+}
+
+static struct qwen_message without_reasoning(struct qwen_message reply)
+{
+    static const char closing[] = "</think>";
+    const char *end = reply.text + reply.size, *found;
+    while ((found = memmem(reply.text, end - reply.text, closing, strlen(closing)))) {
+        reply.text = found + strlen(closing);
+        while (reply.text < end && *reply.text == '\n')
+            reply.text++;
+    }
+    reply.size = end - reply.text;
+    return reply;
+}
+
+// The role and the text are encoded as one, since a word may span them.
+static bool open_message(const struct qwen_chat_format *format, struct qwen_message message,
+                         struct qwen_tokens *tokens)
+{
+    static const char *const headings[] = {"system\n", "user\n", "assistant\n"};
+    const char *heading = headings[message.role];
+    enum qwen_markup markup =
+        message.role == QWEN_ASSISTANT ? QWEN_MARKUP_ORDINARY : QWEN_MARKUP_NONE;
+    struct qwen_text text = {0};
+    bool ok = qwen_text_append(&text, heading, strlen(heading)) &&
+              qwen_text_append(&text, message.text, message.size) &&
+              qwen_tokens_append(tokens, format->start) &&
+              qwen_encode(format->tokenizer, text.bytes, text.size, markup, tokens);
+    free(text.bytes);
+    return ok;
+}
+
+static bool add_message(const struct qwen_chat_format *format, struct qwen_message message,
+                        struct qwen_tokens *tokens)
+{
+    if (message.role == QWEN_ASSISTANT && format->thinking != NEVER_THINKS)
+        message = without_reasoning(message);
+    return open_message(format, message, tokens) && qwen_tokens_append(tokens, format->end) &&
+           qwen_encode(format->tokenizer, "\n", 1, QWEN_MARKUP_NONE, tokens);
+}
+
+static bool open_reply(const struct qwen_chat_format *format, bool thinks,
+                       struct qwen_tokens *tokens)
+{
+    const char *opening = "assistant\n";
+    if (format->thinking == ALWAYS_THINKS)
+        opening = "assistant\n<think>\n";
+    else if (format->thinking == MAY_THINK && !thinks)
+        opening = "assistant\n<think>\n\n</think>\n\n";
+    return qwen_tokens_append(tokens, format->start) &&
+           qwen_encode(format->tokenizer, opening, strlen(opening), QWEN_MARKUP_ALL, tokens);
+}
+
+bool qwen_chat_format_prompt(const struct qwen_chat_format *format,
+                             const struct qwen_message *messages, size_t count, bool thinks,
+                             struct qwen_tokens *tokens)
+{
+    if (count == 0 || messages[count - 1].role != QWEN_USER)
+        return QWEN_FAIL("a prompt must end with a user's message");
+    struct qwen_message system = {QWEN_SYSTEM, format->default_system.bytes,
+                                  format->default_system.size};
+    if (system.size > 0 && messages[0].role != QWEN_SYSTEM && !add_message(format, system, tokens))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!add_message(format, messages[i], tokens))
+            return false;
+    return open_reply(format, thinks, tokens);
+}

@@ -1,0 +1,29 @@
+// Text and tokens that grow. Each starts zeroed, and its owner frees the pointer in it.
+#ifndef QWEN_LISTS_H
+#define QWEN_LISTS_H
+
+#include "error.h"
+
+#include <stdio.h>
+
+struct qwen_text {
+    char *bytes; // followed by a zero, once anything was appended
+    size_t size, capacity;
+};
+
+struct qwen_tokens {
+    int32_t *ids;
+    size_t count, capacity;
+};
+
+bool qwen_text_reserve(struct qwen_text *text, size_t size); // room for that many more bytes
+bool qwen_text_append(struct qwen_text *text, const char *bytes, size_t size);
+bool qwen_tokens_append(struct qwen_tokens *tokens, int32_t id);
+
+// Appends the rest of a stream. `name` is for the message of a failure.
+bool qwen_text_read(struct qwen_text *text, FILE *stream, const char *name);
+
+// As calloc, but it leaves a message when it fails.
+void *qwen_allocate(size_t count, size_t size);
+
+#endif

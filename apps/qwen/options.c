@@ -1,0 +1,185 @@
+// See options.h.
+#include "options.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <time.h>
+
+const char qwen_usage[] =
+    "usage: tegula-qwen --model DIR [--prompt TEXT] [OPTION...]\n"
+    "       tegula-qwen --bench (--model DIR | --size SIZE) [--longest N]\n"
+    "\n"
+    "Answers one prompt, or with none holds a chat. There Ctrl-C stops a reply, /clear\n"
+    "forgets the conversation, a line that ends in \\ goes on, and Ctrl-D leaves.\n"
+    "\n"
+    "  --model DIR      a Hugging Face folder of Qwen3, or of a Llama such as SmolLM2\n"
+    "  --prompt TEXT    the user's message; - reads it from standard input\n"
+    "  --system TEXT    the system message\n"
+    "  --no-think       has Qwen3 answer without reasoning first\n"
+    "  --max-tokens N   the longest reply (default: as long as fits)\n"
+    "  --context N      tokens in the cache (default: 8192, or the model's limit if less)\n"
+    "  --temperature X  0 is greedy (default, as for the next two: generation_config.json)\n"
+    "  --top-k N        draws from the N likeliest tokens; 0 keeps all\n"
+    "  --top-p X        draws from the likeliest tokens that add up to X; 1 keeps all\n"
+    "  --seed N         makes the draws repeatable\n"
+    "  --bench          times prefill and decode for prompts of several lengths\n"
+    "  --size SIZE      a Qwen3 size, such as 4B, with random weights\n"
+    "  --longest N      the longest prompt to time (default: 8192)\n";
+
+enum option_code {
+    MODEL = 256,
+    PROMPT,
+    SYSTEM,
+    NO_THINK,
+    MAX_TOKENS,
+    CONTEXT,
+    TEMPERATURE,
+    TOP_K,
+    TOP_P,
+    SEED,
+    BENCH,
+    SIZE,
+    LONGEST,
+    HELP = 'h',
+};
+
+static const struct option known[] = {
+    {"model", required_argument, NULL, MODEL},
+    {"prompt", required_argument, NULL, PROMPT},
+    {"system", required_argument, NULL, SYSTEM},
+    {"no-think", no_argument, NULL, NO_THINK},
+    {"max-tokens", required_argument, NULL, MAX_TOKENS},
+    {"context", required_argument, NULL, CONTEXT},
+    {"temperature", required_argument, NULL, TEMPERATURE},
+    {"top-k", required_argument, NULL, TOP_K},
+    {"top-p", required_argument, NULL, TOP_P},
+    {"seed", required_argument, NULL, SEED},
+    {"bench", no_argument, NULL, BENCH},
+    {"size", required_argument, NULL, SIZE},
+    {"longest", required_argument, NULL, LONGEST},
+    {"help", no_argument, NULL, HELP},
+    {0},
+};
+
+static bool read_whole(const char *name, uint64_t least, uint64_t most, uint64_t *value)
+{
+    char *end;
+    errno = 0;
+    *value = strtoull(optarg, &end, 10);
+    if (isdigit((unsigned char)*optarg) && !*end && !errno && *value >= least && *value <= most)
+        return true;
+    return QWEN_FAIL("--%s needs a whole number from %llu to %llu, not '%s'", name,
+                     (unsigned long long)least, (unsigned long long)most, optarg);
+}
+
+static bool read_count(const char *name, int least, int *count)
+{
+    uint64_t value;
+    if (!read_whole(name, least, INT_MAX, &value))
+        return false;
+    *count = (int)value;
+    return true;
+}
+
+static bool read_real(const char *name, float least, float most, float *value)
+{
+    char *end;
+    *value = strtof(optarg, &end);
+    return (end != optarg && !*end && *value >= least && *value <= most) ||
+           QWEN_FAIL("--%s needs a number from %g to %g, not '%s'", name, least, most, optarg);
+}
+
+static bool read_option(int code, const char *name, struct qwen_options *options)
+{
+    switch (code) {
+    case MODEL:
+        options->model = optarg;
+        return true;
+    case PROMPT:
+        options->prompt = optarg;
+        return true;
+    case SYSTEM:
+        options->system = optarg;
+        return true;
+    case SIZE:
+        options->size = optarg;
+        return true;
+    case NO_THINK:
+        options->thinks = false;
+        return true;
+    case BENCH:
+        options->wants_bench = true;
+        return true;
+    case MAX_TOKENS:
+        return read_count(name, 1, &options->limit);
+    case CONTEXT:
+        return read_count(name, 1, &options->context);
+    case LONGEST:
+        return read_count(name, 1, &options->longest);
+    case TOP_K:
+        return read_count(name, 0, &options->sampling.top_k);
+    case TEMPERATURE:
+        return read_real(name, 0, 100, &options->sampling.temperature);
+    case TOP_P:
+        return read_real(name, 1e-6F, 1, &options->sampling.top_p);
+    case SEED:
+        return read_whole(name, 0, UINT64_MAX, &options->sampling.seed);
+    default:
+        options->wants_help = true;
+        return true;
+    }
+}
+
+static bool check_together(const struct qwen_options *options)
+{
+    if (!options->wants_bench && options->size)
+        return QWEN_FAIL("--size needs --bench");
+    if (!options->wants_bench)
+        return options->model || QWEN_FAIL("--model is missing");
+    if (options->prompt)
+        return QWEN_FAIL("--bench takes no --prompt");
+    return !options->model != !options->size || QWEN_FAIL("--bench needs --model or --size");
+}
+
+bool qwen_options_read(int count, char **arguments, struct qwen_options *options)
+{
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    uint64_t seed = (uint64_t)now.tv_sec << 32 | (uint64_t)now.tv_nsec;
+    *options =
+        (struct qwen_options){.thinks = true, .longest = 8192, .sampling = {-1, -1, -1, seed}};
+    for (;;) {
+        const char *word = arguments[optind];
+        int index = 0, code = getopt_long(count, arguments, "+:h", known, &index);
+        if (code == -1)
+            break;
+        if (code == ':')
+            return QWEN_FAIL("%s needs a value", word);
+        if (code == '?')
+            return QWEN_FAIL("unknown option '%s'", word);
+        if (!read_option(code, known[index].name, options))
+            return false;
+    }
+    if (optind < count)
+        return QWEN_FAIL("unexpected argument '%s'", arguments[optind]);
+    return options->wants_help || check_together(options);
+}
+
+struct qwen_sampling qwen_options_sampling(const struct qwen_options *options,
+                                           struct qwen_sampling advice)
+{
+    struct qwen_sampling sampling = options->sampling;
+    if (sampling.temperature < 0) {
+        // Who asks for top-k or top-p wants draws, even from a model that is greedy by default.
+        bool wants_draws = sampling.top_k >= 0 || sampling.top_p >= 0;
+        sampling.temperature = advice.temperature == 0 && wants_draws ? 1 : advice.temperature;
+    }
+    if (sampling.top_k < 0)
+        sampling.top_k = advice.top_k;
+    if (sampling.top_p < 0)
+        sampling.top_p = advice.top_p;
+    return sampling;
+}

@@ -1,0 +1,24 @@
+// The command line of tegula-qwen.
+#ifndef QWEN_OPTIONS_H
+#define QWEN_OPTIONS_H
+
+#include "model.h"
+
+struct qwen_options {
+    const char *model, *size, *prompt, *system; // NULL if not given
+    bool wants_help, wants_bench, thinks;
+    int context; // 0 if not given
+    int limit, longest;
+    struct qwen_sampling sampling; // but for the seed, negative where not given
+};
+
+extern const char qwen_usage[];
+
+// Fails for wrong usage. The strings are those of `arguments`.
+bool qwen_options_read(int count, char **arguments, struct qwen_options *options);
+
+// The sampling that was asked for, with the makers' advice for the rest.
+struct qwen_sampling qwen_options_sampling(const struct qwen_options *options,
+                                           struct qwen_sampling advice);
+
+#endif
