@@ -6,7 +6,9 @@
 #ifndef TEGULA_KERNELS_H
 #define TEGULA_KERNELS_H
 
+#include <tegula/kernels/attention.h>
 #include <tegula/kernels/elementwise.h>
+#include <tegula/kernels/gemm.h>
 #include <tegula/kernels/layout.h>
 #include <tegula/kernels/rows.h>
 #include <tegula/kernels/sampling.h>

@@ -1,0 +1,36 @@
+// Attention, in f16, bf16 or f32, with heads of any size D up to 256.
+//
+// H query heads share G heads of keys and values, H / G to each. A query that sees no key gives 0.
+// Lengths are i32 tensors of [B], on the device, so one graph serves all of them. A length is
+// clipped to its tensor, and what lies beyond it never reaches the result.
+#ifndef TEGULA_KERNELS_ATTENTION_H
+#define TEGULA_KERNELS_ATTENTION_H
+
+#include <tegula/handle.h>
+
+// Starts zeroed. Each function takes NULL for that.
+typedef struct tg_attention_options {
+    float scale; // of the scores; 0 means 1 / sqrt(D)
+    bool causal; // the last query sees the last key, and each query before it one key fewer
+    int window;  // if positive, it is causal, and a query sees only that many keys, its latest
+} tg_attention_options;
+
+// o and q are [B][H][S][D]; k and v are [B][G][L][D].
+TG_API tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                          const tg_attention_options *options);
+
+// The same, where each sequence has its own counts of queries and keys. The rest of o becomes 0.
+TG_API tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                                 tg_tensor query_lengths, tg_tensor key_lengths,
+                                 const tg_attention_options *options);
+
+// One query for each head: o and q are [B][H][D]. The keys are split among programs.
+TG_API tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                                 tg_tensor lengths, const tg_attention_options *options);
+
+// The same on a paged cache, of [pages][G][page size][D]. Row b of the i32 `table` lists the pages
+// of sequence b in order. A page that is needed and does not exist fails the op.
+TG_API tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor table,
+                                tg_tensor lengths, const tg_attention_options *options);
+
+#endif

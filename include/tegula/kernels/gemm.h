@@ -1,0 +1,38 @@
+// Matrix products. They sum in f32.
+//
+// The two operands have one type: f16, bf16, tf32, f32, f8e4m3 or f8e5m2. The output may have any
+// float type. For a transposed operand, pass a view from tg_permute: it costs no copy.
+#ifndef TEGULA_KERNELS_GEMM_H
+#define TEGULA_KERNELS_GEMM_H
+
+#include <tegula/kernels/elementwise.h>
+
+// c[M][N] = a[M][K] b[K][N]; or all three with a leading batch axis.
+TG_API tg_op tg_gemm(tg_tensor c, tg_tensor a, tg_tensor b);
+
+// Starts zeroed.
+typedef struct tg_gemm_options {
+    float scale;           // 0 means 1
+    const tg_tensor *bias; // [N], of c's type; or NULL
+    tg_activation activation;
+    int splits; // the parts of K that are summed apart, without a batch axis; 0 chooses
+} tg_gemm_options;
+
+// c = activation(scale * a b + bias). `options` may be NULL.
+TG_API tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options);
+
+// Each run of rows of a[M][K] times its own matrix of b[G][K][N], as in a mixture of experts.
+// Group g is the rows from ends[g - 1], or 0, up to ends[g]; `ends` is i32, and must not decrease.
+// Rows of c after the last group become 0.
+TG_API tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends);
+
+// c[M][N] = a[M][K] times the transpose of b[N][K], each run of V elements along K first multiplied
+// by its scale, of [M][K / V] and [N][K / V]. V is a power of two up to 128. MXFP8 is f8e4m3 with
+// f8e8m0 scales and V = 32; NVFP4 is f4e2m1 with f8e4m3 scales and V = 16.
+TG_API tg_op tg_gemm_scaled(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tensor b,
+                            tg_tensor b_scales);
+
+// y[M] = a[M][K] x[K]. Each may have its own type, of up to 32 bits.
+TG_API tg_op tg_gemv(tg_tensor y, tg_tensor a, tg_tensor x);
+
+#endif

@@ -1,0 +1,123 @@
+// Chooses the tile sizes of attention, and how many programs share the keys of one query.
+#include "attention.tile.h"
+#include "support.h"
+
+#include <limits.h>
+#include <math.h>
+
+enum { MAX_PARTS = 32, LEAST_KEYS_IN_A_PART = 256, BLOCKS_ON_A_PROCESSOR = 2 };
+
+// With a scale, and with INT_MAX for no window.
+static tg_attention_options settle(tg_tensor q, const tg_attention_options *options)
+{
+    tg_attention_options settled = options ? *options : (tg_attention_options){0};
+    int64_t head_size = kernels_extent(q, -1);
+    if (settled.scale == 0)
+        settled.scale = head_size ? 1 / sqrtf((float)head_size) : 1;
+    settled.causal |= settled.window > 0;
+    if (settled.window <= 0)
+        settled.window = INT_MAX;
+    return settled;
+}
+
+static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *options)
+{
+    int rows = 128, columns = kernels_extent(q, 3) > 128 ? 64 : 128;
+    tg_device_info device = kernels_device(q);
+    if (!device.is_cuda || device.architecture < 90 || device.architecture >= 120)
+        rows = columns = 64; // for a cache, or a small shared memory
+    if (device.is_cuda && kernels_describe(q).dtype == TG_F32)
+        rows = columns = 16; // it has no tensor core
+    launch = tg_generic(launch, "BM",
+                        kernels_tile_size(kernels_extent(q, 2), rows < 64 ? rows : 64, rows));
+    launch = tg_generic(tg_generic(launch, "BN", columns), "CAUSAL", options->causal);
+    return tg_generic(launch, "SLIDES", options->window < INT_MAX);
+}
+
+tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                   const tg_attention_options *options)
+{
+    tg_attention_options settled = settle(q, options);
+    return tiled(attention(tg_mut(o), q, k, v, settled.window, settled.scale), q, &settled);
+}
+
+tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                          tg_tensor query_lengths, tg_tensor key_lengths,
+                          const tg_attention_options *options)
+{
+    tg_attention_options settled = settle(q, options);
+    return tiled(attention_ragged(tg_mut(o), q, k, v, query_lengths, key_lengths, settled.window,
+                                  settled.scale),
+                 q, &settled);
+}
+
+struct cache {
+    tg_tensor k, v, table, lengths;
+    bool is_paged;
+};
+
+// A new handle to [B][H][D] as [B][G][H / G][D], which is refused if G does not divide H.
+static tg_tensor by_group(tg_tensor heads, int64_t groups)
+{
+    int64_t share = groups ? kernels_extent(heads, 1) / groups : 0;
+    return tg_reshape(heads,
+                      TG_SHAPE(kernels_extent(heads, 0), groups, share, kernels_extent(heads, 2)));
+}
+
+static int choose_parts(tg_tensor q, const struct cache *cache, int window)
+{
+    double programs = (double)kernels_extent(q, 0) * (double)kernels_extent(cache->k, 1);
+    double keys =
+        fmin(window, (double)kernels_extent(cache->table, 1) * (double)kernels_extent(cache->k, 2));
+    double wanted = BLOCKS_ON_A_PROCESSOR * kernels_device(q).processors / fmax(programs, 1);
+    return (int)fmax(1, fmin(fmin(wanted, keys / LEAST_KEYS_IN_A_PART), MAX_PARTS));
+}
+
+// No tile of keys may cross the end of a page.
+static int choose_keys_in_a_tile(const struct cache *cache)
+{
+    int keys = kernels_describe(cache->k).dtype == TG_F32 ? 16 : 64;
+    while (cache->is_paged && kernels_extent(cache->k, 2) % keys != 0)
+        keys /= 2;
+    return keys;
+}
+
+static tg_op decode(tg_tensor o, tg_tensor q, const struct cache *cache,
+                    const tg_attention_options *options)
+{
+    tg_attention_options settled = settle(q, options);
+    int64_t batch = kernels_extent(q, 0), groups = kernels_extent(cache->k, 1);
+    int64_t count = choose_parts(q, cache, settled.window);
+    tg_tensor outputs = by_group(o, groups), queries = by_group(q, groups);
+    int64_t share = kernels_extent(queries, 2), head_size = kernels_extent(queries, 3);
+    tg_tensor parts =
+        kernels_scratch(queries, TG_F32, TG_SHAPE(batch, groups, count, share, head_size));
+    tg_tensor logs = kernels_scratch(queries, TG_F32, TG_SHAPE(batch, groups, count, share));
+
+    tg_op attend = decode_parts(tg_mut(parts), tg_mut(logs), queries, cache->k, cache->v,
+                                cache->table, cache->lengths, settled.window, settled.scale);
+    attend = tg_generic(tg_generic(attend, "BN", choose_keys_in_a_tile(cache)), "PAGED",
+                        cache->is_paged);
+    tg_op gather = tg_generic(decode_gather(tg_mut(outputs), parts, logs), "BP", MAX_PARTS);
+    tg_release(outputs);
+    tg_release(queries);
+    tg_release(parts);
+    tg_release(logs);
+    return tg_then(attend, gather);
+}
+
+tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor lengths,
+                          const tg_attention_options *options)
+{
+    // Each sequence is one page, so only the shape of its table matters.
+    tg_tensor table = tg_reshape(lengths, TG_SHAPE(kernels_extent(lengths, 0), 1));
+    tg_op op = decode(o, q, &(struct cache){k, v, table, lengths, false}, options);
+    tg_release(table);
+    return op;
+}
+
+tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor table,
+                         tg_tensor lengths, const tg_attention_options *options)
+{
+    return decode(o, q, &(struct cache){k, v, table, lengths, true}, options);
+}

@@ -1,0 +1,211 @@
+// Each kind of attention against a plain softmax in f64.
+#include "samples.h"
+
+#include <math.h>
+
+enum { MAX_BATCH = 4, MAX_KEYS = 4096 };
+
+struct problem {
+    tg_dtype dtype;
+    int64_t batch, heads, groups, queries, keys, size;
+    tg_attention_options options;
+    double query_lengths[MAX_BATCH], key_lengths[MAX_BATCH]; // all of them, unless `is_ragged`
+    bool is_ragged;
+};
+
+struct tensors {
+    struct sample o, q, k, v;
+};
+
+static void attend(const struct problem *p, double *o, const double *q, const double *k,
+                   const double *v, int64_t first, int64_t last)
+{
+    static double weights[MAX_KEYS];
+    double scale = p->options.scale != 0 ? p->options.scale : 1 / sqrt((double)p->size), total = 0;
+    for (int64_t n = first; n < last; n++) {
+        double score = 0;
+        for (int64_t d = 0; d < p->size; d++)
+            score += q[d] * k[n * p->size + d];
+        total += weights[n] = exp(score * scale);
+    }
+    for (int64_t d = 0; d < p->size; d++)
+        o[d] = 0;
+    for (int64_t n = first; n < last; n++)
+        for (int64_t d = 0; d < p->size; d++)
+            o[d] += weights[n] / total * v[n * p->size + d];
+}
+
+static int64_t key_count(const struct problem *p, int64_t b)
+{
+    return p->is_ragged ? (int64_t)fmin(fmax(p->key_lengths[b], 0), (double)p->keys) : p->keys;
+}
+
+static void expect(const struct problem *p, const struct tensors *t)
+{
+    for (int64_t row = 0; row < p->batch * p->heads * p->queries; row++) {
+        int64_t s = row % p->queries, h = row / p->queries % p->heads,
+                b = row / p->queries / p->heads;
+        int64_t queries = p->is_ragged ? (int64_t)p->query_lengths[b] : p->queries;
+        int64_t last = s < queries ? key_count(p, b) : 0, window = p->options.window;
+        if (s < queries && (p->options.causal || window))
+            last -= queries - 1 - s;
+        int64_t head = (b * p->groups + h / (p->heads / p->groups)) * p->keys * p->size;
+        attend(p, t->o.values + row * p->size, t->q.values + row * p->size, t->k.values + head,
+               t->v.values + head, window && last > window ? last - window : 0, last);
+    }
+}
+
+// Keys or values, with NaN beyond each sequence's length.
+static struct sample cache_of(const struct problem *p)
+{
+    tg_shape shape = TG_SHAPE(p->batch, p->groups, p->keys, p->size);
+    struct sample all = sample_normal(p->dtype, shape);
+    for (int64_t i = 0; i < all.count; i++)
+        if (i / p->size % p->keys >= key_count(p, i / p->size / p->keys / p->groups))
+            all.values[i] = NAN;
+    return sample_from(p->dtype, shape, all.values);
+}
+
+static struct tensors prepare(const struct problem *p, tg_shape queries)
+{
+    struct tensors t = {.o = sample_output(p->dtype, queries),
+                        .q = sample_normal(p->dtype, queries)};
+    t.k = cache_of(p);
+    t.v = cache_of(p);
+    expect(p, &t);
+    return t;
+}
+
+static tg_tensor lengths(const struct problem *p, const double *values)
+{
+    return sample_from(TG_I32, TG_SHAPE(p->batch), values).tensor;
+}
+
+// The weights are rounded to the type before they meet the values.
+static void assert_attends(const struct problem *p, struct sample o)
+{
+    double epsilon = fmax(sample_epsilon(p->dtype), 1e-5);
+    assert_holds(o, 2 * epsilon, epsilon);
+}
+
+static void check(struct problem p)
+{
+    struct tensors t = prepare(&p, TG_SHAPE(p.batch, p.heads, p.queries, p.size));
+    if (p.is_ragged)
+        assert_runs(tg_attention_ragged(t.o.tensor, t.q.tensor, t.k.tensor, t.v.tensor,
+                                        lengths(&p, p.query_lengths), lengths(&p, p.key_lengths),
+                                        &p.options));
+    else
+        assert_runs(tg_attention(t.o.tensor, t.q.tensor, t.k.tensor, t.v.tensor, &p.options));
+    assert_attends(&p, t.o);
+}
+
+static void each_mask_and_head_size(void **state)
+{
+    (void)state;
+    check((struct problem){TG_F16, 2, 4, 2, 70, 150, 64, .is_ragged = false});
+    check((struct problem){TG_BF16, 1, 2, 1, 261, 261, 128, .options = {.causal = true}});
+    check((struct problem){TG_F16, 1, 1, 1, 140, 100, 256, .options = {.causal = true}});
+    check((struct problem){TG_F16, 1, 2, 2, 200, 610, 64, .options = {.window = 300}});
+    check((struct problem){TG_F32, 1, 3, 1, 19, 45, 40, .options = {.scale = -0.2F}});
+}
+
+static void empty_tensors(void **state)
+{
+    (void)state;
+    check((struct problem){TG_F16, 1, 2, 1, 5, 0, 64, .is_ragged = false});
+    check((struct problem){TG_F16, 1, 2, 1, 0, 5, 64, .is_ragged = false});
+}
+
+static void long_sequences(void **state)
+{
+    (void)state;
+    if (!on_gpu())
+        skip();
+    check((struct problem){TG_BF16, 1, 2, 1, 3000, 3000, 128, .options = {.causal = true}});
+}
+
+static void ragged_lengths(void **state)
+{
+    (void)state;
+    for (int causal = 0; causal < 2; causal++)
+        check((struct problem){TG_F16,
+                               4,
+                               2,
+                               1,
+                               140,
+                               200,
+                               64,
+                               {.causal = causal},
+                               {140, 3, 0, 70},
+                               {999, 70, 9, -1},
+                               true});
+}
+
+// Lays the cache out in pages, the last of them first.
+static tg_tensor paged(const struct problem *p, struct sample cache, int64_t page_size)
+{
+    int64_t width = p->keys / page_size, pages = p->batch * width, run = page_size * p->size;
+    tg_shape shape = TG_SHAPE(pages, p->groups, page_size, p->size);
+    double *values = sample_output(p->dtype, shape).values;
+    for (int64_t i = 0; i < cache.count; i++) {
+        int64_t column = i / run % width, g = i / run / width % p->groups,
+                b = i / run / width / p->groups;
+        values[((pages - 1 - b * width - column) * p->groups + g) * run + i % run] =
+            cache.values[i];
+    }
+    return sample_from(p->dtype, shape, values).tensor;
+}
+
+static void check_decode(struct problem p, int64_t page_size)
+{
+    struct tensors t = prepare(&p, TG_SHAPE(p.batch, p.heads, p.size));
+    tg_tensor o = t.o.tensor, q = t.q.tensor, counts = lengths(&p, p.key_lengths);
+    assert_runs(tg_attention_decode(o, q, t.k.tensor, t.v.tensor, counts, &p.options));
+    assert_attends(&p, t.o);
+
+    int64_t width = p.keys / page_size;
+    struct sample pages = sample_output(TG_I32, TG_SHAPE(p.batch, width));
+    for (int64_t i = 0; i < pages.count; i++) // a page that is not needed need not exist
+        pages.values[i] =
+            i % width * page_size < key_count(&p, i / width) ? (double)(pages.count - 1 - i) : -1;
+    tg_tensor table = sample_from(TG_I32, TG_SHAPE(p.batch, width), pages.values).tensor;
+    tg_tensor k = paged(&p, t.k, page_size), v = paged(&p, t.v, page_size);
+    assert_runs(tg_fill(o, NAN));
+    assert_runs(tg_attention_paged(o, q, k, v, table, counts, &p.options));
+    assert_attends(&p, t.o);
+
+    assert_runs(tg_fill(table, (double)pages.count));
+    assert_fails(tg_attention_paged(o, q, k, v, table, counts, &p.options), "attention.tile:");
+}
+
+static void one_query_on_a_cache(void **state)
+{
+    (void)state;
+    check_decode(
+        (struct problem){
+            TG_BF16, 4, 8, 2, 1, 640, 128, {.scale = 0}, {1, 1, 1, 1}, {700, 333, 1, 0}, true},
+        16);
+    check_decode(
+        (struct problem){TG_F16, 1, 20, 1, 1, 2048, 64, {.window = 1100}, {1}, {1999}, true}, 128);
+}
+
+static void mismatches_are_refused(void **state)
+{
+    (void)state;
+    tg_tensor o = sample_output(TG_F16, TG_SHAPE(1, 3, 8, 64)).tensor;
+    tg_tensor q = sample_normal(TG_F16, TG_SHAPE(1, 3, 8, 64)).tensor;
+    tg_tensor k = sample_normal(TG_F16, TG_SHAPE(1, 2, 8, 64)).tensor;
+    assert_fails(tg_attention(o, q, k, k, NULL), "H % G == 0");
+    assert_fails(tg_attention(o, q, q, k, NULL), "'v'");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SAMPLES_TEST(each_mask_and_head_size), SAMPLES_TEST(empty_tensors),
+        SAMPLES_TEST(long_sequences),          SAMPLES_TEST(ragged_lengths),
+        SAMPLES_TEST(one_query_on_a_cache),    SAMPLES_TEST(mismatches_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

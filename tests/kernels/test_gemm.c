@@ -1,0 +1,202 @@
+// Matrix products against sums in f64.
+#include "samples.h"
+
+#include <math.h>
+
+// With `transposed`, the same values lie in memory column by column.
+static tg_tensor laid_out(struct sample matrix, bool transposed)
+{
+    tg_tensor_info info;
+    assert_int_equal(tg_tensor_describe(matrix.tensor, &info), TG_OK);
+    if (!transposed)
+        return matrix.tensor;
+    tg_shape flipped = TG_SHAPE(info.shape.extents[1], info.shape.extents[0]);
+    tg_tensor view =
+        sample_keep(tg_permute(sample_keep(tg_empty(info.dtype, flipped)), TG_SHAPE(1, 0)));
+    assert_runs(tg_copy(view, matrix.tensor));
+    return view;
+}
+
+static void multiply(double *c, const double *a, const double *b, int64_t rows, int64_t columns,
+                     int64_t depth)
+{
+    for (int64_t m = 0; m < rows; m++) {
+        for (int64_t n = 0; n < columns; n++)
+            c[m * columns + n] = 0;
+        for (int64_t k = 0; k < depth; k++)
+            for (int64_t n = 0; n < columns; n++)
+                c[m * columns + n] += a[m * depth + k] * b[k * columns + n];
+    }
+}
+
+// Tensor cores keep fewer bits of a sum of FP8 products than f32 has.
+static void assert_product(struct sample c, tg_dtype output, tg_dtype input, int64_t depth)
+{
+    double noise = tg_dtype_bits(input) <= 8 ? 2e-3 : 2e-5;
+    assert_holds(c, noise * sqrt((double)depth), sample_epsilon(output));
+}
+
+struct product {
+    tg_dtype output, input;
+    int64_t rows, columns, depth;
+    bool transposes_a, transposes_b;
+};
+
+static void check_product(struct product p)
+{
+    struct sample a = sample_normal(p.input, TG_SHAPE(p.rows, p.depth));
+    struct sample b = sample_normal(p.input, TG_SHAPE(p.depth, p.columns));
+    struct sample c = sample_output(p.output, TG_SHAPE(p.rows, p.columns));
+    multiply(c.values, a.values, b.values, p.rows, p.columns, p.depth);
+    assert_runs(tg_gemm(c.tensor, laid_out(a, p.transposes_a), laid_out(b, p.transposes_b)));
+    assert_product(c, p.output, p.input, p.depth);
+}
+
+static void each_type_and_layout(void **state)
+{
+    (void)state;
+    static const struct product products[] = {
+        {TG_F16, TG_F16, 131, 67, 75, false, false},
+        {TG_BF16, TG_BF16, 136, 72, 200, false, true},
+        {TG_F32, TG_F16, 72, 136, 88, true, false},
+        {TG_F32, TG_TF32, 40, 48, 72, true, true},
+        {TG_F32, TG_F32, 33, 70, 41, false, false},
+        {TG_BF16, TG_F8E4M3, 80, 48, 272, false, true},
+        {TG_F32, TG_F8E5M2, 1, 24, 130, false, false},
+        {TG_F16, TG_F16, 8, 64, 4112, false, true},
+        {TG_F16, TG_F16, 128, 128, 0, false, false},
+        {TG_F16, TG_F16, 0, 16, 16, false, false},
+    };
+    for (size_t i = 0; i < COUNT(products); i++)
+        check_product(products[i]);
+}
+
+static void each_large_tile(void **state)
+{
+    (void)state;
+    if (!on_gpu())
+        skip();
+    check_product((struct product){TG_F16, TG_F16, 4000, 4104, 136, false, false});
+    check_product((struct product){TG_BF16, TG_BF16, 2040, 2056, 136, false, true});
+    check_product((struct product){TG_BF16, TG_F8E4M3, 1536, 1520, 272, false, true});
+}
+
+static void check_options(int64_t batch, int splits, bool biased)
+{
+    enum { M = 70, N = 88, K = 200 };
+    bool is_batched = batch > 1;
+    struct sample a = sample_normal(TG_F16, is_batched ? TG_SHAPE(batch, M, K) : TG_SHAPE(M, K));
+    struct sample b = sample_normal(TG_F16, is_batched ? TG_SHAPE(batch, K, N) : TG_SHAPE(K, N));
+    struct sample c = sample_output(TG_F16, is_batched ? TG_SHAPE(batch, M, N) : TG_SHAPE(M, N));
+    struct sample bias = sample_normal(TG_F16, TG_SHAPE(N));
+    for (int64_t i = 0; i < batch; i++)
+        multiply(c.values + i * M * N, a.values + i * M * K, b.values + i * K * N, M, N, K);
+    for (int64_t i = 0; i < c.count; i++) {
+        double x = 0.25 * c.values[i] + (biased ? bias.values[i % N] : 0);
+        c.values[i] = x / (1 + exp(-x));
+    }
+    tg_gemm_options options = {0.25F, biased ? &bias.tensor : NULL, TG_SILU, splits};
+    assert_runs(tg_gemm_with(c.tensor, a.tensor, b.tensor, &options));
+    assert_product(c, TG_F16, TG_F16, K);
+}
+
+static void batches_splits_and_epilogues(void **state)
+{
+    (void)state;
+    check_options(1, 0, true);
+    check_options(3, 0, false);
+    check_options(1, 3, true);
+    check_options(1, 7, false); // more parts than steps
+}
+
+static void groups_of_any_size(void **state)
+{
+    (void)state;
+    enum { M = 400, N = 72, K = 80 };
+    static const double ends[] = {0, 5, 5, 128, 131, 132, 390};
+    int64_t groups = COUNT(ends);
+    struct sample a = sample_normal(TG_BF16, TG_SHAPE(M, K));
+    struct sample b = sample_normal(TG_BF16, TG_SHAPE(groups, K, N));
+    struct sample c = sample_output(TG_BF16, TG_SHAPE(M, N));
+    for (int64_t i = 0; i < c.count; i++)
+        c.values[i] = 0;
+    for (int64_t g = 0, start = 0; g < groups; start = (int64_t)ends[g++])
+        multiply(c.values + start * N, a.values + start * K, b.values + g * K * N,
+                 (int64_t)ends[g] - start, N, K);
+    assert_runs(tg_gemm_grouped(c.tensor, a.tensor, b.tensor,
+                                sample_from(TG_I32, TG_SHAPE(groups), ends).tensor));
+    assert_product(c, TG_BF16, TG_BF16, K);
+}
+
+static void check_scaled(tg_dtype dtype, tg_dtype scale, int64_t run)
+{
+    enum { M = 70, N = 40, K = 160 };
+    struct sample a = sample_normal(dtype, TG_SHAPE(M, K)),
+                  b = sample_normal(dtype, TG_SHAPE(N, K));
+    struct sample a_scales = sample_uniform(scale, TG_SHAPE(M, K / run), 0.25, 3);
+    struct sample b_scales = sample_uniform(scale, TG_SHAPE(N, K / run), 0.25, 3);
+    struct sample c = sample_output(TG_F32, TG_SHAPE(M, N));
+    for (int64_t i = 0; i < c.count; i++) {
+        c.values[i] = 0;
+        for (int64_t left = i / N * K, right = i % N * K, k = 0; k < K; k++)
+            c.values[i] += a.values[left + k] * a_scales.values[(left + k) / run] *
+                           b.values[right + k] * b_scales.values[(right + k) / run];
+    }
+    assert_runs(tg_gemm_scaled(c.tensor, a.tensor, a_scales.tensor, b.tensor, b_scales.tensor));
+    assert_holds(c, 1e-3, 1e-5);
+}
+
+static void block_scales(void **state)
+{
+    (void)state;
+    check_scaled(TG_F8E4M3, TG_F8E8M0, 32);
+    check_scaled(TG_F4E2M1, TG_F8E4M3, 16);
+}
+
+static void check_vector(int64_t rows, int64_t depth, bool transposed)
+{
+    struct sample a = sample_normal(TG_BF16, TG_SHAPE(rows, depth));
+    struct sample x = sample_normal(TG_F32, TG_SHAPE(depth)),
+                  y = sample_output(TG_F32, TG_SHAPE(rows));
+    multiply(y.values, a.values, x.values, rows, 1, depth);
+    assert_runs(tg_gemv(y.tensor, laid_out(a, transposed), x.tensor));
+    assert_product(y, TG_F32, TG_BF16, depth);
+}
+
+static void matrix_times_vector(void **state)
+{
+    (void)state;
+    check_vector(37, 601, false);
+    check_vector(on_gpu() ? 2560 : 5, 9728, false);
+    check_vector(130, 70, true);
+    check_vector(9, 0, false);
+    check_vector(0, 16, false);
+}
+
+static void mismatches_are_refused(void **state)
+{
+    (void)state;
+    tg_tensor a = sample_normal(TG_F16, TG_SHAPE(8, 16)).tensor,
+              b = sample_normal(TG_F16, TG_SHAPE(16, 8)).tensor;
+    tg_tensor c = sample_output(TG_F16, TG_SHAPE(8, 8)).tensor;
+    tg_tensor bias = sample_normal(TG_F16, TG_SHAPE(9)).tensor;
+    assert_fails(tg_gemm(c, a, a), "'b'");
+    assert_fails(tg_gemm(c, a, sample_normal(TG_BF16, TG_SHAPE(16, 8)).tensor), "'b'");
+    assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.bias = &bias}), "'bias'");
+    assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.splits = -2}), "-2");
+    assert_fails(tg_gemm((tg_tensor){0}, a, b), "handle");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SAMPLES_TEST(each_type_and_layout),
+        SAMPLES_TEST(each_large_tile),
+        SAMPLES_TEST(batches_splits_and_epilogues),
+        SAMPLES_TEST(groups_of_any_size),
+        SAMPLES_TEST(block_scales),
+        SAMPLES_TEST(matrix_times_vector),
+        SAMPLES_TEST(mismatches_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
