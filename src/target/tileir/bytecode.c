@@ -243,9 +243,19 @@ void bytecode_put_hints(struct bytecode *b, struct buffer *buffer, int architect
 
 #define DEBUG_ENTRY(b, ...) (PUT(&(b)->entry, __VA_ARGS__), intern((b), &(b)->debug) + 1)
 
+// The assembler copies a file's name into PTX unquoted, and fails on what PTX cannot hold.
+static int debug_file_name(struct bytecode *b, const struct source *source)
+{
+    char *name = arena_string(b->arena, source->name, strlen(source->name));
+    for (unsigned char *c = (unsigned char *)name; *c; c++)
+        if (*c < ' ' || *c > '~' || *c == '"' || *c == '\\')
+            *c = '_';
+    return bytecode_string(b, name);
+}
+
 static int debug_file(struct bytecode *b, const struct source *source)
 {
-    int name = bytecode_string(b, source->name);
+    int name = debug_file_name(b, source);
     return DEBUG_ENTRY(b, DEBUG_FILE, name, bytecode_string(b, "."));
 }
 
@@ -269,7 +279,7 @@ static int debug_place(struct bytecode *b, const struct location *location)
     int scope = location->caller
                     ? debug_subprogram(b, location->source, 1, bytecode_string(b, "helper"))
                     : b->subprogram;
-    int file_name = bytecode_string(b, location->source->name);
+    int file_name = debug_file_name(b, location->source);
     int place = DEBUG_ENTRY(b, DEBUG_LINE, scope, file_name, location->line, location->column);
     if (location->caller) {
         int caller = debug_place(b, location->caller);

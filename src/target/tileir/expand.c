@@ -6,7 +6,6 @@
 #include "ir/rewrite.h"
 
 #include <float.h>
-#include <math.h>
 
 // No sum of this many products of bytes overflows an i32.
 enum { MAX_INTEGER_PRODUCTS = 1 << 15 };
@@ -24,29 +23,11 @@ static struct ir_op *narrow_mulhi(struct ir_function *f, struct ir_op *a, struct
     return ir_convert(f, ir_binary_with(f, IR_SHR, product, tg_dtype_bits(dtype)), dtype);
 }
 
-// The assembler never contracts a product and a sum by itself. NULL if this is not such a pair.
-static struct ir_op *contract(struct ir_rewriter *rewriter, const struct ir_op *old)
+// The assembler takes the result of its absi to be positive, which the lowest integer's is not.
+static struct ir_op *signed_abs(struct ir_function *f, struct ir_op *x)
 {
-    for (int side = 0; side < 2; side++) {
-        struct ir_op *product = operand(rewriter, old, side);
-        if (product->opcode != IR_MUL || !product->attributes.fast)
-            continue;
-        struct ir_op *terms[] = {product->operands[0], product->operands[1],
-                                 operand(rewriter, old, !side)};
-        struct ir_op **subtracted = &terms[side == 0 ? 2 : 0];
-        if (old->opcode == IR_SUB)
-            *subtracted = ir_unary(rewriter->f, IR_NEG, *subtracted);
-        return ir_build(rewriter->f, IR_FMA, old->type, &old->attributes, 3, terms);
-    }
-    return NULL;
-}
-
-static struct ir_op *fast_exp(struct ir_rewriter *rewriter, const struct ir_op *old)
-{
-    struct ir_function *f = rewriter->f;
-    struct ir_op *power =
-        ir_binary(f, IR_MUL, operand(rewriter, old, 0), ir_real(f, TG_F32, M_LOG2E));
-    return ir_build(f, IR_EXP2, old->type, &old->attributes, 1, &power);
+    struct ir_op *sign = ir_binary_with(f, IR_SHR, x, tg_dtype_bits(x->type.dtype) - 1);
+    return ir_binary(f, IR_SUB, ir_binary(f, IR_XOR, x, sign), sign);
 }
 
 // The hardware's conversion is defined only for finite magnitudes.
@@ -148,11 +129,8 @@ static struct ir_op *expansion(struct ir_rewriter *rewriter, const struct ir_op 
     tg_dtype dtype = old->type.dtype;
     bool has_pack = toolchain->format_version >= FORMAT_13_3;
     switch (old->opcode) {
-    case IR_ADD:
-    case IR_SUB:
-        return old->attributes.fast && dtype_is_float(dtype) ? contract(rewriter, old) : NULL;
-    case IR_EXP:
-        return old->attributes.fast && dtype == TG_F32 ? fast_exp(rewriter, old) : NULL;
+    case IR_ABS:
+        return dtype_is_float(dtype) ? NULL : dtype_is_signed(dtype) ? signed_abs(f, a) : a;
     case IR_ERF:
         return tileir_erf(f, a);
     case IR_ERFC:

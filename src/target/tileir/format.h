@@ -13,7 +13,6 @@ enum {
 
 enum tile_opcode {
     TILE_ABSF = 0,
-    TILE_ABSI = 1,
     TILE_ADDF = 2,
     TILE_ADDI = 3,
     TILE_ANDI = 4,

@@ -29,8 +29,7 @@ static const struct lanewise integer_ops[IR_OPCODE_COUNT] = {
     [IR_AND] = {TILE_ANDI, PLAIN},  [IR_OR] = {TILE_ORI, PLAIN},
     [IR_XOR] = {TILE_XORI, PLAIN},  [IR_SHL] = {TILE_SHLI, WRAPS},
     [IR_SHR] = {TILE_SHRI, SIGNED}, [IR_MULHI] = {TILE_MULHII, PLAIN},
-    [IR_ABS] = {TILE_ABSI, PLAIN},  [IR_MIN] = {TILE_MINI, SIGNED},
-    [IR_MAX] = {TILE_MAXI, SIGNED},
+    [IR_MIN] = {TILE_MINI, SIGNED}, [IR_MAX] = {TILE_MAXI, SIGNED},
 };
 
 static const struct lanewise float_ops[IR_OPCODE_COUNT] = {
@@ -132,8 +131,6 @@ static void put_fields(struct bytecode *b, const struct ir_op *op, enum fields f
 static int lower_arithmetic(struct lowering *l, const struct ir_op *op, const int *operands)
 {
     tg_dtype dtype = op->type.dtype;
-    if (op->opcode == IR_ABS && dtype_in(dtype, DTYPES_UNSIGNED))
-        return operands[0];
     struct lanewise how = (dtype_is_float(dtype) ? float_ops : integer_ops)[op->opcode];
     if (how.fields == ABSENT)
         arena_fail(l->b->arena, TG_INTERNAL_ERROR, "'%s' of %s reached the Tile IR writer",
