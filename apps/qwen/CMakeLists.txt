@@ -24,9 +24,7 @@ target_include_directories(tegula_qwen SYSTEM PUBLIC
 target_link_libraries(tegula_qwen PUBLIC
     tegula_static ${JANSSON_LIBRARY} ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY} m)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
-    add_executable(tegula-qwen main.c)
-    target_link_libraries(tegula-qwen PRIVATE tegula_qwen)
-endif()
+add_executable(tegula-qwen main.c)
+target_link_libraries(tegula-qwen PRIVATE tegula_qwen)
 
 include(static.cmake OPTIONAL)

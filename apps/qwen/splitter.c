@@ -193,20 +193,45 @@ static bool apply_rules(const struct splitting *splitting, int rule, const char 
     return true;
 }
 
-bool qwen_split(const struct qwen_splitter *splitter, const char *text, size_t size,
-                qwen_word_visitor *visit, void *context)
+// With no form this copies, and still checks the encoding.
+static bool append_normal(utf8proc_option_t form, const char *text, size_t size,
+                          struct qwen_text *normal)
 {
-    uint8_t *normal = NULL; // with no form this is a copy, which still checks the encoding
-    ptrdiff_t length =
-        utf8proc_map((const uint8_t *)text, (ptrdiff_t)size, &normal, splitter->normal_form);
+    uint8_t *bytes = NULL;
+    ptrdiff_t length = utf8proc_map((const uint8_t *)text, (ptrdiff_t)size, &bytes, form);
     if (length == UTF8PROC_ERROR_INVALIDUTF8)
         return QWEN_FAIL("the text is not valid UTF-8");
     if (length < 0)
         return QWEN_FAIL("cannot normalise the text: %s", utf8proc_errmsg(length));
+    bool ok = qwen_text_append(normal, (char *)bytes, length);
+    free(bytes);
+    return ok;
+}
+
+// utf8proc 2.8 loses a U+11A7 that follows a Hangul syllable, so each starts a piece of its own.
+static bool normalise(utf8proc_option_t form, const char *text, size_t size,
+                      struct qwen_text *normal)
+{
+    for (const char *end = text + size, *next; text < end; text = next) {
+        next = memmem(text + 1, end - text - 1, "\xE1\x86\xA7", 3);
+        if (!next)
+            next = end;
+        if (!append_normal(form, text, next - text, normal))
+            return false;
+    }
+    return true;
+}
+
+bool qwen_split(const struct qwen_splitter *splitter, const char *text, size_t size,
+                qwen_word_visitor *visit, void *context)
+{
     struct splitting splitting = {splitter, pcre2_match_data_create(1, NULL), visit, context};
-    bool ok = splitting.match ? apply_rules(&splitting, 0, (char *)normal, length)
-                              : QWEN_FAIL("out of memory");
+    if (!splitting.match)
+        return QWEN_FAIL("out of memory");
+    struct qwen_text normal = {0};
+    bool ok = normalise(splitter->normal_form, text, size, &normal) &&
+              apply_rules(&splitting, 0, normal.bytes, normal.size);
     pcre2_match_data_free(splitting.match);
-    free(normal);
+    free(normal.bytes);
     return ok;
 }

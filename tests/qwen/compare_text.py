@@ -69,6 +69,7 @@ ODDITIES = [
     "\U0001f44d\U0001f3fd",
     "\U0001f1ef\U0001f1f5",
     "1\ufe0f\u20e3",
+    "\uac00\u11a7",
 ]
 
 
@@ -192,6 +193,7 @@ def train(rules: list[Any], lines: list[str], alphabet: list[str]) -> Tokenizer:
 
 def record() -> None:
     lines = make_lines(60, ["The", " quick", " fox", ", It", " 12", " o'clock"], 4)
+    lines.append(" ".join(ODDITIES + SPACES))
     byte_level = pre_tokenizers.ByteLevel
     split = pre_tokenizers.Split(Regex(QWEN_PATTERN), "isolated")
     rules = [split, byte_level(add_prefix_space=False, use_regex=False)]
