@@ -23,6 +23,13 @@ def _activation(name: Activation) -> int:
     return _ACTIVATIONS[name]
 
 
+def _scale(scale: float | None) -> float:
+    """The C functions take 0 for their default."""
+    if scale == 0:
+        raise InvalidError("'scale' may not be 0")
+    return scale or 0.0
+
+
 def add(z: Array, x: Array, y: Array) -> None:
     """z = x + y. Here and in its kin, the inputs broadcast to the output."""
     _native.add(z, x, y)
@@ -121,3 +128,98 @@ def top_k(values: Array, indices: Array, x: Array) -> None:
 def top_p(indices: Array, x: Array, uniform: Array, p: float, temperature: float = 1.0) -> None:
     """Draws from the nucleus of each row's softmax, by one uniform number for each row."""
     _native.top_p(indices, x, uniform, p, temperature)
+
+
+def gemm(
+    c: Array,
+    a: Array,
+    b: Array,
+    *,
+    scale: float = 1.0,
+    bias: Array | None = None,
+    activation: Activation = "identity",
+    splits: int = 0,
+) -> None:
+    """c = activation(scale * a @ b + bias), perhaps batched. A transposed view costs no copy.
+
+    `splits` is the count of parts of K that are summed apart; 0 chooses.
+    """
+    _native.gemm_with(c, a, b, bias, _scale(scale), _activation(activation), splits)
+
+
+def gemm_grouped(c: Array, a: Array, b: Array, ends: Array) -> None:
+    """The rows of a [M][K] from ends[g - 1] up to ends[g], times b[g] of [G][K][N]."""
+    _native.gemm_grouped(c, a, b, ends)
+
+
+def gemm_scaled(c: Array, a: Array, a_scales: Array, b: Array, b_scales: Array) -> None:
+    """c = a @ b.T, with each run of elements along K first multiplied by its scale."""
+    _native.gemm_scaled(c, a, a_scales, b, b_scales)
+
+
+def gemv(y: Array, a: Array, x: Array) -> None:
+    """y = a @ x."""
+    _native.gemv(y, a, x)
+
+
+def attention(
+    o: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: int = 0,
+) -> None:
+    """o and q are [B][H][S][D]; k and v are [B][G][L][D]. The scale defaults to 1 / sqrt(D).
+
+    With `causal`, the last query sees the last key. A positive `window` is causal, and lets a
+    query see only that many keys.
+    """
+    _native.attention(o, q, k, v, _scale(scale), causal, window)
+
+
+def attention_ragged(
+    o: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    query_lengths: Array,
+    key_lengths: Array,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: int = 0,
+) -> None:
+    """As `attention`, with int32 counts of queries and keys for each sequence."""
+    _native.attention_ragged(o, q, k, v, query_lengths, key_lengths, _scale(scale), causal, window)
+
+
+def attention_decode(
+    o: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    lengths: Array,
+    *,
+    scale: float | None = None,
+    window: int = 0,
+) -> None:
+    """One query for each head: o and q are [B][H][D]."""
+    _native.attention_decode(o, q, k, v, lengths, _scale(scale), False, window)
+
+
+def attention_paged(
+    o: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    table: Array,
+    lengths: Array,
+    *,
+    scale: float | None = None,
+    window: int = 0,
+) -> None:
+    """As `attention_decode`, on pages [P][G][page size][D] that `table` lists for each sequence."""
+    _native.attention_paged(o, q, k, v, table, lengths, _scale(scale), False, window)

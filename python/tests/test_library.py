@@ -4,7 +4,7 @@ import unittest
 from collections.abc import Callable
 from typing import Any
 
-from libraries import LIBRARIES, np
+from libraries import HAS_GPU, LIBRARIES, needs_torch, np, torch
 
 import tegula
 from tegula import kernels
@@ -84,3 +84,50 @@ class Library(unittest.TestCase):
         self.check(kernels.argmax, order[:, 0].copy(), x)
         self.check(kernels.top_k, (-np.sort(-x)[:, :4], order[:, :4].copy()), x)
         self.check(kernels.top_p, order[:, 0].copy(), x, np.full(3, 0.9, np.float32), 0.01)
+
+    def test_products(self) -> None:
+        a, b, bias = normal(5, 32), normal(2, 32, 7), normal(7)
+        fused = np.maximum(0.5 * a @ b[0] + bias, 0)
+        self.check(kernels.gemm, a @ b[0], a, b[0])
+        self.check(kernels.gemm, fused, a, b[0], scale=0.5, bias=bias, activation="relu", splits=2)
+        self.check(kernels.gemv, a @ a[0], a, a[0])
+        grouped = np.concatenate([a[:2] @ b[0], a[2:] @ b[1]])
+        self.check(kernels.gemm_grouped, grouped, a, b, integers(2, 5))
+
+    @needs_torch
+    def test_block_scaled_product(self) -> None:
+        for device in ["cpu", "cuda"] if HAS_GPU else ["cpu"]:
+            a, b = (torch.ones(rows, 64, device=device).to(torch.float8_e4m3fn) for rows in (3, 4))
+            a_scales, b_scales = (
+                torch.full((rows, 2), value, device=device).to(torch.float8_e8m0fnu)
+                for rows, value in ((3, 2.0), (4, 4.0))
+            )
+            c = torch.zeros(3, 4, device=device)
+            kernels.gemm_scaled(c, a, a_scales, b, b_scales)
+            self.assertEqual(c.tolist(), [[512] * 4] * 3)
+
+    def test_attention(self) -> None:
+        q, k, v = normal(1, 2, 16, 16), normal(1, 1, 16, 16), normal(1, 1, 16, 16)
+        age = np.arange(16)[:, None] - np.arange(16)
+
+        def attend(seen: Any, scale: float = 0.25) -> Any:
+            return softmax(np.where(seen, scale * q @ k.swapaxes(2, 3), -np.inf)) @ v
+
+        recent = attend((age >= 0) & (age < 3), 0.5)
+        self.check(kernels.attention, attend(age >= 0), q, k, v, causal=True)
+        self.check(kernels.attention, recent, q, k, v, scale=0.5, window=3)
+        first_keys = attend(np.arange(16) < 9)
+        self.check(kernels.attention_ragged, first_keys, q, k, v, integers(16), integers(9))
+        last = q[:, :, -1].copy()
+        self.check(kernels.attention_decode, first_keys[:, :, -1].copy(), last, k, v, integers(9))
+        self.check(
+            kernels.attention_paged,
+            recent[:, :, -1].copy(),
+            last,
+            k,
+            v,
+            integers([0]),
+            integers(16),
+            scale=0.5,
+            window=3,
+        )
