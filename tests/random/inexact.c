@@ -56,9 +56,9 @@ static void write_running_softmax(struct generator *g, const struct ir_type *til
            "        auto weight = exp(score - peak);\n"
            "        auto fade = exp(top - peak);\n"
            "        total = total * fade + reduce_sum(weight, 1);\n"
-           "        sum = sum * fade + weight;\n"
-           "        top = peak;\n"
-           "    }\n");
+           "        top = peak;\n");
+    emit(g, NULL, "        sum = mma(weight, (f32)(iota<%d, %d>() %% 3), sum * fade);\n    }\n",
+         columns, columns);
 }
 
 void write_fast_body(struct generator *g)

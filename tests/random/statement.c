@@ -158,7 +158,8 @@ static bool write_loop(struct generator *g)
     return true;
 }
 
-// A counted loop with a mask that only some of its rounds need.
+// A counted loop with a mask that only some of its rounds need, and a product, without which
+// the loop would not be worth splitting.
 static bool write_masked_loop(struct generator *g)
 {
     static const char *const ranges[] = {
@@ -185,7 +186,8 @@ static bool write_masked_loop(struct generator *g)
     emit(g, NULL, "v%d = v%d * 3 + (", sum, sum);
     write_mask(g, tile, counter);
     declare(g, ir_scalar(TG_I32), true);
-    expand(g, &tile, " ? $0 : $k);\n");
+    expand(g, &tile, chance(g, 70) ? " ? $0 : $k)" : " ? $k : $0)");
+    emit(g, NULL, " + (u32)mma((u8)v%d, (u8)iota<%d, %d>());\n", sum, tile.shape[1], tile.shape[1]);
     g->loops++;
     write_block(g, variable_count, "}\n");
     g->loops--;
@@ -402,9 +404,9 @@ static bool write_close_call(struct generator *g)
 }
 
 static bool (*const index_rules[])(struct generator *) = {
-    write_declaration, write_declaration, write_comparisons, write_comparisons,
-    write_if,          write_if,          write_if,          write_loop,
-    write_close_call,  write_close_call,  write_jump,        write_assignment,
+    write_declaration, write_declaration, write_comparisons, write_comparisons, write_if,
+    write_if,          write_if,          write_loop,        write_masked_loop, write_close_call,
+    write_close_call,  write_jump,        write_assignment,
 };
 
 void write_statements(struct generator *g, int count)
