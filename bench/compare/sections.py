@@ -193,7 +193,7 @@ def attention_rows() -> Iterator[Row]:
     for length in (1024, 4096, 16384):
         problem, (o, q, k, v) = _attention_problem("causal attention bf16", length, length)
         contenders = {
-            OURS: _only(tegula.kernels.attention, o, q, k, v, SCALE, True),
+            OURS: _only(tegula.kernels.attention, o, q, k, v, causal=True),
             "cuDNN": _only(_torch_attention, SDPBackend.CUDNN_ATTENTION, q, k, v),
             "PyTorch": _only(_torch_attention, SDPBackend.FLASH_ATTENTION, q, k, v),
             **_peers("attention", o, q, k, v, SCALE),
