@@ -202,19 +202,29 @@ static enum tile_padding padding_of(const struct ir_op *constant)
     return TILE_PAD_NEGATIVE_ZERO;
 }
 
-// The fields of a load or store between its types and its operands.
-static void put_section_attributes(struct lowering *l, int rank, int latency)
+// A mere row or column is not worth the warps that TMA would take for it.
+static bool is_matrix(struct ir_type tile)
 {
+    int long_axes = 0;
+    for (int axis = 0; axis < tile.rank; axis++)
+        long_axes += tile.shape[axis] > 1;
+    return long_axes > 1;
+}
+
+// The fields of a load or store between its types and its operands.
+static void put_section_attributes(struct lowering *l, struct ir_type tile, int latency)
+{
+    bool allows_tma = l->wants_tma && is_matrix(tile);
     enum { HAS_HINTS = 2, HAS_TOKEN = 4 };
     struct buffer *code = &l->b->block.code;
-    const struct bytecode_hint hints[] = {{"allow_tma", !l->wants_tma, true},
+    const struct bytecode_hint hints[] = {{"allow_tma", !allows_tma, true},
                                           {"latency", latency, false}};
-    bool has_hints = latency || !l->wants_tma;
+    bool has_hints = latency || !allows_tma;
     PUT(code, HAS_TOKEN | (has_hints ? HAS_HINTS : 0), TILE_WEAK);
     if (has_hints)
         bytecode_put_hints(l->b, code, l->toolchain->architecture, COUNT_OF(hints), hints);
     if (l->b->version >= FORMAT_13_4) // no axis is promised to lie wholly inside the view
-        put_list(code, rank, (int[TG_MAX_RANK]){0});
+        put_list(code, tile.rank, (int[TG_MAX_RANK]){0});
 }
 
 static int lower_section(struct lowering *l, const struct ir_op *op)
@@ -231,11 +241,11 @@ static int lower_section(struct lowering *l, const struct ir_op *op)
     if (is_load) {
         int type = type_tile(b, op->type);
         PUT(&b->block.code, TILE_LOAD_VIEW, 2, type, type_token(b));
-        put_section_attributes(l, rank, l->function->plan->hints[HINT_LATENCY]);
+        put_section_attributes(l, section.tile, l->function->plan->hints[HINT_LATENCY]);
     } else {
         int tile = value_of(l, op->operands[1]);
         PUT(&b->block.code, TILE_STORE_VIEW, 1, type_token(b));
-        put_section_attributes(l, rank, 0);
+        put_section_attributes(l, section.tile, 0);
         PUT(&b->block.code, tile);
     }
     PUT(&b->block.code, view);

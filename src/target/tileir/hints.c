@@ -6,6 +6,8 @@
 
 enum { MAX_OCCUPANCY = 32, MAX_PORTABLE_CLUSTER = 8, MAX_LATENCY = 10 };
 
+enum { LEAST_FED_PRODUCT = 64 * 64 };
+
 struct tile_sizes {
     int64_t accumulator; // the lanes of the largest product
     int64_t tile;        // and of the largest value
@@ -24,13 +26,13 @@ static void measure(struct ir_op *op, void *context)
 }
 
 // TMA costs a block extra warps and most of a multiprocessor's registers. That pays where it feeds
-// a product; other kernels are better served by many small blocks that load for themselves. Asking
-// for a pipeline asks for TMA too.
+// a large product; other kernels are better served by many small blocks that load for themselves.
+// Asking for a pipeline asks for TMA too.
 bool tileir_wants_tma(const struct ir_function *f)
 {
     struct tile_sizes sizes = {0};
     ir_walk(f->body, measure, &sizes);
-    return sizes.accumulator > 0 || f->plan->hints[HINT_LATENCY] > 0;
+    return sizes.accumulator >= LEAST_FED_PRODUCT || f->plan->hints[HINT_LATENCY] > 0;
 }
 
 // 0 leaves the choice to the assembler.
