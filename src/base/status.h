@@ -17,8 +17,9 @@
 
 enum { STATUS_MESSAGE_SIZE = 4096 }; // longer messages are cut; none of these allocates
 
-// Sets the message. The arguments may include tg_error().
-void status_set(const char *format, ...) PRINTF_LIKE(1, 2);
+// Sets the message. The arguments may include tg_error(). Being cold, it keeps failure paths out of
+// the code that a launch runs through.
+__attribute__((cold)) void status_set(const char *format, ...) PRINTF_LIKE(1, 2);
 void status_set_list(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 
 // Sets the message and gives `status`. A macro, so that analysers see which status it gives.

@@ -5,9 +5,11 @@
 #include "base/status.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
+#include <time.h>
 
-enum { GRAIN = 64, SIZE_CLASSES = 128 };
+enum { GRAIN = 64, SIZE_CLASSES = 128, YIELDS = 64 };
 
 // For each thread. Recycling would hide leaks and stale pointers from AddressSanitizer.
 #ifdef __SANITIZE_ADDRESS__
@@ -34,6 +36,18 @@ static atomic_long unlisted_balance;
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
+// Yielding alone could starve a holder of lower priority.
+void spin_lock_contended(struct spin_lock *lock)
+{
+    for (int tries = 0; atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
+         tries++) {
+        if (tries < YIELDS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+    }
+}
+
 static void close_shelf(void *closed)
 {
     struct shelf *shelf = closed;
@@ -53,7 +67,7 @@ static void close_shelf(void *closed)
     *shelf = (struct shelf){0};
 }
 
-static bool open_shelf(struct shelf *shelf)
+__attribute__((cold)) static bool open_shelf(struct shelf *shelf)
 {
     spin_lock(&list_lock);
     has_exit_key = has_exit_key || pthread_key_create(&exit_key, close_shelf) == 0;
@@ -67,7 +81,7 @@ static bool open_shelf(struct shelf *shelf)
 }
 
 // Counts blocks taken or given back. Gives this thread's shelf, or NULL if it cannot have one.
-static struct shelf *count_on_shelf(long change)
+static inline struct shelf *count_on_shelf(long change)
 {
     static _Thread_local struct shelf own;
     struct shelf *shelf = &own;

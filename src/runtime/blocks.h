@@ -2,7 +2,6 @@
 #ifndef TEGULA_RUNTIME_BLOCKS_H
 #define TEGULA_RUNTIME_BLOCKS_H
 
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -12,10 +11,12 @@ struct spin_lock {
     atomic_bool held;
 };
 
+__attribute__((cold)) void spin_lock_contended(struct spin_lock *lock);
+
 static inline void spin_lock(struct spin_lock *lock)
 {
-    while (atomic_exchange_explicit(&lock->held, true, memory_order_acquire))
-        sched_yield();
+    if (atomic_exchange_explicit(&lock->held, true, memory_order_acquire))
+        spin_lock_contended(lock);
 }
 
 static inline void spin_unlock(struct spin_lock *lock)

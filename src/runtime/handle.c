@@ -38,12 +38,8 @@ static _Thread_local struct {
 
 static _Atomic(struct object *) left_for_others;
 
-void object_release(struct object *object)
+void object_dispose(struct object *object)
 {
-    // Nobody can race the only holder, who is spared the atomic operation.
-    if (!object || (atomic_load_explicit(&object->references, memory_order_acquire) != 1 &&
-                    atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) != 1))
-        return;
     if (deferred.depth == 0) {
         object->destroy(object);
     } else {
@@ -120,7 +116,7 @@ static const char *kind_name(unsigned kind)
 }
 
 // Why `id` is no live handle of that kind.
-static tg_status refuse(uint64_t id, unsigned kind)
+__attribute__((cold)) static tg_status refuse(uint64_t id, unsigned kind)
 {
     uint32_t index = index_of(id);
     if (kind_of(id) == HANDLE_FAILED && index != TG_OK && index <= TG_INTERNAL_ERROR) {

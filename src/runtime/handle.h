@@ -37,7 +37,15 @@ static inline void object_retain(struct object *object)
     atomic_fetch_add_explicit(&object->references, 1, memory_order_relaxed);
 }
 
-void object_release(struct object *object); // takes NULL too
+void object_dispose(struct object *object); // of one with no references left
+
+static inline void object_release(struct object *object) // takes NULL too
+{
+    // Nobody can race the only holder, who is spared the atomic operation.
+    if (object && (atomic_load_explicit(&object->references, memory_order_acquire) == 1 ||
+                   atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1))
+        object_dispose(object);
+}
 
 // A new handle, which takes over one reference. Without room it drops that, and is a failed handle.
 uint64_t handle_create(enum handle_kind kind, struct object *object);

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 
+#include <sched.h>
 #include <string.h>
 
 enum { MAX_NODES = 1 << 24 };

@@ -61,9 +61,9 @@ static bool may_sum(const struct terms *terms, int first, int64_t reach, int64_t
     return false;
 }
 
-bool tensors_overlap(const struct tensor *one, const struct tensor *other)
+bool tensors_overlap_within_spans(const struct tensor *one, const struct tensor *other)
 {
-    if (one->high <= other->low || other->high <= one->low || one->count == 0 || other->count == 0)
+    if (one->count == 0 || other->count == 0)
         return false;
     if (one->contiguous && other->contiguous)
         return true;

@@ -40,8 +40,7 @@ static int read_slot(const struct storage *storage, const struct stream *stream)
 
 static tg_status order_after(const struct storage *storage, bool writes, struct stream *stream)
 {
-    if (storage->write.stream != stream)
-        TRY(stream_after(stream, storage->write));
+    TRY(stream_after(stream, storage->write));
     for (int i = 0; writes && i < storage->read_count; i++)
         TRY(stream_after(stream, storage->reads[i]));
     return TG_OK;

@@ -144,10 +144,8 @@ void device_poll(struct device *device)
     }
 }
 
-tg_status stream_after(struct stream *stream, struct point point)
+tg_status stream_after_other(struct stream *stream, struct point point)
 {
-    if (point.stream == stream || point_reached(point))
-        return TG_OK;
     struct point *waited = &stream->waited[point.stream->number % REMEMBERED_WAITS];
     if (waited->stream == point.stream && waited->sequence >= point.sequence)
         return TG_OK;

@@ -56,8 +56,14 @@ static inline bool point_reached(struct point point)
 // A stream of the device's pool for work that depends on nothing.
 tg_status stream_pick(struct device *device, struct stream **stream);
 
+tg_status stream_after_other(struct stream *stream, struct point point);
+
 // Makes what is queued next wait for `point`. If that is on another kind of device, it waits here.
-tg_status stream_after(struct stream *stream, struct point point);
+static inline tg_status stream_after(struct stream *stream, struct point point)
+{
+    return point.stream == stream || point_reached(point) ? TG_OK
+                                                          : stream_after_other(stream, point);
+}
 
 // Makes sure that an event follows the point at once, or soon after.
 tg_status point_mark(struct point point);

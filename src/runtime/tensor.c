@@ -178,14 +178,6 @@ tg_status tensor_allocate(struct device *device, tg_dtype dtype, const tg_shape 
     return status;
 }
 
-tg_status tensor_get(tg_tensor handle, struct tensor **tensor)
-{
-    struct object *object;
-    tg_status status = handle_get(handle.id, HANDLE_TENSOR, &object);
-    *tensor = (struct tensor *)object;
-    return status;
-}
-
 tg_tensor tensor_handle(tg_status status, struct tensor *tensor)
 {
     if (status != TG_OK)

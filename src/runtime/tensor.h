@@ -32,7 +32,14 @@ struct layout {
 };
 
 // Each of these gives a new reference.
-tg_status tensor_get(tg_tensor handle, struct tensor **tensor);
+static inline tg_status tensor_get(tg_tensor handle, struct tensor **tensor)
+{
+    struct object *object;
+    tg_status status = handle_get(handle.id, HANDLE_TENSOR, &object);
+    *tensor = (struct tensor *)object;
+    return status;
+}
+
 tg_status tensor_allocate(struct device *device, tg_dtype dtype, const tg_shape *shape,
                           bool on_host, struct tensor **tensor);
 // Refuses a layout that is malformed or leaves the storage.
@@ -63,8 +70,14 @@ struct layout tensor_layout(const struct tensor *tensor);
 size_t tensor_size(const struct tensor *tensor); // of its elements, in bytes
 void tensor_describe(const struct tensor *tensor, tg_tensor_info *info);
 
+bool tensors_overlap_within_spans(const struct tensor *one, const struct tensor *other);
+
 // Whether they may share a byte, judged by address. Disjoint slices along any axis do not.
-bool tensors_overlap(const struct tensor *one, const struct tensor *other);
+static inline bool tensors_overlap(const struct tensor *one, const struct tensor *other)
+{
+    return one->low < other->high && other->low < one->high &&
+           tensors_overlap_within_spans(one, other);
+}
 
 // Whether two elements of a non-empty tensor may be one, from its shape and strides.
 bool tensor_find_self_overlap(const struct tensor *tensor);
