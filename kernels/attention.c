@@ -98,6 +98,7 @@ static tg_op decode(tg_tensor o, tg_tensor q, const struct cache *cache,
                                 cache->table, cache->lengths, settled.window, settled.scale);
     attend = tg_generic(tg_generic(attend, "BN", choose_keys_in_a_tile(cache)), "PAGED",
                         cache->is_paged);
+    attend = tg_generic(attend, "SLIDES", settled.window < INT_MAX);
     tg_op gather = tg_generic(decode_gather(tg_mut(outputs), parts, logs), "BP", MAX_PARTS);
     tg_release(outputs);
     tg_release(queries);

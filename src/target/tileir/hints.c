@@ -6,11 +6,12 @@
 
 enum { MAX_OCCUPANCY = 32, MAX_PORTABLE_CLUSTER = 8, MAX_LATENCY = 10 };
 
-enum { LEAST_FED_PRODUCT = 64 * 64 };
+enum { WARP_GROUP_ROWS = 64 }; // a product of fewer cannot take its operands from shared memory
 
 struct tile_sizes {
     int64_t accumulator; // the lanes of the largest product
     int64_t tile;        // and of the largest value
+    int32_t rows;        // of the tallest product
 };
 
 static void measure(struct ir_op *op, void *context)
@@ -21,8 +22,12 @@ static void measure(struct ir_op *op, void *context)
     int64_t lanes = ir_lanes(op->type);
     if (lanes > sizes->tile)
         sizes->tile = lanes;
-    if ((op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED) && lanes > sizes->accumulator)
+    if (op->opcode != IR_MMA && op->opcode != IR_MMA_SCALED)
+        return;
+    if (lanes > sizes->accumulator)
         sizes->accumulator = lanes;
+    if (op->type.shape[op->type.rank - 2] > sizes->rows)
+        sizes->rows = op->type.shape[op->type.rank - 2];
 }
 
 // TMA costs a block extra warps and most of a multiprocessor's registers. That pays where it feeds
@@ -32,7 +37,7 @@ bool tileir_wants_tma(const struct ir_function *f)
 {
     struct tile_sizes sizes = {0};
     ir_walk(f->body, measure, &sizes);
-    return sizes.accumulator >= LEAST_FED_PRODUCT || f->plan->hints[HINT_LATENCY] > 0;
+    return sizes.rows >= WARP_GROUP_ROWS || f->plan->hints[HINT_LATENCY] > 0;
 }
 
 // 0 leaves the choice to the assembler.
