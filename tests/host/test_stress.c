@@ -22,11 +22,11 @@ struct action {
 struct worker {
     pthread_t thread;
     unsigned seed;
+    int failures;
     tg_stream stream;
     tg_graph graph; // moves `source` to `target`
     tg_tensor target, source;
     tg_future awaited;
-    int failures;
     struct action actions[ACTIONS];
 };
 
