@@ -2,7 +2,7 @@
 #include "gemm.tile.h"
 #include "support.h"
 
-enum { MAX_SPLITS = 32, LEAST_STEPS_IN_A_SPLIT = 8, MAX_GROUPS = 4096 };
+enum { MAX_SPLITS = 32, LEAST_STEPS_IN_A_SPLIT = 8 };
 
 struct tiling {
     int rows, columns, depth;
@@ -170,8 +170,7 @@ static struct tiling choose_modest_tiling(tg_tensor c, tg_tensor a)
 
 tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends)
 {
-    tg_op launch = tiled(gemm_grouped(tg_mut(c), a, b, ends), choose_modest_tiling(c, a));
-    return tg_generic(launch, "BG", kernels_tile_size(kernels_extent(ends, 0), 32, MAX_GROUPS));
+    return tiled(gemm_grouped(tg_mut(c), a, b, ends), choose_modest_tiling(c, a));
 }
 
 tg_op tg_gemm_scaled(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tensor b, tg_tensor b_scales)
