@@ -116,7 +116,7 @@ static bool runs_right(struct entry entry)
 static void compare(const struct problem *problem, const struct setting *settings, int count,
                     struct contender peer, int rounds)
 {
-    tg_op launches[MAX_SETTINGS];
+    tg_op launches[MAX_SETTINGS] = {0};
     for (int i = 0; i < count; i++)
         launches[i] = launch_of((struct entry){problem, &settings[i]});
     (void)tg_warm_up(launches, count); // a setting that fails says why below
@@ -235,7 +235,7 @@ static void bench_matmul(void)
         {.rows = 128, .columns = 256},
         {.rows = 256, .columns = 128},
         {256, 256, .cluster = 2},
-        {128, 256, .band = 8},
+        {128, 256, .band = 1},
         {128, 128, .persistent = 1, .band = 8},
         {128, 256, .persistent = 1, .band = 8},
         {256, 128, .persistent = 1, .band = 8},
