@@ -403,10 +403,25 @@ static bool write_close_call(struct generator *g)
     return true;
 }
 
+// A loop whose later rounds would fail a check, but for a jump that comes first.
+static bool write_search(struct generator *g)
+{
+    static const char *const ends[] = {"R", "min(R, 3)", "($i & 7) % R", "R - 1"};
+    if (chance(g, 50))
+        return false;
+    int sum = write_variable_of(g, ir_scalar(TG_I32), "$i");
+    begin_line(g);
+    emit(g, NULL, "for (int k = 0; k < 50; k++) { if (k == (%s)) ",
+         risks(g) ? "$i" : PICK(g, ends));
+    emit(g, NULL, "%s; v%d += (int)b[k]; }\n", g->in_helper || chance(g, 70) ? "break" : "return",
+         sum);
+    return true;
+}
+
 static bool (*const index_rules[])(struct generator *) = {
     write_declaration, write_declaration, write_comparisons, write_comparisons, write_if,
-    write_if,          write_if,          write_loop,        write_masked_loop, write_close_call,
-    write_close_call,  write_jump,        write_assignment,
+    write_if,          write_if,          write_loop,        write_search,      write_masked_loop,
+    write_close_call,  write_close_call,  write_jump,        write_assignment,
 };
 
 void write_statements(struct generator *g, int count)
