@@ -26,7 +26,8 @@ struct sample {
     struct ir_function *f;
     const struct toolchain *toolchain;
     struct ir_op *base;
-    int64_t used; // bytes
+    int64_t used;    // bytes
+    unsigned dtypes; // those that a test of many types is to try
 };
 
 struct sample sample_new(struct arena *arena, const struct toolchain *toolchain);

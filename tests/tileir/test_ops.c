@@ -5,7 +5,7 @@
 
 #define EACH_DTYPE(dtype, set)                                        \
     for (tg_dtype dtype = TG_BOOL; (int)dtype < DTYPE_COUNT; dtype++) \
-        if (dtype_in(dtype, set))
+        if (dtype_in(dtype, (set)&s->dtypes))
 
 enum { STORED = DTYPES_ALL & ~DTYPES_BOOL & ~DTYPES_PACKED };
 
@@ -238,12 +238,14 @@ static void (*const groups[])(struct sample *) = {
 struct job {
     struct toolchain toolchain;
     int group;
+    unsigned dtypes;
 };
 
 static void compile(struct arena *arena, void *context)
 {
     struct job *job = context;
     struct sample sample = sample_new(arena, &job->toolchain);
+    sample.dtypes = job->dtypes;
     groups[job->group](&sample);
     struct buffer code = {.arena = arena};
     tileir_target.emit(&job->toolchain, ir_prepare(sample.f, &job->toolchain.traits, 0), &code);
@@ -260,13 +262,15 @@ static void compile(struct arena *arena, void *context)
 
 struct configuration {
     int architecture, newest_version;
+    unsigned dtypes;
 };
 
 // An assembler reads the layouts before its own too.
 static void every_op_assembles(void **state)
 {
     const struct configuration *configuration = *state;
-    struct job job = {.toolchain = open_or_skip(configuration->architecture)};
+    struct job job = {.toolchain = open_or_skip(configuration->architecture),
+                      .dtypes = configuration->dtypes};
     if (job.toolchain.format_version > configuration->newest_version)
         job.toolchain.format_version = configuration->newest_version;
     int failures = 0;
@@ -281,23 +285,21 @@ static void every_op_assembles(void **state)
     assert_int_equal(failures, 0);
 }
 
-#define CONFIGURATION(architecture, version)                                                      \
-    {                                                                                             \
-        "sm_" #architecture " " #version, every_op_assembles, NULL, NULL, &(struct configuration) \
-        {                                                                                         \
-            architecture, version                                                                 \
-        }                                                                                         \
-    }
-
-int main(int count, char **arguments)
+// Every type is tried once; the other configurations take those that they treat differently.
+int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        CONFIGURATION(90, FORMAT_13_5),
-        CONFIGURATION(80, FORMAT_13_2),
-        CONFIGURATION(100, FORMAT_13_4),
-        CONFIGURATION(120, FORMAT_13_3),
+    enum { SINGLE = DTYPE_BIT(TG_F32), TINY = DTYPE_BIT(TG_F4E2M1) | DTYPE_BIT(TG_F8E8M0) };
+    static struct configuration configurations[] = {
+        {90, FORMAT_13_5, DTYPES_ALL},
+        {80, FORMAT_13_2, SINGLE | DTYPE_BIT(TG_TF32) | DTYPE_BIT(TG_F8E4M3)},
+        {100, FORMAT_13_4, SINGLE | TINY},
+        {120, FORMAT_13_3, SINGLE},
     };
-    if (count > 1)
-        cmocka_set_test_filter(arguments[1]);
+    const struct CMUnitTest tests[] = {
+        {"sm_90, 13.5", every_op_assembles, NULL, NULL, &configurations[0]},
+        {"sm_80, 13.2", every_op_assembles, NULL, NULL, &configurations[1]},
+        {"sm_100, 13.4", every_op_assembles, NULL, NULL, &configurations[2]},
+        {"sm_120, 13.3", every_op_assembles, NULL, NULL, &configurations[3]},
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -116,8 +116,8 @@ static tg_status run(char *const *arguments, const char *scratch, struct process
     if (!scratch)
         return judge(arguments[0], result, seconds, TG_UNAVAILABLE, INSTALL_REMEDY);
     return judge(arguments[0], result, seconds, TG_INTERNAL_ERROR,
-                 "check that the ptxas and libnvvm of its version are beside it; if so, try other "
-                 "tile sizes or hints, or set TEGULA_TILEIRAS to a newer one");
+                 "check that the ptxas and libnvvm of its version are beside it; if so, try the "
+                 "hint stages(1) or other tile sizes, or set TEGULA_TILEIRAS to a newer one");
 }
 
 // Finding it.

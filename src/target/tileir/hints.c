@@ -32,11 +32,13 @@ static void measure(struct ir_op *op, void *context)
 
 // TMA costs a block extra warps and most of a multiprocessor's registers. That pays where it feeds
 // a large product; other kernels are better served by many small blocks that load for themselves.
-// Asking for a pipeline asks for TMA too.
+// Asking for a pipeline asks for TMA too, and asking for one stage declines it.
 bool tileir_wants_tma(const struct ir_function *f)
 {
     struct tile_sizes sizes = {0};
     ir_walk(f->body, measure, &sizes);
+    if (f->plan->hints[HINT_STAGES] == 1)
+        return false;
     return sizes.rows >= WARP_GROUP_ROWS || f->plan->hints[HINT_LATENCY] > 0;
 }
 
