@@ -79,13 +79,18 @@ static tg_op tiled(tg_op launch, struct tiles tiles)
     return tg_hint(tg_generic(launch, "BN", tiles.columns), "warps", tiles.warps);
 }
 
+static void add_vector_product(struct pass *p, tg_op launch, struct tiles tiles)
+{
+    add(p, tg_generic(tiled(launch, tiles), "SUMS", p->model->is_gpu ? tiles.depth : 1));
+}
+
 // For a vector times `matrices` matrices side by side, whose rows are `depth` long.
 static struct tiles vector_tiles(const struct pass *p, int matrices, int depth)
 {
     if (p->model->is_gpu)
         return tuned(matrices == 2 ? "QG" : "QP", (struct tiles){0, 4 / matrices, 512, 4});
-    int steps = (depth - 1) / 768 + 1; // even steps waste nothing on a ragged last one
-    return (struct tiles){0, 8 / matrices, ((depth - 1) / (16 * steps) + 1) * 16, 0};
+    int steps = (depth - 1) / 4096 + 1; // even steps waste nothing on a ragged last one
+    return (struct tiles){0, 32 / matrices, ((depth - 1) / (16 * steps) + 1) * 16, 0};
 }
 
 // These products have few rows, so programs take long steps to keep enough loads in flight.
@@ -119,9 +124,10 @@ static int power_of_two_above(int least, int value)
 
 static void add_logits(struct pass *p, tg_tensor stream)
 {
-    add(p, tiled(qwen_norm_project(tg_mut(p->state->logits), p->model->head, stream, p->model->norm,
-                                   p->config->epsilon),
-                 vector_tiles(p, 1, p->config->hidden)));
+    add_vector_product(p,
+                       qwen_norm_project(tg_mut(p->state->logits), p->model->head, stream,
+                                         p->model->norm, p->config->epsilon),
+                       vector_tiles(p, 1, p->config->hidden));
 }
 
 static void add_decode_attention(struct pass *p, int index)
@@ -151,17 +157,17 @@ static void add_decode(struct pass *p)
     add(p, qwen_embed_one(tg_mut(x), p->model->embedding, s->cursor));
     for (int index = 0; index < layer_count(p); index++) {
         const struct qwen_layer *l = &p->model->layers[index];
-        add(p, tiled(qwen_norm_project(tg_mut(s->one.qkv), l->qkv, x, l->attention_norm,
-                                       config->epsilon),
-                     vector_tiles(p, 1, config->hidden)));
+        add_vector_product(
+            p, qwen_norm_project(tg_mut(s->one.qkv), l->qkv, x, l->attention_norm, config->epsilon),
+            vector_tiles(p, 1, config->hidden));
         add_decode_attention(p, index);
-        add(p, tiled(qwen_project_add(tg_mut(x), l->out, s->one.attended),
-                     residual_tiles(p, config->heads * config->head_size)));
-        add(p,
-            tiled(qwen_norm_gate(tg_mut(s->one.gated), l->gate_up, x, l->mlp_norm, config->epsilon),
-                  vector_tiles(p, 2, config->hidden)));
-        add(p, tiled(qwen_project_add(tg_mut(x), l->down, s->one.gated),
-                     residual_tiles(p, config->intermediate)));
+        add_vector_product(p, qwen_project_add(tg_mut(x), l->out, s->one.attended),
+                           residual_tiles(p, config->heads * config->head_size));
+        add_vector_product(
+            p, qwen_norm_gate(tg_mut(s->one.gated), l->gate_up, x, l->mlp_norm, config->epsilon),
+            vector_tiles(p, 2, config->hidden));
+        add_vector_product(p, qwen_project_add(tg_mut(x), l->down, s->one.gated),
+                           residual_tiles(p, config->intermediate));
     }
     add_logits(p, x);
 }

@@ -209,7 +209,8 @@ bool qwen_precompile(const struct qwen_config *config, tg_dtype dtype, int archi
     if (!model)
         return false;
     model->is_gpu = true;
-    struct qwen_state *state = qwen_state_open(model, 1024);
+    // An odd count of spans assumes the least about strides, so these variants serve any context.
+    struct qwen_state *state = qwen_state_open(model, 33 * qwen_span(model) - 1);
     tg_op launches[QWEN_MAX_VARIANTS];
     int count = state ? qwen_variants(state, launches) : 0;
     bool is_done =

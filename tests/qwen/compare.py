@@ -94,7 +94,7 @@ def agrees(model: Any, folder: str, program: str, prompts: list[int], steps: int
     exact = [logits_of(model.float(), run, steps + 1) for run in runs]
 
     passed = True
-    for prompt, engine, peer, reference in zip(prompts, ours, rounded, exact):
+    for prompt, engine, peer, reference in zip(prompts, ours, rounded, exact, strict=True):
         error, peer_error = (
             np.sqrt(np.mean((x - reference) ** 2, axis=1) / np.mean(reference**2, axis=1)).max()
             for x in (engine, peer)
@@ -112,13 +112,15 @@ def time_peer(model: Any, steps: int) -> None:
     prompt = torch.arange(18, device=DEVICE)[None]
     for dtype in (torch.bfloat16, torch.float32):
         model.to(dtype)
-        cache = model(prompt, use_cache=True).past_key_values
         times = []
-        for _ in range(steps):
+        for count in (1, 1, 1 + steps):  # the first warms up; the second is the prefill alone
             start = time.perf_counter()
-            model(prompt[:, :1], past_key_values=cache, use_cache=True).logits.argmax().item()
+            model.generate(prompt, min_new_tokens=count, max_new_tokens=count, do_sample=False)
             times.append(time.perf_counter() - start)
-        print(f"Transformers in {dtype} decodes {1 / np.median(times):.1f} tokens/s")
+        print(
+            f"Transformers in {dtype}: prefill of 18 tokens {times[1] * 1e3:.1f} ms, "
+            f"decode {steps / (times[2] - times[1]):.1f} tokens/s"
+        )
 
 
 def main() -> int:

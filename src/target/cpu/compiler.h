@@ -29,6 +29,9 @@ struct lifetime {
     int start; // the op's own position
     int end;   // a control op's last position
     int last_use;
+    int use_count;
+    const struct ir_op *user; // the last op that takes it as an operand
+    size_t step;              // where a load's step is in the body
 };
 
 struct compiler {
@@ -67,6 +70,9 @@ int32_t cpu_add_site(struct compiler *c); // the text `file:line:column` of the 
 // scratch.c
 
 void cpu_find_lifetimes(struct compiler *c, const struct ir_function *function);
+
+// The one op that uses this one, if there is just one and it is in the same region; else NULL.
+const struct ir_op *cpu_only_user(const struct compiler *c, const struct ir_op *op);
 
 // A dense value that lasts to the end of the current op, or as long as any op that it is bound to.
 struct value cpu_new_value(struct compiler *c, struct ir_type type);
@@ -114,6 +120,13 @@ struct value cpu_compile_lanes_access(struct compiler *c, const struct ir_op *op
 void cpu_compile_print(struct compiler *c, const struct ir_op *op);
 void cpu_compile_if(struct compiler *c, const struct ir_op *op);
 void cpu_compile_loop(struct compiler *c, const struct ir_op *op);
+
+// Lets a load that was compiled leave its rows, of `width` lanes, in memory when it can. Nothing
+// may then read its tile but through the loan. Returns a loan of zeros if it never can.
+struct loan cpu_lend_rows(struct compiler *c, const struct ir_op *load, int32_t width);
+
+// Whether a conversion is left to the product that uses it, which may not need it.
+bool cpu_product_converts(const struct compiler *c, const struct ir_op *convert);
 
 // rules.c: before an op, tests what it must obey, if the toolchain lacks a trait or sanitizes.
 

@@ -249,7 +249,8 @@ struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bo
     for (int k = 1; k < op->operand_count; k++)
         operands[k] = operand_value(c, op, k);
     if (op->opcode == IR_CONVERT)
-        return cpu_convert(c, operands[0], op->type.dtype);
+        return cpu_product_converts(c, op) ? operands[0]
+                                           : cpu_convert(c, operands[0], op->type.dtype);
     if (op->opcode == IR_BITCAST || op->opcode == IR_KNOWN ||
         (op->opcode == IR_ABS && dtype_in(op->type.dtype, DTYPES_UNSIGNED))) {
         operands[0].type.dtype = op->type.dtype;

@@ -64,12 +64,18 @@ struct matrix {
     int32_t batch_stride, row_stride, column_stride; // in lanes
 };
 
+// The slots in which a load says where its rows are: their address, and their stride in lanes.
+struct loan {
+    int32_t address, stride;
+};
+
 // to = sum + a b, where `to` may be exactly `sum`.
 struct product_step {
     step_function *run;
     struct matrix to, sum, a, b;
     int32_t batches, rows, columns, depth;
     tg_dtype b_dtype;
+    struct loan b_loan; // for dot products: if not zero, it gives b's columns
 };
 
 struct vector_loops {

@@ -8,6 +8,7 @@ enum { FEW_ROWS = 8 };
 struct product {
     struct value a, b, sum;
     int row_axis, column_axis;
+    struct loan b_loan;
 };
 
 static struct value transposed(struct value value)
@@ -45,7 +46,8 @@ static void emit_product(struct compiler *c, step_function *run, const struct pr
                                 .rows = to.type.shape[p->row_axis],
                                 .columns = to.type.shape[p->column_axis],
                                 .depth = p->a.type.shape[p->column_axis],
-                                .b_dtype = p->b.type.dtype};
+                                .b_dtype = p->b.type.dtype,
+                                .b_loan = p->b_loan};
     EMIT(c, step);
 }
 
@@ -71,19 +73,44 @@ static struct value by_panels(struct compiler *c, struct product p)
     return result;
 }
 
+bool cpu_product_converts(const struct compiler *c, const struct ir_op *convert)
+{
+    const struct ir_op *user = cpu_only_user(c, convert);
+    return user && user->opcode == IR_MMA && user->operands[2] != convert &&
+           dtype_in(convert->operands[0]->type.dtype, DTYPES_NARROW);
+}
+
+// Weights that are used once go fastest straight from memory, where fetching overlaps the sums.
+static struct loan borrow_columns(struct compiler *c, const struct ir_op *factor,
+                                  const struct product *p)
+{
+    while (cpu_only_user(c, factor) &&
+           (factor->opcode == IR_CONVERT || factor->opcode == IR_PERMUTE ||
+            factor->opcode == IR_RESHAPE))
+        factor = factor->operands[0];
+    if (factor->opcode != IR_LOAD || !cpu_only_user(c, factor) || p->row_axis != 0 ||
+        c->values[factor->id].storage != p->b.storage || !value_is_dense(transposed(p->b)))
+        return (struct loan){0};
+    return cpu_lend_rows(c, factor, p->b.type.shape[0]);
+}
+
 // The larger factor takes b's place, where it is read without being converted first.
-static struct value by_dot_products(struct compiler *c, struct product p)
+static struct value by_dot_products(struct compiler *c, const struct ir_op *op, struct product p)
 {
     struct value result = place_result(c, &p), to = result;
-    if (p.sum.type.shape[p.row_axis] > p.sum.type.shape[p.column_axis]) {
-        p = (struct product){transposed(p.b), transposed(p.a), transposed(p.sum), p.row_axis,
-                             p.column_axis};
+    bool swaps = p.sum.type.shape[p.row_axis] > p.sum.type.shape[p.column_axis];
+    if (swaps) {
+        struct value a = p.a;
+        p.a = transposed(p.b);
+        p.b = transposed(a);
+        p.sum = transposed(p.sum);
         to = transposed(to);
     }
     p.a = with_unit_rows(c, cpu_convert(c, p.a, TG_F32));
     if (p.b.type.dtype != TG_F16 && p.b.type.dtype != TG_BF16)
         p.b = cpu_convert(c, p.b, TG_F32);
     p.b = transposed(with_unit_rows(c, transposed(p.b)));
+    p.b_loan = borrow_columns(c, op->operands[swaps ? 0 : 1], &p);
     emit_product(c, c->loops->dot_products, &p, to);
     return result;
 }
@@ -112,10 +139,10 @@ static struct value scale_rows(struct compiler *c, struct value factor, struct v
 struct value cpu_compile_product(struct compiler *c, const struct ir_op *op)
 {
     struct product p = {operand_value(c, op, 0), operand_value(c, op, 1), operand_value(c, op, 2),
-                        op->type.rank - 2, op->type.rank - 1};
+                        .row_axis = op->type.rank - 2, .column_axis = op->type.rank - 1};
     if (op->opcode == IR_MMA_SCALED) {
         p.a = scale_rows(c, p.a, operand_value(c, op, 3));
         p.b = transposed(scale_rows(c, transposed(p.b), transposed(operand_value(c, op, 4))));
     }
-    return suits_dot_products(&p) ? by_dot_products(c, p) : by_panels(c, p);
+    return suits_dot_products(&p) ? by_dot_products(c, op, p) : by_panels(c, p);
 }

@@ -112,6 +112,11 @@ TARGET ALWAYS_INLINE void dot_panel(const struct product_step *step, char *scrat
     const f32 *a = element_at(scratch, &step->a, 4, at.batch, at.row, 0);
     const void *b = element_at(scratch, &step->b, dtype == TG_F32 ? 4 : 2, at.batch, 0, at.column);
     ptrdiff_t b_column = step->b.column_stride, whole = step->depth & -VECTOR_LANES;
+    if (step->b_loan.address) {
+        b_column = LANE_AT(i64, scratch + step->b_loan.stride);
+        b = pointer_to(LANE_AT(u64, scratch + step->b_loan.address) +
+                       (u64)at.column * (u64)b_column * (dtype == TG_F32 ? 4 : 2));
+    }
     f32_vector sums[DOT_COLUMNS] = {0};
     for (ptrdiff_t k = 0; k < whole; k += VECTOR_LANES) {
         f32_vector factor = *(const f32_vector *)(a + k);

@@ -31,6 +31,7 @@ static void note_use(struct lifetime *lifetimes, const struct ir_op *value,
     for (; region->owner && region->depth > value->region->depth; region = region->owner->region)
         if (region->owner->opcode != IR_IF)
             position = lifetimes[region->owner->id].end;
+    lifetimes[value->id].use_count++;
     lifetimes[value->id].last_use = later(lifetimes[value->id].last_use, position);
 }
 
@@ -38,8 +39,10 @@ static void note_uses(struct lifetime *lifetimes, const struct ir_region *region
 {
     int position = start;
     IR_EACH_OP (op, region) {
-        for (int k = 0; k < op->operand_count; k++)
+        for (int k = 0; k < op->operand_count; k++) {
             note_use(lifetimes, op->operands[k], region, lifetimes[op->id].start);
+            lifetimes[op->operands[k]->id].user = op;
+        }
         if (ir_form_of(op) == IR_FORM_CONTROL) {
             const struct ir_region *first = op->regions[0];
             int inside = lifetimes[op->id].start + 1;
@@ -60,6 +63,13 @@ void cpu_find_lifetimes(struct compiler *c, const struct ir_function *function)
     c->lifetimes = ARENA_NEW(c->arena, struct lifetime, function->op_count);
     number_region(c->lifetimes, function->body, &position);
     note_uses(c->lifetimes, function->body, 0);
+}
+
+const struct ir_op *cpu_only_user(const struct compiler *c, const struct ir_op *op)
+{
+    const struct lifetime *life = &c->lifetimes[op->id];
+    return life->use_count == 1 && life->user && life->user->region == op->region ? life->user
+                                                                                  : NULL;
 }
 
 static void place_tile(struct compiler *c, struct storage *storage)

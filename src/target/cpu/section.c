@@ -8,6 +8,7 @@ struct section_step {
     struct access access;
     int32_t base, offset, tile, padding;
     int32_t rank, lanes;
+    struct loan loan;
     struct {
         int32_t start, extent, stride; // where those scalars are
         int32_t count, tile_stride;    // the tile's extent, and its stride in bytes
@@ -69,6 +70,27 @@ static const void *run_load(const void *code, char *scratch)
     return step + 1;
 }
 
+// A matrix that is whole, and whose rows are dense and aligned, is read where it lies.
+static const void *run_lend(const void *code, char *scratch)
+{
+    const struct section_step *step = code;
+    struct clipped part;
+    int last = step->rank - 1;
+    int64_t size = step->access.size;
+    u64 *address = &LANE_AT(u64, scratch + step->loan.address);
+    i64 *stride = &LANE_AT(i64, scratch + step->loan.stride);
+    *stride = step->axes[last].count;
+    if (!clip(step, scratch, false, &part) || !part.is_whole ||
+        part.box.axes[0].from != (uint64_t)size || part.from % (uint64_t)size != 0) {
+        *address = (uintptr_t)(scratch + step->tile);
+        return run_load(step, scratch);
+    }
+    *address = part.from;
+    if (part.box.rank == 2)
+        *stride = (int64_t)part.box.axes[1].from / size;
+    return step + 1;
+}
+
 static const void *run_store(const void *code, char *scratch)
 {
     const struct section_step *step = code;
@@ -127,6 +149,25 @@ struct value cpu_compile_section(struct compiler *c, const struct ir_op *op)
         step.axes[axis].count = tile.type.shape[axis];
         step.axes[axis].tile_stride = tile.strides[axis] * step.access.size;
     }
+    c->lifetimes[op->id].step = c->body.size;
     EMIT(c, step);
     return tile;
+}
+
+struct loan cpu_lend_rows(struct compiler *c, const struct ir_op *load, int32_t width)
+{
+    int long_axes = 0;
+    for (int axis = 0; axis < load->type.rank; axis++)
+        long_axes += load->type.shape[axis] > 1;
+    if (c->toolchain->sanitize || load->attributes.access.chain != IR_CHAIN_NONE || long_axes > 2 ||
+        load->type.shape[load->type.rank - 1] != width)
+        return (struct loan){0};
+    struct section_step step;
+    char *place = c->body.bytes + c->lifetimes[load->id].step;
+    memcpy(&step, place, sizeof step);
+    step.run = run_lend;
+    step.loan.address = cpu_new_value(c, ir_scalar(TG_U64)).offset;
+    step.loan.stride = cpu_new_value(c, ir_scalar(TG_I64)).offset;
+    memcpy(place, &step, sizeof step);
+    return step.loan;
 }
