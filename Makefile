@@ -4,11 +4,13 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+MODELS ?= $(BUILD)/models
 
 needs = build $(if $(filter test bench,$(MAKECMDGOALS)),python)
 build_targets = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test bench install tileiras clean configure
+.PHONY: all demo test bench chat qwen-static install tileiras clean configure
 
 all: tileiras
 	@$(build_targets) all
@@ -26,6 +28,15 @@ bench: tileiras
 	@bench/same-code $(BUILD)/bin/tegula || test $$? = 77
 	@$(BUILD)/bin/bench_launch || test $$? = 77
 	@PYTHONPATH=$(BUILD)/python:$$PYTHONPATH python3 bench/compare --out $(BUILD)/bench || test $$? = 77
+
+chat: tileiras
+	@$(build_targets) tegula-qwen
+	@scripts/install-packages fetch
+	@scripts/fetch-model '$(MODEL)' '$(MODELS)/$(MODEL)'
+	@$(BUILD)/bin/tegula-qwen --model '$(MODELS)/$(MODEL)' $(ARGS)
+
+qwen-static: tileiras
+	@$(build_targets) tegula-qwen-static
 
 install: tileiras
 	@$(build_targets) tegula tegula_kernels
