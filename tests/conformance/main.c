@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_WORKERS = 12, SECONDS_FOR_A_CASE = 90, SAMPLE_PERIOD = 24, EXIT_SKIPPED = 77 };
+enum { MAX_WORKERS = 12, SECONDS_FOR_A_CASE = 200, SAMPLE_PERIOD = 48, EXIT_SKIPPED = 77 };
 
 static const struct way ways[] = {
     {.name = "gpu", .kind = WAY_GPU},

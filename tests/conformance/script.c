@@ -1,6 +1,7 @@
 // Steps through a script's statements, and makes its tensors.
 #include "script.h"
 
+#include <stdio.h>
 #include <string.h>
 
 void script_complain(struct script *script, const char *message)
@@ -104,6 +105,8 @@ static void run_statement(struct script *script)
             return;
         if (number_value(formula_constant(scanner, AFTER)) == 0)
             script_complain(script, "it is false");
+    } else if (scan_symbol(scanner, "needs")) {
+        script->needed_architecture = (int)script_integer(script);
     } else if (!scan_symbol(scanner, "large")) {
         scan_symbol(scanner, "everywhere");
     }
@@ -127,6 +130,14 @@ static void run_statements(struct arena *arena, void *context)
     }
 }
 
+// Whether the latest error is the refusal that a `needs` line foresees.
+static bool is_too_old(const struct script *script)
+{
+    char words[32];
+    snprintf(words, sizeof words, "needs sm_%d ", script->needed_architecture);
+    return script->way->architecture < script->needed_architecture && strstr(tg_error(), words);
+}
+
 tg_status script_run(const struct test_case *test, const struct way *way)
 {
     static const char *const folders[] = {TEGULA_SOURCE_DIR "/examples",
@@ -141,6 +152,8 @@ tg_status script_run(const struct test_case *test, const struct way *way)
         .module = tg_module_compile(test->source, &options),
     };
     tg_status status = arena_try(&arena, run_statements, &script);
+    if (status == TG_COMPILE_ERROR && is_too_old(&script))
+        status = TG_OK;
     if (status != TG_OK)
         script_complain(&script, tg_error());
     else if (script.complaints.size || script.complaints.failed)

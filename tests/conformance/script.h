@@ -21,6 +21,7 @@ struct script {
     struct scanner scanner;
     const char *statement;
     int array_count;
+    int needed_architecture; // an older GPU must refuse the kernel, by naming this one
     tg_module module;
     struct buffer complaints;
 };

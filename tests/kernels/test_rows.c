@@ -5,7 +5,7 @@
 
 struct size {
     tg_dtype dtype;
-    int64_t rows, length;
+    int rows, length;
     bool needs_gpu;
 };
 
