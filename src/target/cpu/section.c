@@ -80,7 +80,7 @@ static const void *run_lend(const void *code, char *scratch)
     u64 *address = &LANE_AT(u64, scratch + step->loan.address);
     i64 *stride = &LANE_AT(i64, scratch + step->loan.stride);
     *stride = step->axes[last].count;
-    if (!clip(step, scratch, false, &part) || !part.is_whole ||
+    if (!clip(step, scratch, false, &part) || !part.is_whole || part.box.rank == 0 ||
         part.box.axes[0].from != (uint64_t)size || part.from % (uint64_t)size != 0) {
         *address = (uintptr_t)(scratch + step->tile);
         return run_load(step, scratch);
