@@ -23,8 +23,8 @@ static const struct ir_traits newest_gpu = {.dtypes = DTYPES_ALL & ~DTYPE_BIT(TG
 
 static const struct way {
     const char *name;
-    uint32_t flags;
     const struct ir_traits *traits;
+    uint32_t flags;
     bool on_gpu;
 } ways[] = {
     {"unoptimised, with every check", .flags = VARIANT_UNOPTIMIZED | IR_EVERY_CHECK},
@@ -93,7 +93,8 @@ static void fill(struct run *run, int role)
         left -= (int64_t)size;
     }
     bool starts_as_zeros = role == TENSOR_MARK || role == TENSOR_TRACE;
-    for (int64_t i = 0, count = element_count(tensor); i < count && !bytes->failed; i++)
+    for (int64_t i = 0, count = element_count(tensor); i < count && bytes->bytes && !bytes->failed;
+         i++)
         set(tensor, bytes, position_of(tensor, i),
             starts_as_zeros ? 0 : random_element(&state, tensor->dtype));
     buffer_append(&run->after[role], bytes->bytes, bytes->size);
