@@ -3,9 +3,7 @@
 
 #include "model.tile.h"
 
-#include <stdlib.h>
-
-enum { MAX_VIEWS = 16, FEW_TOKENS = 64, SOME_TOKENS = 512, SAMPLE_LANES = 4096 };
+enum { MAX_VIEWS = 16, FEW_TOKENS = 64, SOME_TOKENS = 512, SAMPLE_LANES = 4096, CPU_DEPTH = 4096 };
 
 // Launches in the making.
 struct pass {
@@ -58,17 +56,10 @@ static tg_tensor sliced(struct pass *p, tg_tensor tensor, int axis, int64_t star
 
 // Tiles.
 
+// Those for a GPU were the fastest of a search on an H100. 0 keeps the kernel's own choice.
 struct tiles {
-    int rows, columns, depth, warps;
+    int rows, columns, depth, warps, occupancy;
 };
-
-static struct tiles tuned(const char *name, struct tiles tiles)
-{
-    const char *text = getenv(name);
-    if (text)
-        sscanf(text, "%d,%d,%d,%d", &tiles.rows, &tiles.columns, &tiles.depth, &tiles.warps);
-    return tiles;
-}
 
 static tg_op tiled(tg_op launch, struct tiles tiles)
 {
@@ -76,41 +67,33 @@ static tg_op tiled(tg_op launch, struct tiles tiles)
         launch = tg_generic(launch, "BM", tiles.rows);
     if (tiles.depth)
         launch = tg_generic(launch, "BK", tiles.depth);
-    return tg_hint(tg_generic(launch, "BN", tiles.columns), "warps", tiles.warps);
+    launch = tg_generic(launch, "BN", tiles.columns);
+    return tg_hint(tg_hint(launch, "warps", tiles.warps), "occupancy", tiles.occupancy);
 }
 
-static void add_vector_product(struct pass *p, tg_op launch, struct tiles tiles)
-{
-    add(p, tg_generic(tiled(launch, tiles), "SUMS", p->model->is_gpu ? tiles.depth : 1));
-}
-
-// For a vector times `matrices` matrices side by side, whose rows are `depth` long.
-static struct tiles vector_tiles(const struct pass *p, int matrices, int depth)
+// For a vector times a matrix whose rows are `depth` long.
+static tg_op vector_tiled(const struct pass *p, tg_op launch, int depth, struct tiles on_gpu)
 {
     if (p->model->is_gpu)
-        return tuned(matrices == 2 ? "QG" : "QP", (struct tiles){0, 4 / matrices, 512, 4});
-    int steps = (depth - 1) / 4096 + 1; // even steps waste nothing on a ragged last one
-    return (struct tiles){0, 32 / matrices, ((depth - 1) / (16 * steps) + 1) * 16, 0};
+        return tiled(launch, on_gpu);
+    int steps = (depth - 1) / CPU_DEPTH + 1; // even steps waste nothing on a ragged last one
+    struct tiles tiles = {.columns = 32, .depth = ((depth - 1) / (16 * steps) + 1) * 16};
+    return tg_generic(tiled(launch, tiles), "SUMS", 1);
 }
 
-// These products have few rows, so programs take long steps to keep enough loads in flight.
-static struct tiles residual_tiles(const struct pass *p, int depth)
-{
-    return p->model->is_gpu ? tuned("QR", (struct tiles){0, 2, 2048, 4})
-                            : vector_tiles(p, 1, depth);
-}
-
+// For a chunk times `matrices` matrices side by side.
 static struct tiles matrix_tiles(const struct pass *p, int matrices)
 {
     if (!p->model->is_gpu)
-        return (struct tiles){p->count <= 16 ? 16 : p->count <= FEW_TOKENS ? 64 : 128, 64, 192, 0};
+        return (struct tiles){p->count <= 32           ? 32
+                              : p->count <= FEW_TOKENS ? 64
+                                                       : 128,
+                              64, 192, 0, 0};
     if (p->model->dtype == TG_F32)
-        return (struct tiles){64, 64, 16, 4};
+        return (struct tiles){64, 64, 16, 4, 0};
     if (p->count <= FEW_TOKENS)
-        return tuned("QF", (struct tiles){64, 32, 128, 4});
-    if (p->count <= SOME_TOKENS)
-        return tuned("QS", (struct tiles){128, 128 / matrices, 64, 8});
-    return (struct tiles){128, 256 / matrices, 64, 8};
+        return (struct tiles){64, 64 / matrices, 128, 4, 2};
+    return (struct tiles){128, (p->count <= SOME_TOKENS ? 128 : 256) / matrices, 64, 8, 0};
 }
 
 static int power_of_two_above(int least, int value)
@@ -122,12 +105,22 @@ static int power_of_two_above(int least, int value)
 
 // Decode.
 
+static void add_norm_project(struct pass *p, tg_tensor y, tg_tensor weight, tg_tensor x,
+                             tg_tensor norm)
+{
+    tg_op launch = qwen_norm_project(tg_mut(y), weight, x, norm, p->config->epsilon);
+    add(p, vector_tiled(p, launch, p->config->hidden, (struct tiles){0, 4, 512, 4, 8}));
+}
+
+static void add_project_add(struct pass *p, tg_tensor weight, tg_tensor y, int depth)
+{
+    tg_op launch = qwen_project_add(tg_mut(p->state->one.stream), weight, y);
+    add(p, vector_tiled(p, launch, depth, (struct tiles){0, 4, 1024, 4, 0}));
+}
+
 static void add_logits(struct pass *p, tg_tensor stream)
 {
-    add_vector_product(p,
-                       qwen_norm_project(tg_mut(p->state->logits), p->model->head, stream,
-                                         p->model->norm, p->config->epsilon),
-                       vector_tiles(p, 1, p->config->hidden));
+    add_norm_project(p, p->state->logits, p->model->head, stream, p->model->norm);
 }
 
 static void add_decode_attention(struct pass *p, int index)
@@ -157,17 +150,13 @@ static void add_decode(struct pass *p)
     add(p, qwen_embed_one(tg_mut(x), p->model->embedding, s->cursor));
     for (int index = 0; index < layer_count(p); index++) {
         const struct qwen_layer *l = &p->model->layers[index];
-        add_vector_product(
-            p, qwen_norm_project(tg_mut(s->one.qkv), l->qkv, x, l->attention_norm, config->epsilon),
-            vector_tiles(p, 1, config->hidden));
+        add_norm_project(p, s->one.qkv, l->qkv, x, l->attention_norm);
         add_decode_attention(p, index);
-        add_vector_product(p, qwen_project_add(tg_mut(x), l->out, s->one.attended),
-                           residual_tiles(p, config->heads * config->head_size));
-        add_vector_product(
-            p, qwen_norm_gate(tg_mut(s->one.gated), l->gate_up, x, l->mlp_norm, config->epsilon),
-            vector_tiles(p, 2, config->hidden));
-        add_vector_product(p, qwen_project_add(tg_mut(x), l->down, s->one.gated),
-                           residual_tiles(p, config->intermediate));
+        add_project_add(p, l->out, s->one.attended, config->heads * config->head_size);
+        add_norm_project(p, s->one.gate_up, reshaped(p, l->gate_up, TG_SHAPE(-1, config->hidden)),
+                         x, l->mlp_norm);
+        add(p, qwen_gate_one(tg_mut(s->one.gated), reshaped(p, s->one.gate_up, TG_SHAPE(2, -1))));
+        add_project_add(p, l->down, s->one.gated, config->intermediate);
     }
     add_logits(p, x);
 }
@@ -231,7 +220,8 @@ static void add_prefill_attention(struct pass *p, int index)
     bool is_wide = p->model->is_gpu && p->model->dtype != TG_F32 && d <= 128;
     launch = qwen_attend(tg_mut(by_head(p, s->attended, h)), by_head(p, s->queries, h),
                          sliced(p, keys, 1, 0, length), sliced(p, values, 1, 0, length));
-    add(p, tiled(launch, is_wide ? (struct tiles){128, 128, 0, 8} : (struct tiles){32, 64, 0, 4}));
+    add(p, tiled(launch,
+                 is_wide ? (struct tiles){128, 128, 0, 8, 0} : (struct tiles){32, 64, 0, 4, 0}));
 }
 
 static void add_prefill(struct pass *p)

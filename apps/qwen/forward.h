@@ -19,12 +19,13 @@ struct qwen_state {
     tg_tensor attended; // [M][H D]
     tg_tensor gated;    // [M][I]
 
-    struct {                // decode's, in f32
-        tg_tensor stream;   // [E]
-        tg_tensor qkv;      // [(H + 2 G) D]
-        tg_tensor means;    // [G][P][R][D]
-        tg_tensor logs;     // [G][P][R]
+    struct {                // decode's
+        tg_tensor stream;   // f32 [E]
+        tg_tensor qkv;      // f32 [(H + 2 G) D]
+        tg_tensor means;    // f32 [G][P][R][D]
+        tg_tensor logs;     // f32 [G][P][R]
         tg_tensor attended; // [H D]
+        tg_tensor gate_up;  // f32 [2 I]
         tg_tensor gated;    // [I]
     } one;
 
