@@ -22,14 +22,15 @@ static tg_attention_options settle(tg_tensor q, const tg_attention_options *opti
 
 static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *options)
 {
-    int rows = 128, columns = kernels_extent(q, 3) > 128 ? 64 : 128;
     tg_device_info device = kernels_device(q);
-    if (!device.is_cuda || device.architecture < 90 || device.architecture >= 120)
-        rows = columns = 64; // for a cache, or a small shared memory
+    bool is_wide = kernels_extent(q, 3) > 128;
+    // On sm_90 two blocks of 64 rows take turns at the softmax and the products.
+    int rows = is_wide || device.architecture > 90 ? 128 : 64, columns = is_wide ? 64 : 128;
+    if (device.architecture < 90 || device.architecture >= 120)
+        rows = columns = 64; // for a CPU's cache, or a small shared memory
     if (device.is_cuda && kernels_describe(q).dtype == TG_F32)
         rows = columns = 16; // it has no tensor core
-    launch = tg_generic(launch, "BM",
-                        kernels_tile_size(kernels_extent(q, 2), rows < 64 ? rows : 64, rows));
+    launch = tg_generic(launch, "BM", rows);
     launch = tg_generic(tg_generic(launch, "BN", columns), "CAUSAL", options->causal);
     return tg_generic(launch, "SLIDES", options->window < INT_MAX);
 }

@@ -2,11 +2,11 @@
 #include "gemm.tile.h"
 #include "support.h"
 
-enum { MAX_SPLITS = 32, LEAST_STEPS_IN_A_SPLIT = 8 };
+enum { MAX_SPLITS = 32, LEAST_STEPS_IN_A_SPLIT = 8, GEMV_TILE = 2048 };
 
 struct tiling {
     int rows, columns, depth;
-    int cluster; // 0 leaves it to the compiler
+    int cluster, occupancy; // 0 leaves one to the compiler
 };
 
 struct problem {
@@ -47,12 +47,12 @@ static struct tiling choose_tiling(const struct problem *problem)
     int bits = tg_dtype_bits(problem->dtype), depth = bits >= 8 ? 1024 / bits : 128;
     if (!problem->device.is_cuda)
         return (struct tiling){kernels_tile_size(problem->rows, 8, 128),
-                               kernels_tile_size(problem->columns, 16, 128), 64, 0};
+                               kernels_tile_size(problem->columns, 16, 128), 64, 0, 0};
     if (problem->dtype == TG_F32) // no tensor core multiplies it exactly
-        return (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0};
+        return (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0, 0};
 
     const struct tiling large[] = {
-        {256, 256, depth, 2}, {128, 256, depth, 0}, {128, 128, depth, 0}};
+        {256, 256, depth, 2, 0}, {128, 256, depth, 0, 0}, {128, 128, depth, 0, 0}};
     int largest =
         problem->device.architecture < 90 || problem->device.architecture >= 120 || bits != 16 ? 2
                                                                                                : 0;
@@ -60,7 +60,11 @@ static struct tiling choose_tiling(const struct problem *problem)
         if (problem->rows > large[i].rows / 2 && problem->columns > large[i].columns / 2 &&
             waves(problem, large[i]) >= (large[i].cluster ? 3 : 0.9))
             return large[i];
-    return (struct tiling){64, kernels_tile_size(problem->columns, 32, 128), depth, 0};
+
+    // A block that has its multiprocessor to itself can have a deeper pipeline.
+    struct tiling small = {64, kernels_tile_size(problem->columns, 32, 128), depth, 0, 0};
+    small.occupancy = waves(problem, small) <= 1 ? 1 : 2;
+    return small;
 }
 
 static int choose_splits(const struct problem *problem, struct tiling tiling)
@@ -77,6 +81,8 @@ static tg_op tiled(tg_op launch, struct tiling tiling)
 {
     launch = tg_generic(tg_generic(launch, "BM", tiling.rows), "BN", tiling.columns);
     launch = tg_generic(launch, "BK", tiling.depth);
+    if (tiling.occupancy)
+        launch = tg_hint(launch, "occupancy", tiling.occupancy);
     return tiling.cluster ? tg_hint(launch, "cluster", tiling.cluster) : launch;
 }
 
@@ -165,7 +171,7 @@ static struct tiling choose_modest_tiling(tg_tensor c, tg_tensor a)
 {
     struct problem problem = problem_of(c, a);
     struct tiling tiling = choose_tiling(&problem);
-    return tiling.columns > 128 ? (struct tiling){128, 128, tiling.depth, 0} : tiling;
+    return tiling.columns > 128 ? (struct tiling){128, 128, tiling.depth, 0, 0} : tiling;
 }
 
 tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends)
@@ -185,9 +191,7 @@ tg_op tg_gemm_scaled(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tensor b, 
 tg_op tg_gemv(tg_tensor y, tg_tensor a, tg_tensor x)
 {
     tg_tensor_info matrix = kernels_describe(a);
-    int64_t length = kernels_extent(a, 1);
-    int depth = kernels_tile_size(length, 16, length > 4096 ? 2048 : 512);
-    int rows = depth > 512 ? 2 : 2048 / depth;
+    int depth = kernels_tile_size(kernels_extent(a, 1), 16, GEMV_TILE), rows = GEMV_TILE / depth;
     if (matrix.strides[0] == 1 && matrix.strides[1] != 1) // its columns are contiguous
         rows = depth = 64;
     return tg_generic(gemv(tg_partition(y, TG_SHAPE(rows)), a, x), "BK", depth);
