@@ -20,13 +20,25 @@ static struct ir_op *take_digit(struct ir_function *f, struct ir_op **number, st
     return digit;
 }
 
+// Where rows run longest first, a band of them is merged into one such order. With a few waves of
+// programs in it, the short ones at its end fill the gaps that the long ones leave.
+static struct ir_op *band_height(struct ir_function *f, struct ir_op *columns)
+{
+    enum { PROGRAMS = 512, LEAST_ROWS = 4 };
+    tg_dtype dtype = columns->type.dtype;
+    if (f->plan->hints[HINT_BAND])
+        return ir_integer(f, dtype, f->plan->hints[HINT_BAND]);
+    return ir_binary_with(f, IR_MAX, ir_binary(f, IR_DIV, ir_integer(f, dtype, PROGRAMS), columns),
+                          LEAST_ROWS);
+}
+
 // Goes down each column of a band of rows before the next column, and through bands in turn.
 static void place_in_bands(struct ir_function *f, struct ir_op *number, int row_axis,
                            struct ir_op **ids)
 {
     tg_dtype dtype = number->type.dtype;
     struct ir_op *rows = count_on(f, row_axis, dtype), *columns = count_on(f, row_axis + 1, dtype);
-    struct ir_op *band = ir_binary_with(f, IR_MIN, rows, f->plan->hints[HINT_BAND]);
+    struct ir_op *band = ir_binary(f, IR_MIN, rows, band_height(f, columns));
     struct ir_op *within = take_digit(f, &number, ir_binary(f, IR_MUL, band, columns));
     struct ir_op *top = ir_binary(f, IR_MUL, number, band);
     struct ir_op *height = ir_binary(f, IR_MIN, band, ir_binary(f, IR_SUB, rows, top));
@@ -39,7 +51,8 @@ static void place_program(struct ir_function *f, struct ir_op *number, struct ir
     tg_dtype dtype = number->type.dtype == TG_I32 ? TG_U32 : TG_U64;
     int rank = f->plan->grid_rank;
     number = ir_convert(f, number, dtype);
-    if (f->plan->hints[HINT_BAND] > 1 && rank >= 2) {
+    int band = f->plan->hints[HINT_BAND];
+    if (rank >= 2 && (band ? band > 1 : f->reversed_axes >> (rank - 1))) {
         rank -= 2;
         struct ir_op *plane =
             ir_binary(f, IR_MUL, count_on(f, rank, dtype), count_on(f, rank + 1, dtype));
