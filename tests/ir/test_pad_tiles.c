@@ -1,5 +1,10 @@
 // Padding keeps every real lane, uses only legal ops and few of them, and hides the other lanes.
 #include "ir/lanes.h"
+#include "runtime/launch_options.h"
+
+#include <stdio.h>
+#include <tegula/tegula.h>
+#include <unistd.h>
 
 #define SHAPE(...) ir_tile(TG_I32, COUNT_OF(((int32_t[]){__VA_ARGS__})), (int32_t[]){__VA_ARGS__})
 #define RUN(job, context) assert_int_equal(with_function((job), (context)), TG_OK)
@@ -213,6 +218,36 @@ static void a_tile_that_grows_too_large_is_refused(void **state)
     assert_int_equal(with_function(huge_job, NULL), TG_COMPILE_ERROR);
 }
 
+static void padding_is_not_printed(void **state)
+{
+    (void)state;
+    static const char source[] =
+        "kernel void show(int s) { printf(\"%d%% %2d, %d and %.1f.\\n\", s, "
+        "iota<2, 3>() - s, iota<2>(), (f32)iota<3>() * -0.5); }";
+    assert_int_equal(tg_device_use(tg_device_cpu(0)), TG_OK);
+    tg_module module = tg_module_compile(source, NULL);
+    tg_kernel kernel = tg_module_kernel(module, "show");
+    tg_op op = tg_grid(tg_launch(kernel, (tg_argument[]){tg_signed_argument(2)}, 1), TG_SHAPE(1));
+
+    FILE *capture = tmpfile();
+    assert_non_null(capture);
+    fflush(stdout);
+    int saved = dup(STDOUT_FILENO);
+    dup2(fileno(capture), STDOUT_FILENO);
+    tg_status status = tg_sync(launch_with_traits(op, &(struct ir_traits){.dtypes = DTYPES_ALL}));
+    fflush(stdout);
+    dup2(saved, STDOUT_FILENO);
+    close(saved);
+
+    char text[128] = {0};
+    assert_true(pread(fileno(capture), text, sizeof text - 1, 0) >= 0);
+    fclose(capture);
+    tg_release(kernel);
+    tg_release(module);
+    assert_int_equal(status, TG_OK);
+    assert_string_equal(text, "2% [[-2, -1,  0], [ 1,  2,  3]], [0, 1] and [-0.0, -0.5, -1.0].\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -226,6 +261,7 @@ int main(void)
         cmocka_unit_test(facts_hold_in_the_padding),
         cmocka_unit_test(a_product_gets_its_zeros_from_a_clipped_view),
         cmocka_unit_test(a_tile_that_grows_too_large_is_refused),
+        cmocka_unit_test(padding_is_not_printed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
