@@ -10,7 +10,7 @@
 #include <tegula/tegula.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 64, MAX_SOURCES_SHOWN = 10 };
+enum { MAX_THREADS = 64, MAX_SOURCES_SHOWN = 10, PROGRESS_LINES = 20 };
 
 static const char usage[] =
     "usage: random_kernels [--count N] [--seed FIRST] [--threads N] [--assemble ARCHITECTURE]\n"
@@ -24,7 +24,7 @@ struct campaign {
     long count, seed, threads;
     bool cpu_only, reduces, shows;
     struct run_options options;
-    atomic_long started, faults, verdicts[VERDICT_FIRST_FAULT];
+    atomic_long started, finished, faults, verdicts[VERDICT_FIRST_FAULT];
 };
 
 // The end of the statement that begins a line: of its block, if it opens one.
@@ -110,8 +110,14 @@ static void try_seed(struct campaign *campaign, uint64_t seed)
 static void *work(void *context)
 {
     struct campaign *campaign = context;
-    for (long next; (next = campaign->started++) < campaign->count;)
+    for (long next; (next = campaign->started++) < campaign->count;) {
         try_seed(campaign, (uint64_t)campaign->seed + (uint64_t)next);
+        long finished = ++campaign->finished;
+        if (finished % ((campaign->count - 1) / PROGRESS_LINES + 1) == 0) {
+            printf("%ld done, %ld faults\n", finished, (long)campaign->faults);
+            fflush(stdout);
+        }
+    }
     return NULL;
 }
 
