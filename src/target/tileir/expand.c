@@ -124,8 +124,10 @@ static struct ir_op *expansion(struct ir_rewriter *rewriter, const struct ir_op 
 {
     const struct toolchain *toolchain = rewriter->context;
     struct ir_function *f = rewriter->f;
-    struct ir_op *a = old->operand_count > 0 ? operand(rewriter, old, 0) : NULL;
-    struct ir_op *b = old->operand_count > 1 ? operand(rewriter, old, 1) : NULL;
+    if (old->operand_count == 0)
+        return NULL;
+    struct ir_op *a = operand(rewriter, old, 0);
+    struct ir_op *b = old->operand_count > 1 ? operand(rewriter, old, 1) : a;
     tg_dtype dtype = old->type.dtype;
     bool has_pack = toolchain->format_version >= FORMAT_13_3;
     switch (old->opcode) {
