@@ -74,8 +74,9 @@ static tg_status run_node(struct node *node, struct stream *stream)
 {
     for (int i = 0; i < node->access_count; i++) {
         const struct access *access = &node->accesses[i];
-        if (access->tensor)
-            TRY(storage_order(access->tensor->storage, access->mode != ACCESS_READ, stream));
+        bool writes = access->mode != ACCESS_READ;
+        if (access->tensor && !storage_repeats(access->tensor->storage, writes, stream))
+            TRY(storage_order(access->tensor->storage, writes, stream));
     }
     struct device *device = stream->device;
     enum command_kind kind = node->command.kind;
@@ -91,8 +92,9 @@ static tg_status run_node(struct node *node, struct stream *stream)
         stream->last_call = point.sequence;
     for (int i = 0; i < node->access_count; i++) {
         struct access *access = &node->accesses[i];
-        if (access->tensor)
-            storage_record(access->tensor->storage, access->mode != ACCESS_READ, point);
+        if (!access->tensor)
+            continue;
+        storage_record(access->tensor->storage, access->mode != ACCESS_READ, point);
         if (!node->is_shared) {
             tensor_release(access->tensor);
             access->tensor = NULL;
@@ -195,7 +197,9 @@ tg_status op_submit(struct op *op, bool is_awaited)
     submission.barrier = (struct point){0};
     submission.latest = NULL;
     submission.must_outlast = false;
-    TRY(op_device(op, &submission.device));
+    submission.device = op->nodes[0]->device;
+    if (!submission.device)
+        TRY(op_device(op, &submission.device));
     for (int i = 0; i < op->count; i++)
         TRY(node_prepare(op->nodes[i]));
 

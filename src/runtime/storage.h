@@ -45,6 +45,16 @@ tg_status storage_borrow(struct device *device, const tg_memory *memory, struct 
 tg_status storage_order(const struct storage *storage, bool writes, struct stream *stream);
 void storage_record(struct storage *storage, bool writes, struct point point);
 
+// True if the stream has just used it so: it has waited already for all that conflicts.
+static inline bool storage_repeats(const struct storage *storage, bool writes,
+                                   const struct stream *stream)
+{
+    if (storage->is_aliased)
+        return false;
+    return writes ? storage->write.stream == stream && storage->read_count == 0
+                  : storage->read_count == 1 && storage->reads[0].stream == stream;
+}
+
 // A stream on which such a command is in flight, or NULL.
 struct stream *storage_busy_stream(const struct storage *storage, bool writes);
 
