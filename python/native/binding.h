@@ -18,10 +18,11 @@ struct loan {
     int count;
     tg_tensor tensors[MAX_ARGUMENTS]; // zeroed where the array was NULL or None
     PyObject *capsules[MAX_ARGUMENTS];
-    int gpu;          // -1 until a stream has been chosen
-    void *native;     // that CUstream
-    tg_stream stream; // and its handle, which is not the loan's to release
-    bool must_wait;   // an array is not ordered by that stream
+    struct known_view *views[MAX_ARGUMENTS]; // set where the tensor is kept for later calls
+    int gpu;                                 // -1 until a stream has been chosen
+    void *native;                            // that CUstream
+    tg_stream stream;                        // and its handle, which is not the loan's to release
+    bool must_wait;                          // an array is not ordered by that stream
 };
 
 // On failure nothing is left to end.

@@ -15,7 +15,7 @@ struct exchange {
     int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
 };
 
-enum { MAX_STREAMS = 256 };
+enum { MAX_STREAMS = 256, MAX_VIEWS = 1021 };
 
 // The streams that calls have used. The oldest gives way to a new one.
 static struct known_stream {
@@ -25,6 +25,16 @@ static struct known_stream {
     PyObject *owner; // keeps `native` from being destroyed
 } streams[MAX_STREAMS];
 static size_t streams_seen;
+
+// Tensors from earlier calls, by a hash of their addresses. They own nothing, so one serves again
+// whenever an array has just that address and layout.
+static struct known_view {
+    tg_tensor tensor;
+    tg_stream stream;
+    int loans;
+    struct dlpack_tensor described; // its two pointers are stale
+    int64_t extents[TG_MAX_RANK], strides[TG_MAX_RANK];
+} views[MAX_VIEWS];
 
 static const struct exchange *look_up_exchange(PyTypeObject *type)
 {
@@ -84,18 +94,64 @@ static bool is_on_gpu(const struct dlpack_tensor *tensor)
     return tensor->device_type == DLPACK_CUDA || tensor->device_type == DLPACK_CUDA_MANAGED;
 }
 
+static size_t place_of(const struct dlpack_tensor *tensor)
+{
+    uint64_t mixed = ((uintptr_t)tensor->data + tensor->byte_offset) * 0x9e3779b97f4a7c15;
+    return (size_t)(mixed >> 32) % MAX_VIEWS;
+}
+
+static bool is_same_view(const struct known_view *view, const struct dlpack_tensor *tensor)
+{
+    const struct dlpack_tensor *known = &view->described;
+    if (known->data != tensor->data || known->byte_offset != tensor->byte_offset ||
+        known->device_type != tensor->device_type || known->device_id != tensor->device_id ||
+        known->code != tensor->code || known->bits != tensor->bits ||
+        known->lanes != tensor->lanes || known->rank != tensor->rank)
+        return false;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        if (view->extents[axis] != tensor->extents[axis] ||
+            view->strides[axis] != tensor->strides[axis])
+            return false;
+    return true;
+}
+
+// A tensor keeps a record of its uses, which would order them across streams, so each stream has
+// its own. One that is lent is not replaced: its call may be running on another thread.
+static void lend_view(struct loan *loan, int index, const struct DLManagedTensorVersioned *managed)
+{
+    const struct dlpack_tensor *tensor = &managed->tensor;
+    struct known_view *view = &views[place_of(tensor)];
+    bool can_keep = tensor->strides && tensor->extents;
+    if (!can_keep || view->stream.id != loan->stream.id || !is_same_view(view, tensor)) {
+        loan->tensors[index] = tg_from_dlpack_stream_ordered(managed);
+        if (!can_keep || view->loans > 0 || tg_check(loan->tensors[index]) != TG_OK)
+            return;
+        tg_release(view->tensor);
+        view->tensor = loan->tensors[index];
+        view->stream = loan->stream;
+        view->described = *tensor;
+        memcpy(view->extents, tensor->extents, (size_t)tensor->rank * sizeof(int64_t));
+        memcpy(view->strides, tensor->strides, (size_t)tensor->rank * sizeof(int64_t));
+    }
+    view->loans++;
+    loan->views[index] = view;
+    loan->tensors[index] = view->tensor;
+}
+
 static bool lend_by_exchange(struct loan *loan, int index, PyObject *array,
                              const struct exchange *exchange)
 {
     struct DLManagedTensorVersioned managed = {.major = DLPACK_MAJOR};
     if (exchange->describe(array, &managed.tensor) != 0)
         return false;
-    loan->tensors[index] = tg_from_dlpack_stream_ordered(&managed);
-    if (!is_on_gpu(&managed.tensor) || loan->gpu >= 0)
-        return true;
+    int gpu = managed.tensor.device_id;
     void *native = NULL;
-    return exchange->current_stream(DLPACK_CUDA, managed.tensor.device_id, &native) == 0 &&
-           choose_stream(loan, managed.tensor.device_id, native, NULL);
+    if (is_on_gpu(&managed.tensor) && loan->gpu < 0 &&
+        (exchange->current_stream(DLPACK_CUDA, gpu, &native) != 0 ||
+         !choose_stream(loan, gpu, native, NULL)))
+        return false;
+    lend_view(loan, index, &managed);
+    return true;
 }
 
 // The capsule stays unconsumed, so dropping it calls the deleter. One from before DLPack 1.0 starts
@@ -161,10 +217,12 @@ bool loan_begin(struct loan *loan, PyObject *const *arrays, int count)
 {
     loan->count = count;
     loan->gpu = -1;
+    loan->stream = (tg_stream){0};
     loan->must_wait = false;
     for (int i = 0; i < count; i++) {
         loan->tensors[i] = (tg_tensor){0};
         loan->capsules[i] = NULL;
+        loan->views[i] = NULL;
     }
     if (lend_all(loan, arrays))
         return true;
@@ -175,7 +233,10 @@ bool loan_begin(struct loan *loan, PyObject *const *arrays, int count)
 void loan_end(struct loan *loan)
 {
     for (int i = 0; i < loan->count; i++) {
-        tg_release(loan->tensors[i]);
+        if (loan->views[i])
+            loan->views[i]->loans--;
+        else
+            tg_release(loan->tensors[i]);
         Py_XDECREF(loan->capsules[i]);
     }
 }

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 from typing import Any
 
-from libraries import LIBRARIES, cupy, needs_torch, needs_torch_gpu, np, torch
+from libraries import HAS_GPU, LIBRARIES, cupy, needs_torch, needs_torch_gpu, np, torch
 
 import tegula
 
@@ -151,6 +151,19 @@ class Launching(unittest.TestCase):
         del cases, arguments
         self.assertFalse(y.any())
         self.assertEqual(sys.getrefcount(y), references)
+
+    @needs_torch
+    def test_views_of_one_address_are_told_apart(self) -> None:
+        for device in ["cpu", "cuda"] if HAS_GPU else ["cpu"]:
+            y, x = torch.zeros(5, device=device), torch.ones(5, device=device)
+            for _ in range(2):
+                MODULE.saxpy(y[:2], x[:2], 1)
+                MODULE.saxpy(y[:4:2], x[:2], 10)
+                MODULE.saxpy(y[:4], x[:4], 100)
+                MODULE.saxpy(y[:4].view(torch.int32), x[:4].view(torch.int32), 0, T="i32")
+            self.assertEqual(y.tolist(), [222, 202, 220, 200, 0])
+            with self.assertRaisesRegex(tegula.InvalidError, "overlaps"):
+                MODULE.saxpy(y[:2], y[:3:2], 1)
 
     @needs_torch
     def test_torch_types_and_parameters(self) -> None:
