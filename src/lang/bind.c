@@ -37,8 +37,9 @@ static void set_slot(struct binder *binder, int slot, uint64_t bits, enum slot_c
     binder->classes[slot - SLOT_FIRST_PARAMETER] = (uint8_t) class;
 }
 
-static tg_status refuse_generic(const struct binder *binder, const struct parameter *parameter,
-                                int index, int64_t value)
+__attribute__((cold)) static tg_status refuse_generic(const struct binder *binder,
+                                                      const struct parameter *parameter, int index,
+                                                      int64_t value)
 {
     const struct generic *generic = &binder->kernel->generics[index];
     const int64_t *given = binder->request->generics;
@@ -69,8 +70,8 @@ static inline tg_status infer(struct binder *binder, const struct parameter *par
     return TG_OK;
 }
 
-static tg_status bind_element_type(struct binder *binder, const struct parameter *parameter,
-                                   const struct argument *argument)
+static inline tg_status bind_element_type(struct binder *binder, const struct parameter *parameter,
+                                          const struct argument *argument)
 {
     if (argument->kind != ARGUMENT_TENSOR)
         return REFUSE(binder->kernel, "'%s' takes a tensor, but was given a number",
@@ -89,13 +90,13 @@ static void bind_address(struct binder *binder, const struct parameter *paramete
              address % (ALIGNMENT_BITS / 8) == 0 ? CLASS_ALIGNED : CLASS_ANY);
 }
 
-static enum slot_class stride_class(int64_t stride, int bits)
+static enum slot_class stride_class(int64_t stride, tg_dtype dtype)
 {
     if (stride == 1)
         return CLASS_UNIT;
     if (stride <= 0 || stride >= STRIDE_LIMIT)
         return CLASS_ANY;
-    return stride * bits % ALIGNMENT_BITS == 0 ? CLASS_ALIGNED : CLASS_POSITIVE;
+    return stride * tg_dtype_bits(dtype) % ALIGNMENT_BITS == 0 ? CLASS_ALIGNED : CLASS_POSITIVE;
 }
 
 static enum slot_class extent_class(int64_t extent, int64_t stride)
@@ -122,7 +123,7 @@ static void bind_layout(struct binder *binder, const struct parameter *parameter
                         const struct argument *argument, bool is_empty)
 {
     const int64_t *extents = argument->shape->extents;
-    int bits = tg_dtype_bits(argument->dtype), last = parameter->rank - 1;
+    int last = parameter->rank - 1;
     int64_t stride = 1;
     for (int axis = last; axis >= 0; axis--) {
         if (extents[axis] > 1 && !is_empty)
@@ -131,7 +132,7 @@ static void bind_layout(struct binder *binder, const struct parameter *parameter
             stride = idle_stride(extents[axis + 1], stride);
         int slot = extent_slot(parameter, axis);
         set_slot(binder, slot, (uint64_t)extents[axis], extent_class(extents[axis], stride));
-        set_slot(binder, slot + 1, (uint64_t)stride, stride_class(stride, bits));
+        set_slot(binder, slot + 1, (uint64_t)stride, stride_class(stride, argument->dtype));
     }
 }
 
@@ -555,7 +556,7 @@ static const struct {
 };
 
 // Skips a leading `sm_90::`. Anything else stays, and then matches no hint.
-static const char *skip_architecture(const char *name, int32_t *architecture)
+static const char *skip_architecture(const char *name, int16_t *architecture)
 {
     *architecture = 0;
     if (strncmp(name, "sm_", 3) != 0 || name[3] < '1' || name[3] > '9')
@@ -564,7 +565,7 @@ static const char *skip_architecture(const char *name, int32_t *architecture)
     long number = strtol(name + 3, &end, 10);
     if (number > 9999 || strncmp(end, "::", 2) != 0)
         return name;
-    *architecture = (int32_t)number;
+    *architecture = (int16_t)number;
     return end + 2;
 }
 
@@ -580,7 +581,7 @@ tg_status bind_parse_hint(const char *name, int64_t value, struct hint_setting *
             return FAIL(TG_INVALID, "the hint '%s' must be %sfrom 1 to %d, or 0, not %" PRId64,
                         plain, is_power_of_two ? "a power of two " : "", hint_rules[hint].highest,
                         value);
-        setting->hint = (enum hint)hint;
+        setting->hint = (int16_t)hint;
         setting->value = (int32_t)value;
         return TG_OK;
     }

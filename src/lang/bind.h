@@ -68,8 +68,8 @@ tg_status bind_generic(const struct kernel *kernel, const char *name, bool is_ty
 tg_status bind_hint(const char *name, int64_t value, int architecture, int32_t *hints);
 
 struct hint_setting {
-    enum hint hint;
-    int32_t architecture; // 0 for all
+    int16_t hint;         // enum hint
+    int16_t architecture; // 0 for all
     int32_t value;
 };
 

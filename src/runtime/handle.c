@@ -190,6 +190,18 @@ tg_status handle_get(uint64_t id, enum handle_kind kind, struct object **object)
     return slot ? TG_OK : refuse(id, kind);
 }
 
+int handle_get_many(const uint64_t *ids, int count, enum handle_kind kind, struct object **objects)
+{
+    int got = 0;
+    spin_lock(&table.lock);
+    for (struct slot *slot; got < count && (slot = find_slot(ids[got], kind)); got++) {
+        objects[got] = slot->object;
+        object_retain(slot->object);
+    }
+    spin_unlock(&table.lock);
+    return got;
+}
+
 tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object)
 {
     spin_lock(&table.lock);

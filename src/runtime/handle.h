@@ -56,6 +56,10 @@ uint64_t handle_failure(tg_status status);
 // Gives a new reference; or the error that the handle carries, or that it is stale.
 tg_status handle_get(uint64_t id, enum handle_kind kind, struct object **object);
 
+// The same for many, at the price of one. It stops at the first that is not live, which handle_get
+// can explain, and gives how many it got.
+int handle_get_many(const uint64_t *ids, int count, enum handle_kind kind, struct object **objects);
+
 // Ends the handle, and gives its reference.
 tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object);
 

@@ -170,10 +170,13 @@ static struct compiled *_Atomic *bucket_of(struct loaded_kernel *kernel,
 
 struct compiled *kernel_cache_find(struct loaded_kernel *kernel, const struct variant *variant)
 {
-    struct compiled *compiled =
-        atomic_load_explicit(bucket_of(kernel, variant), memory_order_acquire);
+    struct compiled *compiled = atomic_load_explicit(&kernel->latest, memory_order_acquire);
+    if (compiled && memcmp(&compiled->variant, variant, kernel->key_size) == 0)
+        return compiled;
+    compiled = atomic_load_explicit(bucket_of(kernel, variant), memory_order_acquire);
     while (compiled && memcmp(&compiled->variant, variant, kernel->key_size) != 0)
         compiled = compiled->next;
+    atomic_store_explicit(&kernel->latest, compiled, memory_order_release);
     return compiled;
 }
 

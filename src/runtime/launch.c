@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { MAX_HINT_SETTINGS = 24, DESCRIPTION_SIZE = 3 + 3 * TG_MAX_RANK };
+enum { MAX_HINT_SETTINGS = 16, DESCRIPTION_SIZE = 3 + 3 * TG_MAX_RANK };
 
 // An argument, but for its tensor.
 struct given {
@@ -97,7 +97,8 @@ static tg_status gather_arguments(const struct launch *launch, struct binding *b
     return TG_OK;
 }
 
-static tg_status adapt_arguments(struct launch *launch, struct binding *binding)
+__attribute__((noinline)) static tg_status adapt_arguments(struct launch *launch,
+                                                           struct binding *binding)
 {
     const struct access *accesses = launch->node.accesses;
     for (int i = 0; i < launch->node.access_count; i++)
@@ -126,12 +127,13 @@ static tg_status bind(struct launch *launch, int architecture, struct binding *b
     TRY(gather_arguments(launch, binding));
     if (launch->adapter)
         TRY(adapt_arguments(launch, binding));
-    gather_hints(launch, architecture, binding->hints);
+    if (launch->hint_count > 0)
+        gather_hints(launch, architecture, binding->hints);
     bool sanitize = module->sanitize && architecture == 0;
     binding->request =
         (struct launch_request){.arguments = binding->arguments,
                                 .generics = generics_of(launch),
-                                .hints = binding->hints,
+                                .hints = launch->hint_count > 0 ? binding->hints : NULL,
                                 .grid = launch->has_grid ? &launch->grid : NULL,
                                 .architecture = architecture,
                                 .flags = launch->flags | (sanitize ? VARIANT_SANITIZED : 0),
@@ -192,7 +194,7 @@ static tg_status select_code(struct launch *launch, int architecture, bool will_
 }
 
 // Raw pointers may overlap anything, so the overlap test must not see them.
-static tg_status check_unsafe_ownership(struct launch *launch)
+__attribute__((noinline)) static tg_status check_unsafe_ownership(struct launch *launch)
 {
     const struct kernel *kernel = launch->kernel->kernel;
     struct access checked[MAX_PARAMETERS];
@@ -253,10 +255,16 @@ tg_status launch_warm_up(struct node *node)
                              &code);
 }
 
+static void retain_module(const struct loaded_kernel *kernel)
+{
+    if (!kernel->owner->is_lasting)
+        object_retain(&kernel->owner->object);
+}
+
 static void copied(struct node *node, const struct node *original)
 {
     (void)original;
-    object_retain(&((struct launch *)node)->kernel->owner->object);
+    retain_module(((struct launch *)node)->kernel);
 }
 
 static bool bind_scalar(struct node *node, const tg_binding *binding, bool apply)
@@ -284,37 +292,66 @@ static bool bind_scalar(struct node *node, const tg_binding *binding, bool apply
 
 static void destroy(struct node *node)
 {
-    object_release(&((struct launch *)node)->kernel->owner->object);
+    struct loaded_module *module = ((struct launch *)node)->kernel->owner;
+    if (!module->is_lasting)
+        object_release(&module->object);
 }
 
 static const struct node_class launch_class = {
     .prepare = prepare, .copied = copied, .bind_scalar = bind_scalar, .destroy = destroy};
 
-static tg_status record_tensor(struct launch *launch, int index, tg_tensor handle, bool is_pieces)
+// The tensor arguments' handles, which are looked up together.
+struct tensor_list {
+    int count;
+    int parameters[MAX_PARAMETERS];
+    uint64_t ids[MAX_PARAMETERS];
+};
+
+static inline tg_status list_tensor(const struct kernel *kernel, int index, tg_tensor handle,
+                                    bool is_pieces, struct tensor_list *list)
 {
-    const struct kernel *kernel = launch->kernel->kernel;
     const struct parameter *parameter = &kernel->parameters[index];
     if (parameter->kind != PARAMETER_SCALAR && is_pieces != (parameter->kind == PARAMETER_MUT))
         return FAIL(TG_INVALID, "%s: '%s' is %s", kernel->name, parameter->name,
                     is_pieces ? "not `mut`, so it takes a bare tensor"
                               : "`mut`, so it takes tg_mut or tg_partition, not a bare tensor");
-    tg_status status = tensor_get(handle, &launch->node.accesses[index].tensor);
-    if (status != TG_OK)
-        return FAIL(status, "%s: '%s': %s", kernel->name, parameter->name, tg_error());
+    list->parameters[list->count] = index;
+    list->ids[list->count++] = handle.id;
     return TG_OK;
 }
 
-static tg_status record_argument(struct launch *launch, int index, const tg_argument *argument)
+static tg_status record_tensors(struct launch *launch, const struct tensor_list *list)
 {
+    struct object *objects[MAX_PARAMETERS];
+    int got = handle_get_many(list->ids, list->count, HANDLE_TENSOR, objects);
+    for (int i = 0; i < list->count; i++) {
+        struct access *access = &launch->node.accesses[list->parameters[i]];
+        tg_status status = TG_OK;
+        if (i < got)
+            access->tensor = (struct tensor *)objects[i];
+        else
+            status = tensor_get((tg_tensor){list->ids[i]}, &access->tensor);
+        if (status != TG_OK)
+            return FAIL(status, "%s: '%s': %s", launch->kernel->kernel->name, access->name,
+                        tg_error());
+    }
+    return TG_OK;
+}
+
+static tg_status record_argument(struct launch *launch, int index, const tg_argument *argument,
+                                 struct tensor_list *tensors)
+{
+    const struct kernel *kernel = launch->kernel->kernel;
     struct given *given = &launch->given[index];
     given->kind = argument->kind;
     switch (argument->kind) {
     case TG_ARGUMENT_TENSOR:
-        return record_tensor(launch, index, argument->as.tensor, false);
+        return list_tensor(kernel, index, argument->as.tensor, false, tensors);
     case TG_ARGUMENT_PIECES:
         given->has_piece = argument->as.pieces.has_piece;
-        given->shape = argument->as.pieces.piece;
-        return record_tensor(launch, index, argument->as.pieces.tensor, true);
+        if (given->has_piece)
+            given->shape = argument->as.pieces.piece;
+        return list_tensor(kernel, index, argument->as.pieces.tensor, true, tensors);
     case TG_ARGUMENT_SIGNED:
     case TG_ARGUMENT_UNSIGNED:
     case TG_ARGUMENT_REAL:
@@ -326,8 +363,8 @@ static tg_status record_argument(struct launch *launch, int index, const tg_argu
         launch->has_stand_in = true;
         return TG_OK;
     }
-    return FAIL(TG_INVALID, "%s: the argument for '%s' is of no known kind",
-                launch->kernel->kernel->name, launch->node.accesses[index].name);
+    return FAIL(TG_INVALID, "%s: the argument for '%s' is of no known kind", kernel->name,
+                launch->node.accesses[index].name);
 }
 
 static tg_status record_variable(struct launch *launch, int index)
@@ -356,8 +393,11 @@ static tg_status record(struct launch *launch, const tg_argument *arguments)
     for (int i = 0; i < kernel->parameter_count; i++)
         launch->node.accesses[i] =
             (struct access){NULL, modes[kernel->parameters[i].kind], kernel->parameters[i].name};
+    struct tensor_list tensors; // not zeroed, for speed
+    tensors.count = 0;
     for (int i = 0; i < kernel->declared_count; i++)
-        TRY(record_argument(launch, i, &arguments[i]));
+        TRY(record_argument(launch, i, &arguments[i], &tensors));
+    TRY(record_tensors(launch, &tensors));
     // Precompiling must work even where no device does.
     if (!launch->has_stand_in)
         TRY(node_find_device(&launch->node));
@@ -381,7 +421,7 @@ tg_op launch_create(struct loaded_kernel *kernel, const tg_argument *arguments, 
     if (!node)
         return op_from_node(TG_OUT_OF_MEMORY, NULL);
     struct launch *launch = (struct launch *)node;
-    object_retain(&kernel->owner->object);
+    retain_module(kernel);
     launch->kernel = kernel;
     launch->adapter = adapter;
     node->is_barrier = declared->is_unsafe;

@@ -143,6 +143,7 @@ tg_status module_open_once(void **state, const struct module_options *options,
     if (!*module) {
         status = open_module(options, precompiled, precompiled_size, module);
         if (status == TG_OK) {
+            (*module)->is_lasting = true;
             (*module)->is_builtin = is_builtin;
             (*module)->sanitize &= !is_builtin;
             __atomic_store_n(state, *module, __ATOMIC_RELEASE);

@@ -15,7 +15,8 @@ enum { KERNEL_BUCKETS = 32 };
 struct loaded_kernel {
     struct loaded_module *owner;
     const struct kernel *kernel;
-    size_t key_size; // of its variants
+    size_t key_size;                 // of its variants
+    struct compiled *_Atomic latest; // that was found; only a guess at the next
     struct compiled *_Atomic buckets[KERNEL_BUCKETS];
     struct compilation *under_way; // under the owner's lock
 };
@@ -26,6 +27,7 @@ struct loaded_module {
     struct digest digest; // of its texts and defines, but not of its files' names
     struct buffer precompiled;
     bool is_builtin; // the library's own, which TEGULA_BACKEND and TEGULA_SANITIZE leave alone
+    bool is_lasting; // it is never destroyed, so launches need not count their references
     bool sanitize;
     pthread_mutex_t lock;
     pthread_cond_t compilation_ended;
