@@ -406,7 +406,7 @@ static bool write_close_call(struct generator *g)
 // A loop whose later rounds would fail a check, but for a jump that comes first.
 static bool write_search(struct generator *g)
 {
-    static const char *const ends[] = {"R", "min(R, 3)", "($i & 7) % R", "R - 1"};
+    static const char *const ends[] = {"R", "min(R, 3)", "(s & 7) % R", "R - 1"};
     if (chance(g, 50))
         return false;
     int sum = write_variable_of(g, ir_scalar(TG_I32), "$i");
