@@ -79,6 +79,7 @@ static void stream_ordered_memory_is_released_at_once(void **state)
     tg_stream stream = KEEP(tg_stream, tg_stream_create(info.device));
     tg_tensor borrowed = tg_borrow(&memory, TG_I32, TG_SHAPE(2), NULL);
     assert_refused(tg_sync(tg_copy(borrowed, owner)), "overlaps");
+    assert_ok(tg_sync(tg_touch(owner))); // as the lender, the test orders the uses
     assert_ok(tg_submit(tg_on(tg_then(gate(), tg_fill(borrowed, 3)), stream)));
     tg_release(borrowed);
     assert_int_equal(releases, 1);
