@@ -186,7 +186,7 @@ static struct point keep_up(struct stream *stream)
 tg_status op_submit(struct op *op, bool is_awaited)
 {
     TRY(schedule_admits());
-    if (op->count == 0) {
+    if (op->count < 1) {
         op->has_ended = true;
         if (!is_awaited)
             op_release(op);
