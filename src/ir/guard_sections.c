@@ -69,6 +69,22 @@ static struct ir_op *load(struct ir_function *f, const struct section *s)
     return ir_select(f, lanes_inside(f, s), tile, s->value);
 }
 
+static void note_product(struct ir_op *op, void *has_product)
+{
+    *(bool *)has_product |= op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED;
+}
+
+// Without TMA, the assembler puts each 16 bytes of a row of run-time length behind a branch, and
+// unpacks narrow floats there, so that every load waits for the one before. Masked lanes are loaded
+// all at once.
+static bool prefers_lanes(const struct ir_function *f)
+{
+    bool has_product = false;
+    ir_walk(f->body, note_product, &has_product);
+    return f->optimize && !has_product && !f->plan->hints[HINT_LATENCY] &&
+           f->plan->hints[HINT_STAGES] <= 1;
+}
+
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 {
     bool is_load = old->opcode == IR_LOAD;
@@ -91,8 +107,11 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
                                    ir_binary(f, IR_LT, s.starts[axis], extent_of(&s, axis)));
     }
     bool is_inside = is_forward && ir_is_integer(before_end, 1);
+    bool is_half = (s.type.dtype == TG_F16 || s.type.dtype == TG_BF16) &&
+                   !ir_is_constant(extent_of(&s, s.type.rank - 1));
     if (is_load)
-        return is_inside ? load(f, &s) : by_lanes(f, &s, IR_GATHER);
+        return is_inside && !(is_half && *(bool *)r->context) ? load(f, &s)
+                                                              : by_lanes(f, &s, IR_GATHER);
     if (!is_forward)
         return by_lanes(f, &s, IR_SCATTER);
 
@@ -105,5 +124,6 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 
 struct ir_function *ir_guard_sections(const struct ir_function *f)
 {
-    return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite}, f);
+    bool halves_by_lanes = prefers_lanes(f);
+    return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &halves_by_lanes}, f);
 }
