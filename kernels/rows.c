@@ -2,12 +2,18 @@
 #include "rows.tile.h"
 #include "support.h"
 
-enum { LEAST_TILE = 1024, LONGEST_SHORT_ROW = 8192, LONG_STEP = 8192 };
+enum {
+    LEAST_TILE = 4096,
+    LONGEST_SHORT_ROW = 32768, // as many elements as a multiprocessor's registers hold with ease
+    LONG_STEP = 8192,
+    WARP_SHARE = 1024, // elements: 32 for each thread
+    MOST_WARPS = 16,
+};
 
 struct rows {
     tg_tensor y, x;
     bool are_long;
-    int columns;
+    int columns, warps, occupancy;
     tg_pieces pieces;
 };
 
@@ -18,6 +24,9 @@ static struct rows rows_open(tg_tensor y, tg_tensor x)
     rows.are_long = length > LONGEST_SHORT_ROW;
     rows.columns = rows.are_long ? LONG_STEP : kernels_tile_size(length, 16, LONGEST_SHORT_ROW);
     int height = rows.columns < LEAST_TILE ? LEAST_TILE / rows.columns : 1;
+    int tile = height * rows.columns;
+    rows.warps = rows.are_long || tile > MOST_WARPS * WARP_SHARE ? MOST_WARPS : tile / WARP_SHARE;
+    rows.occupancy = rows.are_long ? 2 : LONGEST_SHORT_ROW / tile;
     rows.pieces = tg_partition(rows.y, TG_SHAPE(height, length));
     return rows;
 }
@@ -26,6 +35,7 @@ static tg_op rows_close(const struct rows *rows, tg_op launch)
 {
     tg_release(rows->y);
     tg_release(rows->x);
+    launch = tg_hint(tg_hint(launch, "warps", rows->warps), "occupancy", rows->occupancy);
     return tg_generic(launch, "BC", rows->columns);
 }
 

@@ -10,10 +10,10 @@ struct size {
 };
 
 static const struct size sizes[] = {
-    {TG_F32, 70, 1, false},     {TG_F16, 37, 100, false},  {TG_BF16, 5, 4096, false},
-    {TG_F32, 3, 8191, false},   {TG_F32, 3, 40001, false}, {TG_BF16, 2, 32768, false},
-    {TG_F32, 0, 64, false},     {TG_F32, 4, 0, false},     {TG_BF16, 4099, 1024, true},
-    {TG_F16, 300, 16400, true},
+    {TG_F32, 70, 1, false},     {TG_F16, 37, 100, false},   {TG_BF16, 5, 4096, false},
+    {TG_F32, 3, 8191, false},   {TG_F32, 3, 40001, false},  {TG_BF16, 2, 32768, false},
+    {TG_F32, 0, 64, false},     {TG_F32, 4, 0, false},      {TG_BF16, 4099, 1024, true},
+    {TG_F16, 300, 16400, true}, {TG_BF16, 2, 65536, false},
 };
 
 static void each_size(void (*check)(struct size))
@@ -53,7 +53,7 @@ static void softmax_at_each_size(void **state)
 static void softmax_of_masked_rows(void **state)
 {
     (void)state;
-    for (int64_t length = 300; length <= 30000; length *= 100) {
+    for (int64_t length = 400; length <= 40000; length *= 100) {
         tg_shape shape = TG_SHAPE(2, 2, length);
         tg_tensor scores = sample_normal(TG_F32, shape).tensor;
         assert_runs(tg_fill(sample_keep(tg_slice(scores, 2, 0, length - 7)), -INFINITY));
