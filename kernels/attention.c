@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <math.h>
 
+enum { LONG_SEQUENCE = 2048 };
 enum { MAX_PARTS = 32, LEAST_KEYS_IN_A_PART = 256, BLOCKS_ON_A_PROCESSOR = 2 };
 
 // With a scale, and with INT_MAX for no window.
@@ -24,8 +25,13 @@ static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *option
 {
     tg_device_info device = kernels_device(q);
     bool is_wide = kernels_extent(q, 3) > 128;
-    // On sm_90 two blocks of 64 rows take turns at the softmax and the products.
-    int rows = is_wide || device.architecture > 90 ? 128 : 64, columns = is_wide ? 64 : 128;
+    bool is_light = kernels_extent(q, 3) <= 64 || kernels_extent(q, 2) < LONG_SEQUENCE;
+    int rows = 128, columns = is_wide ? 64 : 128;
+    if (device.architecture == 90 && is_light && !is_wide) {
+        rows = 64;
+        launch =
+            tg_hint(launch, "band", 1); // one head after another, so its keys stay in the cache
+    }
     if (device.architecture < 90 || device.architecture >= 120)
         rows = columns = 64; // for a CPU's cache, or a small shared memory
     if (device.is_cuda && kernels_describe(q).dtype == TG_F32)

@@ -123,6 +123,10 @@ static void long_sequences(void **state)
     if (!on_gpu())
         skip();
     check((struct problem){TG_BF16, 1, 2, 1, 3000, 3000, 128, .options = {.causal = true}});
+    check((struct problem){TG_F16, 1, 1, 1, 2050, 300, 128, .is_ragged = false});
+    check((struct problem){TG_F16, 1, 1, 1, 2100, 2200, 128, .options = {.window = 500}});
+    check((struct problem){
+        TG_F16, 2, 1, 1, 2100, 400, 128, {.causal = true}, {350, 2100}, {399, 70}, true});
 }
 
 static void ragged_lengths(void **state)

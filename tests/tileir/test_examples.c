@@ -17,6 +17,7 @@ struct example {
     tg_shape shape;   // of each
     struct toolchain toolchain;
     struct module *module;
+    int cluster; // that the back end chose
 };
 
 static void write_bytecode(struct arena *arena, void *context)
@@ -41,6 +42,7 @@ static void write_bytecode(struct arena *arena, void *context)
     struct ir_function *f = module_lower(arena, example->module, kernel, &variant);
     struct buffer code = {.arena = arena};
     tileir_target.emit(&example->toolchain, ir_prepare(f, &example->toolchain.traits, 0), &code);
+    example->cluster = f->plan->hints[HINT_CLUSTER];
     ASSERT_OK(file_replace(OUTPUT ".tilebc", code.bytes, code.size));
 }
 
@@ -52,7 +54,7 @@ static int occurrences(const char *text, const char *phrase)
     return count;
 }
 
-static void assert_remarks(struct example example, int products)
+static void assert_remarks(struct example example, int products, int cluster)
 {
     example.toolchain = open_or_skip(90);
     if (example.toolchain.format_version < FORMAT_13_5)
@@ -64,6 +66,7 @@ static void assert_remarks(struct example example, int products)
     ASSERT_OK(arena_try(&arena, write_bytecode, &example));
     arena_release(&arena);
     module_destroy(example.module);
+    assert_int_equal(example.cluster, cluster);
 
     struct process_result result;
     char *arguments[] = {example.toolchain.program,
@@ -87,7 +90,7 @@ static void matmul_uses_tma_and_tensor_cores(void **state)
     assert_remarks((struct example){.path = TEGULA_SOURCE_DIR "/examples/matmul.tile",
                                     .tensor_count = 3,
                                     .shape = TG_SHAPE(1024, 1024)},
-                   1);
+                   1, 0);
 }
 
 static void attention_uses_tma_and_tensor_cores(void **state)
@@ -96,7 +99,7 @@ static void attention_uses_tma_and_tensor_cores(void **state)
     assert_remarks((struct example){.path = TEGULA_SOURCE_DIR "/examples/attention.tile",
                                     .tensor_count = 4,
                                     .shape = TG_SHAPE(2, 4, 1024, 128)},
-                   2);
+                   2, 2);
 }
 
 int main(void)

@@ -12,11 +12,24 @@ struct tile_sizes {
     int64_t accumulator; // the lanes of the largest product
     int64_t tile;        // and of the largest value
     int32_t rows;        // of the tallest product
+    bool has_softmax;    // which feeds a product
+    bool is_tangled;     // it does more with memory than read inputs and store sections
 };
+
+static bool is_exponential(const struct ir_op *op)
+{
+    while (ir_form_of(op) == IR_FORM_SHAPE || op->opcode == IR_CONVERT)
+        op = op->operands[0];
+    return op->opcode == IR_EXP || op->opcode == IR_EXP2;
+}
 
 static void measure(struct ir_op *op, void *context)
 {
     struct tile_sizes *sizes = context;
+    enum ir_form form = ir_form_of(op);
+    sizes->is_tangled |=
+        (form == IR_FORM_READ && op->attributes.access.chain != IR_CHAIN_NONE) ||
+        (form == IR_FORM_WRITE && op->opcode != IR_STORE && op->opcode != IR_ASSUME);
     if (op->opcode == IR_VIEW || op->type.dtype == DTYPE_NONE)
         return;
     int64_t lanes = ir_lanes(op->type);
@@ -24,6 +37,7 @@ static void measure(struct ir_op *op, void *context)
         sizes->tile = lanes;
     if (op->opcode != IR_MMA && op->opcode != IR_MMA_SCALED)
         return;
+    sizes->has_softmax |= is_exponential(op->operands[0]);
     if (lanes > sizes->accumulator)
         sizes->accumulator = lanes;
     if (op->type.shape[op->type.rank - 2] > sizes->rows)
@@ -49,6 +63,19 @@ static int32_t warps_for(struct tile_sizes sizes, int architecture)
         return sizes.tile >= 16384 ? 16 : sizes.tile >= 4096 ? 8 : 0;
     bool has_tensor_memory = architecture >= 100 && architecture < 120; // which holds the sums
     return sizes.accumulator >= 128 * 128 && !has_tensor_memory ? 8 : 0;
+}
+
+// The tensor cores wait while attention computes its softmax. Split over two
+// blocks that share their loads, it leaves each multiprocessor room for another, which fills in.
+static bool gains_from_pairs(const struct toolchain *toolchain, const struct plan *plan,
+                             struct tile_sizes sizes)
+{
+    const int32_t *hints = plan->hints;
+    bool is_free = !hints[HINT_WARPS] && !hints[HINT_OCCUPANCY] && !hints[HINT_CLUSTER] &&
+                   !hints[HINT_STAGES] && !plan->loops;
+    return is_free && toolchain->architecture == 90 && toolchain->format_version >= FORMAT_13_5 &&
+           sizes.has_softmax && !sizes.is_tangled && sizes.rows == 128 &&
+           sizes.accumulator == 128 * 128 && sizes.tile == sizes.accumulator;
 }
 
 // An unset hint stays unset.
@@ -78,6 +105,10 @@ void tileir_choose_hints(const struct toolchain *toolchain, const struct ir_func
     struct tile_sizes sizes = {0};
     ir_walk(f->body, measure, &sizes);
 
+    if (gains_from_pairs(toolchain, f->plan, sizes)) {
+        hints[HINT_CLUSTER] = hints[HINT_OCCUPANCY] = 2;
+        hints[HINT_WARPS] = 4;
+    }
     // A small product leaves room for a second block, whose sums fill the first one's waits.
     bool is_small_product =
         sizes.accumulator >= 64 * 64 && sizes.tile <= 128 * 128 && sizes.accumulator < 128 * 128;
