@@ -125,6 +125,22 @@ static double submitted_launches(void)
     return spent;
 }
 
+// No launch repeats a recent one, so each makes all its checks.
+static double launches_on_other_views(void)
+{
+    tg_tensor views[LAUNCHES];
+    for (int i = 0; i < LAUNCHES; i++)
+        views[i] = tg_read_only(x);
+    double start = microseconds();
+    for (int i = 0; i < LAUNCHES; i++)
+        require(tg_submit(accumulate(tg_mut(z), views[i], y)));
+    double spent = microseconds() - start;
+    require(tg_device_sync(device));
+    for (int i = 0; i < LAUNCHES; i++)
+        tg_release(views[i]);
+    return spent;
+}
+
 static double sync_chain(void)
 {
     double start = microseconds();
@@ -233,6 +249,7 @@ int main(void)
         compare("  making and checking it", launches_with_checking, "cuLaunchKernel",
                 bare_launches);
         compare("  finding the context", launches_with_context, "cuLaunchKernel", bare_launches);
+        compare("tg_submit, new tensors", launches_on_other_views, "cuLaunchKernel", bare_launches);
         compare("tg_replay", replayed_graph, "a hand-built graph", bare_graph);
         op_release(op);
     }

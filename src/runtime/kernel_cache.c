@@ -269,6 +269,7 @@ tg_status kernel_cache_load(const struct loaded_kernel *kernel, struct compiled 
 
 void kernel_cache_release(struct loaded_kernel *kernel)
 {
+    repeats_release(&kernel->repeats);
     for (int i = 0; i < KERNEL_BUCKETS; i++) {
         for (struct compiled *compiled = kernel->buckets[i], *next; compiled; compiled = next) {
             next = compiled->next;

@@ -28,7 +28,7 @@ struct launch {
     struct loaded_kernel *kernel; // holds a reference to its owner
     struct compiled *compiled;    // by the last `prepare` of this node, or of its original
     launch_adapter *adapter;
-    uint32_t flags;
+    uint32_t flags; // from here to the frame is the request, which a repeat must match
     bool has_grid, has_stand_in;
     int hint_count;
     tg_shape grid;
@@ -218,7 +218,7 @@ static tg_status check_ownership(struct launch *launch)
     return status == TG_OK ? TG_OK : FAIL(status, "%s: %s", kernel->name, tg_error());
 }
 
-static tg_status prepare(struct node *node)
+static tg_status prepare_afresh(struct node *node)
 {
     struct launch *launch = (struct launch *)node;
     if (launch->has_stand_in)
@@ -238,6 +238,25 @@ static tg_status prepare(struct node *node)
     }
     launch->compiled = compiled;
     node->plan = compiled->plan;
+    return TG_OK;
+}
+
+static tg_status prepare(struct node *node)
+{
+    struct launch *launch = (struct launch *)node;
+    if (launch->adapter || launch->compiled) // these bind by more than their request
+        return prepare_afresh(node);
+    uint64_t *frame = frame_of(launch);
+    struct launch_image image = {node, &launch->flags,
+                                 (size_t)((char *)frame - (char *)&launch->flags), frame,
+                                 (size_t)launch->kernel->kernel->slot_count * sizeof *frame};
+    launch->compiled = repeats_find(&launch->kernel->repeats, &image);
+    if (launch->compiled) {
+        node->plan = launch->compiled->plan;
+        return TG_OK;
+    }
+    TRY(prepare_afresh(node));
+    repeats_add(&launch->kernel->repeats, &image, launch->compiled);
     return TG_OK;
 }
 

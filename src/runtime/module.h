@@ -5,6 +5,7 @@
 
 #include "lang/module.h"
 #include "runtime/digest.h"
+#include "runtime/repeats.h"
 #include "runtime/tensor.h"
 
 #include <pthread.h>
@@ -17,6 +18,7 @@ struct loaded_kernel {
     const struct kernel *kernel;
     size_t key_size;                 // of its variants
     struct compiled *_Atomic latest; // that was found; only a guess at the next
+    struct repeats repeats;
     struct compiled *_Atomic buckets[KERNEL_BUCKETS];
     struct compilation *under_way; // under the owner's lock
 };

@@ -10,6 +10,8 @@
 // Far more than any memory, and little enough that sums of offsets cannot overflow.
 #define MAX_ELEMENTS ((int64_t)1 << 56)
 
+static _Atomic uint64_t tensors_made;
+
 struct shape_text shape_text(const tg_shape *shape)
 {
     struct shape_text result = {"[]"};
@@ -143,6 +145,7 @@ tg_status tensor_create(struct storage *storage, const struct layout *layout, bo
         return TG_OUT_OF_MEMORY;
     object_init(&tensor->object, destroy_tensor);
     object_retain(&storage->object);
+    tensor->serial = ++tensors_made;
     tensor->storage = storage;
     tensor->device = storage->device;
     tensor->address = layout->address;

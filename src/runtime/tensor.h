@@ -10,6 +10,7 @@
 
 struct tensor {
     struct object object;
+    uint64_t serial; // from 1; no other tensor ever has it
     struct storage *storage;
     struct device *device;
     uint64_t address;   // of the first element

@@ -126,6 +126,24 @@ static void alignment_is_not_assumed(void **state)
     }
 }
 
+static void only_a_true_repeat_skips_its_checks(void **state)
+{
+    (void)state;
+    tg_tensor z = filled(1, -1);
+    tg_tensor x = counting(64);
+    for (int i = 0; i < 6; i++) {
+        assert_ok(tg_sync(pick(tg_mut(z), x, i / 2)));
+        assert_holds(z, i / 2);
+        assert_fails(tg_sync(pick(tg_mut(z), x, 64)), TG_CHECK_FAILED, "64");
+    }
+    // Each view takes the place in memory of the one before.
+    for (int extent = 64; extent > 0; extent--) {
+        tg_tensor view = tg_slice(x, 0, 0, extent);
+        assert_int_equal(tg_sync(pick(tg_mut(z), view, 32)), extent > 32 ? TG_OK : TG_CHECK_FAILED);
+        tg_release(view);
+    }
+}
+
 static void a_rebound_graph_repeats_its_checks(void **state)
 {
     (void)state;
@@ -190,6 +208,7 @@ int main(void)
         HOST_TEST(a_buffer_imported_twice_is_refused),
         HOST_TEST(a_refused_launch_stops_its_whole_op),
         HOST_TEST(alignment_is_not_assumed),
+        HOST_TEST(only_a_true_repeat_skips_its_checks),
         HOST_TEST(a_rebound_graph_repeats_its_checks),
         HOST_TEST(a_failed_check_blames_only_its_op),
         HOST_TEST(strided_views_are_read_written_and_filled),
