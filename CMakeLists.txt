@@ -69,25 +69,19 @@ target_link_libraries(tegula_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS
 target_compile_definitions(tegula_internal
     INTERFACE TEGULA_OWN_TOOLCHAIN="${PROJECT_SOURCE_DIR}/.toolchain")
 
-include(cmake/LaunchPath.cmake)
 add_library(tegula_objects OBJECT ${library_sources})
 set_target_properties(tegula_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(tegula_objects PRIVATE tegula_internal)
 
-add_library(tegula_static STATIC $<TARGET_OBJECTS:tegula_objects> ${launch_object})
+add_library(tegula_static STATIC $<TARGET_OBJECTS:tegula_objects>)
 target_link_libraries(tegula_static PUBLIC tegula_internal)
 
-add_library(tegula SHARED $<TARGET_OBJECTS:tegula_objects> ${launch_object})
+add_library(tegula SHARED $<TARGET_OBJECTS:tegula_objects>)
 add_library(Tegula::tegula ALIAS tegula)
 target_include_directories(tegula PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tegula PRIVATE tegula_internal)
 # The library's worker threads may outlive a dlclose.
 target_link_options(tegula PRIVATE LINKER:-z,nodelete)
-
-if(launch_object)
-    add_dependencies(tegula_static tegula_launch_path)
-    add_dependencies(tegula tegula_launch_path)
-endif()
 
 # The command
 
