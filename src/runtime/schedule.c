@@ -170,17 +170,19 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
     return TG_OK;
 }
 
-// Gives a point to wait for if the caller has run too far ahead of the stream.
-static struct point keep_up(struct stream *stream)
+// Retires ops and events now and then. Sets `backlog` to a point to wait for if the caller has run
+// too far ahead of the stream.
+static void keep_up(struct stream *stream, struct point *backlog)
 {
-    if ((!stream->pending && !storage_is_leaving()) || stream->ops_since_poll++ < OPS_PER_MARK)
-        return (struct point){0};
+    bool wants_mark = stream->pending || storage_is_leaving();
+    if ((!wants_mark && !stream->marks) || stream->ops_since_poll++ < OPS_PER_MARK)
+        return;
     stream->ops_since_poll = 0;
     stream_poll(stream);
-    (void)point_mark((struct point){stream, stream->queued}); // for the next poll, if it can be had
-    if (stream->pending_count <= MAX_PENDING)
-        return (struct point){0};
-    return (struct point){stream, (stream->completed + stream->queued) / 2};
+    if (wants_mark) // for the next poll, if it can be had
+        (void)point_mark((struct point){stream, stream->queued});
+    if (stream->pending_count > MAX_PENDING)
+        *backlog = (struct point){stream, (stream->completed + stream->queued) / 2};
 }
 
 tg_status op_submit(struct op *op, bool is_awaited)
@@ -205,7 +207,9 @@ tg_status op_submit(struct op *op, bool is_awaited)
 
     schedule_lock();
     tg_status status = queue_op(&submission, op, is_awaited);
-    struct point backlog = status == TG_OK ? keep_up(submission.latest) : (struct point){0};
+    struct point backlog = {0};
+    for (int i = 0; status == TG_OK && i < submission.lane_count; i++)
+        keep_up(submission.lanes[i].stream, &backlog);
     schedule_unlock();
 
     // An op that failed midway is about to be destroyed, so the part that was queued must end.

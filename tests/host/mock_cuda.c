@@ -559,6 +559,7 @@ int cuEventCreate(void **event, unsigned flags)
     ENTER();
     REQUIRE(flags == 0 || flags == CUDA_EVENT_NO_TIMING);
     *event = zeroed(sizeof(struct event));
+    mock_state.events++;
     return CUDA_OK;
 }
 
@@ -573,6 +574,7 @@ int cuEventRecord(void *event, void *stream)
 int cuEventDestroy_v2(void *event)
 {
     ENTER();
+    mock_state.events--;
     free(event);
     return CUDA_OK;
 }

@@ -13,9 +13,9 @@ struct mock_cubin {
 
 // The driver exports one, as `mock_state`.
 struct mock_state {
-    atomic_long allocations, modules, graphs; // that are live
-    atomic_long calls;                        // that queue or ask for anything
-    atomic_int fault;                         // if set, what every such call gives
+    atomic_long allocations, modules, graphs, events; // that are live
+    atomic_long calls;                                // that queue or ask for anything
+    atomic_int fault;                                 // if set, what every such call gives
 };
 
 enum { MOCK_GPUS = 2, MOCK_MEMORY = 256 << 20, MOCK_MAX_PARAMETERS = 8 };

@@ -119,6 +119,23 @@ static void a_launch_is_one_call_to_the_driver(void **state)
     assert_int_equal(mock_driver()->calls - before, LAUNCHES);
 }
 
+// The producer's stream has no op that anyone waits for, only events that the consumer's does.
+static void events_between_streams_are_reused(void **state)
+{
+    (void)state;
+    tg_tensor x = filled(2, 0);
+    tg_tensor y = filled(2, 0);
+    tg_stream producer = KEEP(tg_stream, tg_stream_create(tg_device_current()));
+    tg_stream consumer = KEEP(tg_stream, tg_stream_create(tg_device_current()));
+    long before = mock_driver()->events;
+    for (int i = 0; i < 1000; i++) {
+        assert_ok(tg_submit(tg_on(tg_fill(x, i), producer)));
+        assert_ok(tg_sync(tg_on(tg_copy(y, x), consumer)));
+    }
+    assert_in_range(mock_driver()->events - before, 0, 200);
+    assert_holds(y, 999, 999);
+}
+
 static void other_contexts_are_entered_and_left(void **state)
 {
     (void)state;
@@ -179,6 +196,7 @@ int main(void)
         HOST_TEST(a_failed_check_blames_only_its_op),
         HOST_TEST(a_failed_check_blames_only_its_replay),
         HOST_TEST(a_launch_is_one_call_to_the_driver),
+        HOST_TEST(events_between_streams_are_reused),
         HOST_TEST(other_contexts_are_entered_and_left),
         HOST_TEST(a_device_fault_fails_the_ops_in_flight),
     };
