@@ -222,7 +222,7 @@ int main(int argc, char **argv)
         must(tg_device_describe(tg_device_default(), &device));
     int count = CPU_RANKS;
     if (device.is_cuda)
-        must(tg_device_count_cuda(&count));
+        must(tg_device_cuda_count(&count));
     count = count < MAX_RANKS ? count : MAX_RANKS;
 
     struct rank ranks[MAX_RANKS] = {0};

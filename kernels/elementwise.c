@@ -107,32 +107,32 @@ static tg_op map(enum operation operation, tg_activation activation, tg_tensor z
 
 tg_op tg_add(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(ADD, TG_IDENTITY, z, x, y);
+    return map(ADD, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_subtract(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(SUBTRACT, TG_IDENTITY, z, x, y);
+    return map(SUBTRACT, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_multiply(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(MULTIPLY, TG_IDENTITY, z, x, y);
+    return map(MULTIPLY, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_divide(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(DIVIDE, TG_IDENTITY, z, x, y);
+    return map(DIVIDE, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_minimum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(MINIMUM, TG_IDENTITY, z, x, y);
+    return map(MINIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_maximum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(MAXIMUM, TG_IDENTITY, z, x, y);
+    return map(MAXIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_activate(tg_tensor y, tg_tensor x, tg_activation activation)

@@ -89,14 +89,14 @@ static tg_op tiled(tg_op launch, struct tiling tiling)
 // A new handle to the bias, or to an empty tensor in its place.
 static tg_tensor bias_of(tg_tensor c, const tg_gemm_options *options)
 {
-    if (options->bias)
-        return tg_read_only(*options->bias);
+    if (options->bias.id)
+        return tg_read_only(options->bias);
     return kernels_scratch(c, kernels_describe(c).dtype, TG_SHAPE(0));
 }
 
 static tg_op finished(tg_op launch, const tg_gemm_options *options)
 {
-    launch = tg_generic(launch, "BIASED", options->bias != NULL);
+    launch = tg_generic(launch, "BIASED", options->bias.id != 0);
     return tg_generic(launch, "KIND", options->activation);
 }
 
@@ -156,7 +156,7 @@ tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options 
         return batched_product(c, a, b, &settled, tiling);
     if (settled.splits != 1)
         return split_product(c, a, b, &settled, tiling);
-    if (settled.scale != 1 || settled.bias || settled.activation != TG_IDENTITY)
+    if (settled.scale != 1 || settled.bias.id || settled.activation != TG_ACTIVATION_IDENTITY)
         return fused_product(c, a, b, &settled, tiling);
     return tiled(gemm(tg_mut(c), a, b), tiling);
 }

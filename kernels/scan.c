@@ -32,7 +32,7 @@ static tg_op scan_in_parts(tg_tensor y, tg_tensor x)
     return op;
 }
 
-tg_op tg_scan(tg_tensor y, tg_tensor x)
+tg_op tg_scan_sum(tg_tensor y, tg_tensor x)
 {
     tg_tensor output = kernels_rows(y), input = kernels_rows(x);
     bool is_split = kernels_extent(output, 1) / PART > SHORT_PARTS &&

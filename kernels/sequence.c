@@ -10,7 +10,7 @@ tg_op tg_rotary(tg_tensor y, tg_tensor x, tg_tensor starts, float theta)
                   theta);
 }
 
-tg_op tg_cache_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
+tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 {
     // For a few rows, one program takes the whole head, rather than many that find nothing to do.
     int rows = kernels_extent(x, 2) <= 64 ? 1 << 20 : 128;
@@ -18,7 +18,7 @@ tg_op tg_cache_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
                         starts);
 }
 
-tg_op tg_cache_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts, tg_tensor table)
+tg_op tg_attention_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts, tg_tensor table)
 {
     return cache_append_paged(pages, x, starts, table);
 }

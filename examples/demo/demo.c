@@ -131,14 +131,14 @@ int main(void)
 {
     tg_device_info device;
     const char *backend;
-    if (tg_backend(tg_device_default(), &backend) != TG_OK) {
+    if (tg_device_backend(tg_device_default(), &backend) != TG_OK) {
         // Asking for a back end by name is asking for that one alone.
         if (getenv("TEGULA_BACKEND"))
             require(TG_UNAVAILABLE);
         printf("The GPU cannot be used, so this demo runs on the CPU: %s\n\n", tg_error());
         require(tg_device_use(tg_device_cpu(0)));
     }
-    require(tg_backend(tg_device_current(), &backend));
+    require(tg_device_backend(tg_device_current(), &backend));
     require(tg_device_describe(tg_device_current(), &device));
     printf("back end: %s, on %s\n", backend, device.name);
 

@@ -1,4 +1,9 @@
 // What every part of the API shares: statuses, element types and shapes.
+//
+// A compiled program works with any later library of the same soname, since a struct grows in only
+// two ways. One that the caller allocates takes new fields from its `spare` room: start it zeroed,
+// as any initialiser does, and zero keeps today's behaviour. One that the library shows to a
+// callback grows at its end. The other structs, and the numbers of the enums, never change.
 #ifndef TEGULA_BASE_H
 #define TEGULA_BASE_H
 
@@ -15,7 +20,9 @@
 #define TG_VERSION "0.1.0"
 #define TG_MAX_RANK 8
 
-// The numbers are part of the ABI.
+// The TG_VERSION of the library that is loaded.
+TG_API const char *tg_version(void);
+
 typedef enum tg_status {
     TG_OK = 0,
     TG_INVALID = 1,       // an argument, a file or a launch was refused; nothing was written
@@ -32,7 +39,7 @@ typedef enum tg_status {
 // The message of this thread's latest failure. It is valid until the thread's next Tegula call.
 TG_API const char *tg_error(void);
 
-// The numbers are part of the ABI and of stored files.
+// The numbers are also part of stored files.
 typedef enum tg_dtype {
     TG_BOOL = 1,
     TG_I8 = 2,

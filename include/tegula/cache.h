@@ -46,8 +46,9 @@ typedef struct tg_cache_counts {
     uint64_t assembled;   // runs of the assembler
     uint64_t from_disk;   // runs of the assembler that the disk cache saved
     uint64_t precompiled; // variants that were found precompiled
+    uint64_t spare[8];
 } tg_cache_counts;
 
-TG_API tg_cache_counts tg_cache_count(void);
+TG_API tg_cache_counts tg_cache_statistics(void);
 
 #endif

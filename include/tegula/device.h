@@ -17,7 +17,7 @@ TG_API tg_device tg_device_cpu(int index);
 TG_API tg_device tg_device_cuda(int index);
 
 // The count of GPUs: 0 on a machine with none, and an error if there is one that cannot be used.
-TG_API tg_status tg_device_count_cuda(int *count);
+TG_API tg_status tg_device_cuda_count(int *count);
 
 // Sets the device on which this thread makes tensors. Until then it is the default device.
 TG_API tg_status tg_device_use(tg_device device);
@@ -32,6 +32,7 @@ typedef struct tg_device_info {
     int driver_version;  // such as 13000; 0 for a CPU
     size_t memory_bytes; // in all
     void *context;       // the CUcontext; NULL for a CPU
+    uint64_t spare[8];
 } tg_device_info;
 
 TG_API tg_status tg_device_describe(tg_device device, tg_device_info *info);
@@ -46,6 +47,7 @@ typedef struct tg_memory_info {
     size_t peak;     // the most that was in use at once
     size_t reserved; // in use, or pooled for reuse
     size_t pinned;   // host memory, in use or pooled, for host tensors, reads and writes
+    uint64_t spare[4];
 } tg_memory_info;
 
 TG_API tg_status tg_device_memory(tg_device device, tg_memory_info *info);

@@ -15,7 +15,11 @@ TG_API tg_graph tg_capture(tg_op op);
 // rebound before the op is submitted.
 TG_API tg_op tg_replay(tg_graph graph);
 
-typedef enum tg_binding_kind { TG_BIND_TENSOR, TG_BIND_INTEGER, TG_BIND_REAL } tg_binding_kind;
+typedef enum tg_binding_kind {
+    TG_BIND_TENSOR = 0,
+    TG_BIND_INTEGER = 1,
+    TG_BIND_REAL = 2,
+} tg_binding_kind;
 
 typedef struct tg_binding {
     tg_binding_kind kind;
@@ -23,6 +27,7 @@ typedef struct tg_binding {
     const char *name; // a scalar parameter of any launch, "alpha", or of one kernel, "saxpy.alpha"
     int64_t integer;
     double real;
+    uint64_t spare[2];
 } tg_binding;
 
 // Makes all the changes at once, or none. Every check of every launch is repeated. A change that
@@ -39,6 +44,7 @@ typedef struct tg_graph_info {
     int nodes;
     int edges; // none of which the others imply
     int depth; // the nodes on the longest path
+    uint64_t spare[4];
 } tg_graph_info;
 
 TG_API tg_status tg_graph_describe(tg_graph graph, tg_graph_info *info);

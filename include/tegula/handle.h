@@ -21,6 +21,7 @@ TG_HANDLE(tg_future);
 TG_HANDLE(tg_graph);
 TG_HANDLE(tg_module);
 TG_HANDLE(tg_kernel);
+#undef TG_HANDLE
 
 // Gives up any handle. What it names lives on while an op, a view or a graph uses it. Releasing a
 // zeroed handle, a failed one or a device does nothing; releasing twice is TG_INVALID.

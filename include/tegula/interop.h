@@ -5,7 +5,7 @@
 
 #include <tegula/tensor.h>
 
-typedef struct tg_memory {
+typedef struct tg_foreign_memory {
     tg_device device;
     void *data;
     size_t size; // in bytes; no view can leave it
@@ -18,12 +18,13 @@ typedef struct tg_memory {
     // valid until they have run, as PyTorch's allocator does. Borrowing then takes no lock, uses
     // through other borrowings are not ordered, and `release` does not wait for the device.
     bool is_stream_ordered;
-} tg_memory;
+    uint64_t spare[4];
+} tg_foreign_memory;
 
 // A tensor that starts at `memory->data`; row-major if `strides` is NULL. Memory that is borrowed
 // twice is seen to overlap, and its uses are ordered. Work that another library has queued on it is
 // not seen: wait for that, or submit tg_on(tg_touch(tensor), stream) with that library's stream.
-TG_API tg_tensor tg_borrow(const tg_memory *memory, tg_dtype dtype, tg_shape shape,
+TG_API tg_tensor tg_borrow(const tg_foreign_memory *memory, tg_dtype dtype, tg_shape shape,
                            const int64_t *strides);
 
 // Wraps a CUstream of the device's context, which must outlive the handle and any op that has yet
@@ -43,7 +44,8 @@ struct DLManagedTensorVersioned;
 // Waits for the tensor's ops, and exports it. The memory lives until the deleter is called.
 TG_API tg_status tg_to_dlpack(tg_tensor tensor, struct DLManagedTensorVersioned **managed);
 
-// Borrows the memory as tg_memory's `is_stream_ordered` says, and keeps nothing of `managed`.
+// Borrows the memory as tg_foreign_memory's `is_stream_ordered` says, and keeps nothing of
+// `managed`.
 TG_API tg_tensor tg_from_dlpack_stream_ordered(const struct DLManagedTensorVersioned *managed);
 
 // Borrows the memory, and calls the deleter when done. On failure the caller still owns `managed`.
@@ -69,6 +71,7 @@ typedef struct tg_call {
     void (*release)(void *data); // optional; called once when the op is gone, or cannot be made
     const tg_use *uses;
     int use_count;
+    uint64_t spare[4];
 } tg_call;
 
 // An op on the device of the first tensor, or else the current one. On a GPU the function is called

@@ -19,6 +19,7 @@ typedef struct tg_module_options {
     bool no_unsafe;             // refuses unsafe kernels and blocks
     const void *precompiled;    // what tg_precompile_to wrote for this source, or NULL
     size_t precompiled_size;
+    uint64_t spare[8];
 } tg_module_options;
 
 // These check the source; each variant of a kernel is compiled at its first launch. `options` may
@@ -41,6 +42,7 @@ typedef struct tg_kernel_info {
     int parameter_count, generic_count;
     bool is_unsafe;
     bool needs_grid; // the launch must give one with tg_grid
+    uint64_t spare[4];
 } tg_kernel_info;
 
 typedef enum tg_parameter_kind {
@@ -59,6 +61,7 @@ typedef struct tg_parameter_info {
     int generic;                      // which generic, or -1
     int rank;                         // 0 for a scalar or a pointer
     const char *extents[TG_MAX_RANK]; // as written
+    uint64_t spare[4];
 } tg_parameter_info;
 
 typedef enum tg_generic_kind {
@@ -71,6 +74,7 @@ typedef struct tg_generic_info {
     const char *name;
     tg_generic_kind kind;
     bool has_default;
+    uint64_t spare[4];
 } tg_generic_info;
 
 TG_API tg_status tg_kernel_describe(tg_kernel kernel, tg_kernel_info *info);
@@ -169,6 +173,6 @@ TG_API tg_op tg_grid(tg_op launch, tg_shape grid); // the whole grid, or a prefi
 
 // The name of the back end that compiles for a device, such as "tileir". It fails with the cause
 // and the remedy if that back end cannot work here. The name is a constant.
-TG_API tg_status tg_backend(tg_device device, const char **name);
+TG_API tg_status tg_device_backend(tg_device device, const char **name);
 
 #endif

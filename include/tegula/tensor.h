@@ -54,6 +54,7 @@ typedef struct tg_tensor_info {
     size_t size;                  // of the elements in bytes, as tg_read and tg_write take them
     bool is_contiguous, is_read_only;
     bool is_host; // the host can address it
+    uint64_t spare[2];
 } tg_tensor_info;
 
 TG_API tg_status tg_tensor_describe(tg_tensor tensor, tg_tensor_info *info);

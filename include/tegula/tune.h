@@ -15,22 +15,24 @@ typedef struct tg_tunable {
     const int64_t *values;
 } tg_tunable;
 
+typedef struct tg_setting {
+    char name[32];
+    int64_t value;
+} tg_setting;
+
 // A value for each tunable. It is a plain value, and needs no release.
 typedef struct tg_choice {
     int count;
-    struct tg_setting {
-        char name[32];
-        int64_t value;
-    } settings[TG_MAX_TUNABLES];
+    tg_setting settings[TG_MAX_TUNABLES];
     double seconds; // that one launch took; 0 if it failed or is not timed yet
 } tg_choice;
 
-typedef struct tg_progress { // valid only during the call
-    int done, total;         // of the candidates, this one included
+typedef struct tg_search_progress { // valid only during the call
+    int done, total;                // of the candidates, this one included
     const tg_choice *choice;
     const char *error;   // why this candidate cannot run, or NULL
     bool was_remembered; // from an earlier search
-} tg_progress;
+} tg_search_progress;
 
 // Starts zeroed. The candidates are all combinations of the tunables' values.
 typedef struct tg_search {
@@ -42,8 +44,9 @@ typedef struct tg_search {
     // Optional, and called on the calling thread. `accept` leaves a candidate out by returning
     // false. `progress` stops the search by returning false; tg_tune then gives TG_TIMEOUT.
     bool (*accept)(void *context, const tg_choice *choice);
-    bool (*progress)(void *context, const tg_progress *progress);
+    bool (*progress)(void *context, const tg_search_progress *progress);
     void *context;
+    uint64_t spare[8];
 } tg_search;
 
 // Consumes the launch, times it with each candidate, and gives the fastest; `best` may be NULL.

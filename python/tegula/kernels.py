@@ -85,9 +85,9 @@ def layer_norm(y: Array, x: Array, weight: Array, bias: Array, epsilon: float = 
     _native.layer_norm(y, x, weight, bias, epsilon)
 
 
-def scan(y: Array, x: Array) -> None:
+def scan_sum(y: Array, x: Array) -> None:
     """The inclusive running sum along the last axis, in y's type."""
-    _native.scan(y, x)
+    _native.scan_sum(y, x)
 
 
 def transpose(y: Array, x: Array) -> None:
@@ -105,14 +105,14 @@ def rotary(y: Array, x: Array, starts: Array, theta: float = 10000.0) -> None:
     _native.rotary(y, x, starts, theta)
 
 
-def cache_append(cache: Array, x: Array, starts: Array) -> None:
+def attention_append(cache: Array, x: Array, starts: Array) -> None:
     """Writes x [B][H][S][D] into cache [B][H][L][D], from row starts[b] of each sequence."""
-    _native.cache_append(cache, x, starts)
+    _native.attention_append(cache, x, starts)
 
 
-def cache_append_paged(pages: Array, x: Array, starts: Array, table: Array) -> None:
+def attention_append_paged(pages: Array, x: Array, starts: Array, table: Array) -> None:
     """The same for pages [P][H][L][D]: position p is row p % L of page table[b][p // L]."""
-    _native.cache_append_paged(pages, x, starts, table)
+    _native.attention_append_paged(pages, x, starts, table)
 
 
 def argmax(indices: Array, x: Array) -> None:

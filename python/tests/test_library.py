@@ -61,7 +61,7 @@ class Library(unittest.TestCase):
         self.check(kernels.softmax, softmax(x), x)
         self.check(kernels.rms_norm, x / rms * weight, x, weight, epsilon=0.5)
         self.check(kernels.layer_norm, centred * weight + bias, x, weight, bias, epsilon=0.5)
-        self.check(kernels.scan, x.cumsum(-1), x)
+        self.check(kernels.scan_sum, x.cumsum(-1), x)
 
     def test_layout(self) -> None:
         x = normal(3, 50)
@@ -75,8 +75,8 @@ class Library(unittest.TestCase):
         self.check(kernels.rotary, rotated, x, integers(3), theta=100)
         cache = np.zeros((2, 1, 4, 4), np.float32)
         cache[0, 0, 3] = x[0, 0, 0]
-        self.check(kernels.cache_append, cache[:1], x, integers(3))
-        self.check(kernels.cache_append_paged, cache, x, integers(7), integers([1, 0]))
+        self.check(kernels.attention_append, cache[:1], x, integers(3))
+        self.check(kernels.attention_append_paged, cache, x, integers(7), integers([1, 0]))
 
     def test_sampling(self) -> None:
         x = normal(3, 50)

@@ -80,7 +80,7 @@ tg_status backend_open(int architecture, struct toolchain *toolchain)
     return status;
 }
 
-tg_status tg_backend(tg_device device, const char **name)
+tg_status tg_device_backend(tg_device device, const char **name)
 {
     struct device *found;
     struct toolchain toolchain;

@@ -19,7 +19,7 @@ static const uint8_t dlpack_codes[DTYPE_COUNT] = {
     [TG_F8E5M2] = 12, [TG_F8E8M0] = 14, [TG_F4E2M1] = 17, [TG_I4] = 0,
 };
 
-static tg_tensor borrow(const tg_memory *memory, const struct layout *layout)
+static tg_tensor borrow(const tg_foreign_memory *memory, const struct layout *layout)
 {
     struct device *device;
     struct storage *storage = NULL;
@@ -41,7 +41,8 @@ static tg_tensor borrow(const tg_memory *memory, const struct layout *layout)
     return handle;
 }
 
-tg_tensor tg_borrow(const tg_memory *memory, tg_dtype dtype, tg_shape shape, const int64_t *strides)
+tg_tensor tg_borrow(const tg_foreign_memory *memory, tg_dtype dtype, tg_shape shape,
+                    const int64_t *strides)
 {
     struct layout layout;
     tg_status status = memory ? layout_row_major(dtype, &shape, &layout)
@@ -182,7 +183,7 @@ static tg_tensor import(const struct DLManagedTensorVersioned *managed, void *ow
         status = layout_span(&layout, &low, &high);
     if (status != TG_OK)
         return tensor_handle(status, NULL);
-    tg_memory memory = {
+    tg_foreign_memory memory = {
         .device = import_device(&managed->tensor),
         .data = address_pointer(layout.address + (uint64_t)low),
         .size = (size_t)(high - low),

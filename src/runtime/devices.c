@@ -168,10 +168,10 @@ tg_device tg_device_borrow(void *cuda_context)
     return device_handle(find_context(cuda_context, &device), &device);
 }
 
-tg_status tg_device_count_cuda(int *count)
+tg_status tg_device_cuda_count(int *count)
 {
     if (!count)
-        return FAIL(TG_INVALID, "tg_device_count_cuda: 'count' is NULL");
+        return FAIL(TG_INVALID, "tg_device_cuda_count: 'count' is NULL");
     return cuda_device_count(count);
 }
 

@@ -35,10 +35,12 @@ static struct {
     _Atomic uint64_t compiled, assembled, from_disk, precompiled;
 } counts;
 
-tg_cache_counts tg_cache_count(void)
+tg_cache_counts tg_cache_statistics(void)
 {
-    return (tg_cache_counts){counts.compiled, counts.assembled, counts.from_disk,
-                             counts.precompiled};
+    return (tg_cache_counts){.compiled = counts.compiled,
+                             .assembled = counts.assembled,
+                             .from_disk = counts.from_disk,
+                             .precompiled = counts.precompiled};
 }
 
 uint32_t kernel_cache_traits_flags(const struct ir_traits *traits)

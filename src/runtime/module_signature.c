@@ -73,7 +73,9 @@ tg_status tg_kernel_generic(tg_kernel kernel, int index, tg_generic_info *info)
     tg_status status = check_request(found, "generic", index, found->generic_count, info);
     if (status == TG_OK) {
         const struct generic *generic = &found->generics[index];
-        *info = (tg_generic_info){generic->name, kinds[generic->kind], generic->has_default};
+        *info = (tg_generic_info){.name = generic->name,
+                                  .kind = kinds[generic->kind],
+                                  .has_default = generic->has_default};
     }
     object_release(&loaded->owner->object);
     return status;

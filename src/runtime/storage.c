@@ -282,7 +282,8 @@ static void destroy_stream_ordered(struct object *object)
     block_free(storage, sizeof *storage);
 }
 
-tg_status storage_borrow(struct device *device, const tg_memory *memory, struct storage **borrowed)
+tg_status storage_borrow(struct device *device, const tg_foreign_memory *memory,
+                         struct storage **borrowed)
 {
     TRY(schedule_admits());
     bool is_tracked = !memory->is_stream_ordered;

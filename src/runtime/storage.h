@@ -37,7 +37,8 @@ struct storage {
 tg_status storage_allocate(struct device *device, size_t size, bool on_host,
                            struct storage **storage);
 // The caller sets `release` and `owner` once nothing else can fail.
-tg_status storage_borrow(struct device *device, const tg_memory *memory, struct storage **storage);
+tg_status storage_borrow(struct device *device, const tg_foreign_memory *memory,
+                         struct storage **storage);
 
 // These need it.
 

@@ -38,7 +38,7 @@ struct tuner {
 
 static tg_status check_tunable(const struct kernel *kernel, const tg_tunable *tunable)
 {
-    if (!tunable->name || strlen(tunable->name) >= sizeof(struct tg_setting){0}.name ||
+    if (!tunable->name || strlen(tunable->name) >= sizeof(tg_setting){0}.name ||
         tunable->count < 1 || !tunable->values)
         return FAIL(TG_INVALID, "a tunable needs a name of under 32 bytes, and at least one value");
     bool is_generic = tuned_find_generic(kernel, tunable->name) != NULL;
@@ -127,7 +127,7 @@ static tg_status report(struct tuner *tuner, const struct candidate *candidate, 
         tuner->fastest = candidate->seconds;
     const tg_search *search = tuner->search;
     tg_choice choice = choice_of(search, candidate);
-    tg_progress progress = {++tuner->done, tuner->count, &choice, error, was_remembered};
+    tg_search_progress progress = {++tuner->done, tuner->count, &choice, error, was_remembered};
     if (search->progress && !search->progress(search->context, &progress))
         return FAIL(TG_TIMEOUT, "the search was stopped after %d of %d candidates", tuner->done,
                     tuner->count);

@@ -54,7 +54,7 @@ static tg_status apply(struct node *node, const tg_choice *choice)
     if (!choice || choice->count < 0 || choice->count > TG_MAX_TUNABLES)
         return FAIL(TG_INVALID, "a choice has from 0 to %d settings", TG_MAX_TUNABLES);
     for (int i = 0; i < choice->count; i++) {
-        const struct tg_setting *setting = &choice->settings[i];
+        const tg_setting *setting = &choice->settings[i];
         if (!memchr(setting->name, 0, sizeof setting->name))
             return FAIL(TG_INVALID, "setting %d of a choice has a name with no end", i);
         TRY(tuned_find_generic(launch_kernel(node), setting->name)

@@ -21,7 +21,7 @@ enum {
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const struct tg_setting *)a)->name, ((const struct tg_setting *)b)->name);
+    return strcmp(((const tg_setting *)a)->name, ((const tg_setting *)b)->name);
 }
 
 struct choice_text choice_text(const tg_choice *choice)
@@ -52,7 +52,7 @@ static bool parse_timing(const char *line, tg_choice *choice)
         if (choice->count == TG_MAX_TUNABLES || line[length] != '=' ||
             length >= sizeof choice->settings[0].name)
             return false;
-        struct tg_setting *setting = &choice->settings[choice->count++];
+        tg_setting *setting = &choice->settings[choice->count++];
         memcpy(setting->name, line, length);
         setting->value = strtoll(line + length + 1, &end, 10);
         if (*end != ' ')

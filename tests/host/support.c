@@ -75,7 +75,7 @@ static int run_on(tg_device device, const struct CMUnitTest *tests, size_t count
 int run_on_every_device(const struct CMUnitTest *tests, size_t count)
 {
     int gpus = 0;
-    bool has_gpu = tg_device_count_cuda(&gpus) != TG_OK || gpus > 0;
+    bool has_gpu = tg_device_cuda_count(&gpus) != TG_OK || gpus > 0;
     sem_init(&gate_opened, 0, 0);
     int failures = mock_driver() ? 0 : run_on(tg_device_cpu(0), tests, count);
     return failures + (has_gpu ? run_on(tg_device_cuda(0), tests, count) : 0) > 0;

@@ -13,7 +13,11 @@ static void count_release(void *counter)
 static tg_tensor lend(tg_tensor owner, atomic_int *releases)
 {
     tg_tensor_info info = describe(owner);
-    tg_memory memory = {info.device, info.data, info.size, false, count_release, releases, false};
+    tg_foreign_memory memory = {.device = info.device,
+                                .data = info.data,
+                                .size = info.size,
+                                .release = count_release,
+                                .owner = releases};
     return tg_borrow(&memory, info.dtype, info.shape, NULL);
 }
 
@@ -37,7 +41,12 @@ static void a_borrowed_view_keeps_to_its_extent(void **state)
     (void)state;
     atomic_int releases = 0;
     tg_tensor_info info = describe(filled(4, 0));
-    tg_memory memory = {info.device, info.data, info.size, true, count_release, &releases, false};
+    tg_foreign_memory memory = {.device = info.device,
+                                .data = info.data,
+                                .size = info.size,
+                                .is_read_only = true,
+                                .release = count_release,
+                                .owner = &releases};
     assert_refused(tg_check(tg_borrow(&memory, TG_I32, TG_SHAPE(5), NULL)), "memory has 16");
     assert_refused(tg_check(tg_borrow(&memory, TG_I32, TG_SHAPE(2, 2), (int64_t[]){100, 1})),
                    "memory has 16");
@@ -75,7 +84,12 @@ static void stream_ordered_memory_is_released_at_once(void **state)
     atomic_int releases = 0;
     tg_tensor owner = filled(2, 0);
     tg_tensor_info info = describe(owner);
-    tg_memory memory = {info.device, info.data, info.size, false, count_release, &releases, true};
+    tg_foreign_memory memory = {.device = info.device,
+                                .data = info.data,
+                                .size = info.size,
+                                .release = count_release,
+                                .owner = &releases,
+                                .is_stream_ordered = true};
     tg_stream stream = KEEP(tg_stream, tg_stream_create(info.device));
     tg_tensor borrowed = tg_borrow(&memory, TG_I32, TG_SHAPE(2), NULL);
     assert_refused(tg_sync(tg_copy(borrowed, owner)), "overlaps");
@@ -174,7 +188,8 @@ static void a_foreign_call_fails_by_name_and_is_released(void **state)
 {
     (void)state;
     atomic_int releases = 0;
-    tg_call call = {"gemm", refuse, &releases, count_release, NULL, 0};
+    tg_call call = {
+        .name = "gemm", .function = refuse, .data = &releases, .release = count_release};
     assert_fails(tg_sync(tg_foreign(&call)), TG_UNAVAILABLE, "'gemm' failed");
     assert_int_equal(releases, 1);
     tg_graph graph = tg_capture(tg_foreign(&call));

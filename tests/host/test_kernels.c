@@ -95,7 +95,7 @@ static void a_buffer_imported_twice_is_refused(void **state)
 {
     (void)state;
     tg_tensor_info info = describe(filled(4, 0));
-    tg_memory memory = {.device = info.device, .data = info.data, .size = info.size};
+    tg_foreign_memory memory = {.device = info.device, .data = info.data, .size = info.size};
     tg_tensor one = keep(tg_borrow(&memory, TG_I32, TG_SHAPE(4), NULL));
     tg_tensor other = keep(tg_borrow(&memory, TG_I32, TG_SHAPE(4), NULL));
     assert_always_refused(step(tg_mut(one), other, 0), "overlaps 'x'");

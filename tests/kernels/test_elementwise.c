@@ -45,7 +45,8 @@ static void each_activation(void **state)
     tg_shape shape = TG_SHAPE(2500);
     struct sample x = sample_uniform(TG_F32, shape, -12, 12);
     struct sample gate = sample_normal(TG_F16, shape), up = sample_normal(TG_F16, shape);
-    for (tg_activation activation = TG_IDENTITY; activation <= TG_TANH; activation++) {
+    for (tg_activation activation = TG_ACTIVATION_IDENTITY; activation <= TG_ACTIVATION_TANH;
+         activation++) {
         struct sample y = sample_output(TG_F32, shape), z = sample_output(TG_F16, shape);
         assert_runs(tg_join(tg_activate(y.tensor, x.tensor, activation),
                             tg_gated(z.tensor, gate.tensor, up.tensor, activation)));
@@ -108,7 +109,8 @@ static void misuse_is_refused(void **state)
     assert_fails(tg_add((tg_tensor){0}, x, x), "handle");
     assert_fails(tg_add(sample_keep(tg_read_only(z)), x, x), "read-only");
     assert_fails(tg_activate(z, x, (tg_activation)7), "no such activation");
-    assert_fails(tg_activate(sample_output(TG_I32, TG_SHAPE(8)).tensor, whole, TG_GELU), "f32");
+    assert_fails(tg_activate(sample_output(TG_I32, TG_SHAPE(8)).tensor, whole, TG_ACTIVATION_GELU),
+                 "f32");
 }
 
 int main(void)

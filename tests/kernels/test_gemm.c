@@ -95,7 +95,10 @@ static void check_options(int64_t batch, int splits, bool biased)
         double x = 0.25 * c.values[i] + (biased ? bias.values[i % N] : 0);
         c.values[i] = x / (1 + exp(-x));
     }
-    tg_gemm_options options = {0.25F, biased ? &bias.tensor : NULL, TG_SILU, splits};
+    tg_gemm_options options = {.scale = 0.25F,
+                               .bias = biased ? bias.tensor : (tg_tensor){0},
+                               .activation = TG_ACTIVATION_SILU,
+                               .splits = splits};
     assert_runs(tg_gemm_with(c.tensor, a.tensor, b.tensor, &options));
     assert_product(c, TG_F16, TG_F16, K);
 }
@@ -182,7 +185,7 @@ static void mismatches_are_refused(void **state)
     tg_tensor bias = sample_normal(TG_F16, TG_SHAPE(9)).tensor;
     assert_fails(tg_gemm(c, a, a), "'b'");
     assert_fails(tg_gemm(c, a, sample_normal(TG_BF16, TG_SHAPE(16, 8)).tensor), "'b'");
-    assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.bias = &bias}), "'bias'");
+    assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.bias = bias}), "'bias'");
     assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.splits = -2}), "-2");
     assert_fails(tg_gemm((tg_tensor){0}, a, b), "handle");
 }

@@ -104,7 +104,7 @@ static void check_scan(struct size size)
 {
     tg_shape shape = TG_SHAPE(size.rows, size.length);
     struct sample x = sample_uniform(TG_I8, shape, -3, 5), y = sample_output(size.dtype, shape);
-    assert_runs(tg_scan(y.tensor, x.tensor));
+    assert_runs(tg_scan_sum(y.tensor, x.tensor));
     for (int64_t i = 0; i < x.count; i++)
         y.values[i] = x.values[i] + (i % size.length ? y.values[i - 1] : 0);
     assert_holds(y, 0, sample_epsilon(size.dtype) / 2);
@@ -127,8 +127,8 @@ static void misuse_is_refused(void **state)
     assert_fails(tg_softmax(y, sample_normal(TG_F32, TG_SHAPE(4, 9)).tensor), "'x'");
     assert_fails(tg_rms_norm(y, x, sample_normal(TG_F32, TG_SHAPE(7)).tensor, 0), "'weight'");
     assert_fails(tg_softmax(sample_output(TG_F64, TG_SHAPE(4, 8)).tensor, wide), "f32");
-    assert_fails(tg_scan(y, y), "overlap");
-    assert_fails(tg_scan(y, (tg_tensor){0}), "handle");
+    assert_fails(tg_scan_sum(y, y), "overlap");
+    assert_fails(tg_scan_sum(y, (tg_tensor){0}), "handle");
 }
 
 int main(void)

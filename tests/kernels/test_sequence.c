@@ -48,13 +48,14 @@ static void check_append(int64_t rows, int64_t room, int64_t width)
     struct sample cache = sample_normal(TG_F16, TG_SHAPE(BATCH, HEADS, room, width));
     struct sample x = sample_normal(TG_F16, TG_SHAPE(BATCH, HEADS, rows, width));
     int64_t last = room - rows;
-    assert_runs(tg_cache_append(cache.tensor, x.tensor, starts_of(5, (double)last)));
+    assert_runs(tg_attention_append(cache.tensor, x.tensor, starts_of(5, (double)last)));
     for (int64_t head = 0; head < (int64_t)BATCH * HEADS; head++)
         memcpy(cache.values + (head * room + (head < HEADS ? 5 : last)) * width,
                x.values + head * rows * width, (size_t)(rows * width) * sizeof(double));
     assert_holds(cache, 0, 0);
-    assert_fails(tg_cache_append(cache.tensor, x.tensor, starts_of(0, (double)last + 1)), "inside");
-    assert_fails(tg_cache_append(cache.tensor, x.tensor, starts_of(-1, 0)), "inside");
+    assert_fails(tg_attention_append(cache.tensor, x.tensor, starts_of(0, (double)last + 1)),
+                 "inside");
+    assert_fails(tg_attention_append(cache.tensor, x.tensor, starts_of(-1, 0)), "inside");
 }
 
 static void appends(void **state)
@@ -74,7 +75,7 @@ static void check_paged_append(int64_t rows)
     struct sample x = sample_normal(TG_BF16, TG_SHAPE(BATCH, HEADS, rows, WIDTH));
     tg_tensor backwards = sample_keep(tg_arange(TG_I32, (double)count - 1, -1, -1));
     tg_tensor table = sample_keep(tg_reshape(backwards, TG_SHAPE(BATCH, each)));
-    assert_runs(tg_cache_append_paged(pages.tensor, x.tensor, starts_of(0, 20), table));
+    assert_runs(tg_attention_append_paged(pages.tensor, x.tensor, starts_of(0, 20), table));
     for (int64_t row = 0; row < rows * BATCH * HEADS; row++) {
         int64_t sequence = row / rows / HEADS, position = row % rows + 20 * sequence;
         int64_t page = count - 1 - sequence * each - position / PAGE;
@@ -84,7 +85,7 @@ static void check_paged_append(int64_t rows)
     }
     assert_holds(pages, 0, 0);
     if (rows)
-        assert_fails(tg_cache_append_paged(pages.tensor, x.tensor, starts_of(0, 40), table),
+        assert_fails(tg_attention_append_paged(pages.tensor, x.tensor, starts_of(0, 40), table),
                      "'table'");
 }
 

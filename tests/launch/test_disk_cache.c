@@ -35,7 +35,7 @@ static void use_new_cache(void)
     setenv("TEGULA_TILEIRAS", toolchain.program, 1);
     unsetenv("TEGULA_CACHE_LIMIT");
     buffer_release(&embedded);
-    last = tg_cache_count();
+    last = tg_cache_statistics();
 }
 
 static void hide_assembler(void)
@@ -96,7 +96,7 @@ static tg_status compile(int offset)
 // Since the last call.
 static void expect_counts(int assembled, int from_disk, int precompiled)
 {
-    tg_cache_counts now = tg_cache_count();
+    tg_cache_counts now = tg_cache_statistics();
     assert_int_equal(now.assembled - last.assembled, assembled);
     assert_int_equal(now.from_disk - last.from_disk, from_disk);
     assert_int_equal(now.precompiled - last.precompiled, precompiled);

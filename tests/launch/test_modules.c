@@ -107,7 +107,7 @@ static void a_forced_back_end_never_gives_way(void **state)
     tg_tensor y = TENSOR(tg_zeros(TG_I32, TG_SHAPE(1)));
     tg_module module = KEEP(tg_module, with_define("VALUE=1"));
     const char *name = NULL;
-    EXPECT_OK(tg_backend(tg_device_current(), &name));
+    EXPECT_OK(tg_device_backend(tg_device_current(), &name));
     assert_string_equal(name, on_gpu() ? "tileir" : "cpu");
     setenv("TEGULA_BACKEND", on_gpu() ? "cpu" : "tileir", 1);
     tg_status status = tg_sync(launch_set(module, y));

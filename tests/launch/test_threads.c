@@ -39,7 +39,7 @@ static void race_to_launch(tg_kernel kernel)
     struct worker workers[THREADS];
     pthread_barrier_t start;
     pthread_barrier_init(&start, NULL, THREADS);
-    uint64_t before = tg_cache_count().compiled;
+    uint64_t before = tg_cache_statistics().compiled;
     for (int i = 0; i < THREADS; i++) {
         tg_tensor output = TENSOR(tg_empty(TG_F32, TG_SHAPE(64, 64)));
         workers[i] = (struct worker){.start = &start, .kernel = kernel, .output = output};
@@ -48,7 +48,7 @@ static void race_to_launch(tg_kernel kernel)
     for (int i = 0; i < THREADS; i++)
         pthread_join(workers[i].thread, NULL);
     pthread_barrier_destroy(&start);
-    assert_int_equal(tg_cache_count().compiled - before, 1);
+    assert_int_equal(tg_cache_statistics().compiled - before, 1);
     for (int i = 0; i < THREADS; i++) {
         assert_int_equal(workers[i].status, TG_OK);
         EXPECT_VALUES(workers[i].output, 3);
@@ -106,11 +106,11 @@ static void similar_shapes_share_a_variant(void **state)
 {
     (void)state;
     tg_kernel kernel = fresh_kernel("paint");
-    uint64_t before = tg_cache_count().compiled;
+    uint64_t before = tg_cache_statistics().compiled;
     const tg_shape shapes[] = {TG_SHAPE(64, 64), TG_SHAPE(1, 16), TG_SHAPE(77, 4096)};
     for (int i = 0; i < COUNT_OF(shapes); i++)
         EXPECT_OK(tg_sync(paint_by(kernel, TENSOR(tg_empty(TG_F32, shapes[i])))));
-    assert_int_equal(tg_cache_count().compiled - before, 1);
+    assert_int_equal(tg_cache_statistics().compiled - before, 1);
 }
 
 static void warming_up_compiles_everything_and_runs_nothing(void **state)
@@ -125,12 +125,12 @@ static void warming_up_compiles_everything_and_runs_nothing(void **state)
         tg_op op = tg_launch(kernel, i < 5 ? (tg_argument[]){like, like, two} : real, 3);
         launches[i] = tg_generic(op, "B", 16 << i % 4);
     }
-    uint64_t before = tg_cache_count().compiled;
+    uint64_t before = tg_cache_statistics().compiled;
     EXPECT_OK(tg_warm_up(launches, THREADS));
     EXPECT_VALUES(y, 0);
     for (int i = 0; i < 4; i++)
         EXPECT_OK(tg_sync(tg_generic(tg_launch(kernel, real, 3), "B", 16 << i)));
-    assert_int_equal(tg_cache_count().compiled - before, 4);
+    assert_int_equal(tg_cache_statistics().compiled - before, 4);
     EXPECT_VALUES(y, 2);
 }
 

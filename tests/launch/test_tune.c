@@ -13,7 +13,7 @@ struct watcher {
 static const int64_t sizes[] = {16, 32, 64, 128};
 static const tg_tunable size_tunable = {"B", COUNT_OF(sizes), sizes};
 
-static bool watch(void *context, const tg_progress *progress)
+static bool watch(void *context, const tg_search_progress *progress)
 {
     struct watcher *watcher = context;
     watcher->remembered += progress->was_remembered;
@@ -65,9 +65,9 @@ static void a_view_is_tuned_in_its_own_layout(void **state)
     tg_tensor y = TENSOR(tg_strided(whole, 599, TG_SHAPE(200), (int64_t[]){-3}));
     tune_twice(y, 0, TG_OK);
     EXPECT_VALUES(whole, 1);
-    uint64_t before = tg_cache_count().compiled;
+    uint64_t before = tg_cache_statistics().compiled;
     EXPECT_OK(tg_sync(tg_tuned(twice(tg_mut(y)))));
-    assert_int_equal(tg_cache_count().compiled, before);
+    assert_int_equal(tg_cache_statistics().compiled, before);
     EXPECT_VALUES(y, 2);
 }
 

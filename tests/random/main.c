@@ -168,7 +168,7 @@ int main(int count, char **arguments)
         return 2;
     }
     int gpus = 0;
-    if (!campaign.cpu_only && tg_device_count_cuda(&gpus) != TG_OK) {
+    if (!campaign.cpu_only && tg_device_cuda_count(&gpus) != TG_OK) {
         fprintf(stderr, "%s\n", tg_error());
         return 1;
     }

@@ -22,7 +22,7 @@ static void report(const char *topic, const char *verdict, const char *finding)
 static int report_gpus(struct arena *arena)
 {
     int count = 0, architecture = ARCHITECTURE_WITHOUT_GPU;
-    if (tg_device_count_cuda(&count) != TG_OK) {
+    if (tg_device_cuda_count(&count) != TG_OK) {
         report("GPU", "unusable: ", tg_error());
         return architecture;
     }
@@ -104,7 +104,7 @@ void subcommand_doctor(struct command *command)
         report("cache", "none: ", tg_error());
 
     const char *backend;
-    command_require(command, tg_backend(tg_device_default(), &backend));
+    command_require(command, tg_device_backend(tg_device_default(), &backend));
     command_require(command, try_a_kernel());
     report("default", backend, ", which ran a test kernel");
 }

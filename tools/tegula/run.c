@@ -39,7 +39,7 @@ void subcommand_run(struct command *command)
     command_load(command, path);
     const struct kernel *kernel = command_kernel(command, name);
     const char *backend; // asked first, so that an unusable one is not blamed on a parameter
-    command_require(command, tg_backend(tg_device_default(), &backend));
+    command_require(command, tg_device_backend(tg_device_default(), &backend));
     struct bindings *bindings = bindings_make(command, kernel, command->operands, FOR_RUNNING);
     for (int i = 0; i < outs.count; i++)
         outputs[i].tensor = find_output(command, bindings, outputs[i].name);

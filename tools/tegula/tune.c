@@ -58,7 +58,7 @@ static void print_choice(FILE *stream, const tg_choice *choice)
         fprintf(stream, " %.1f us", choice->seconds * 1e6);
 }
 
-static bool show_progress(void *context, const tg_progress *progress)
+static bool show_progress(void *context, const tg_search_progress *progress)
 {
     (void)context;
     fprintf(stderr, "[%d/%d] ", progress->done, progress->total);
@@ -82,7 +82,7 @@ void subcommand_tune(struct command *command)
         command_misuse(command, "there is nothing to tune: list the values of a generic, as in "
                                 "B=64,128, or of a hint, as in --hint warps=4,8");
     const char *backend; // asked first, so that an unusable one is not blamed on a parameter
-    command_require(command, tg_backend(tg_device_default(), &backend));
+    command_require(command, tg_device_backend(tg_device_default(), &backend));
     struct bindings *bindings = bindings_make(command, kernel, command->operands, FOR_TUNING);
 
     tg_search search = {.tunable_count = space.count,

@@ -13,6 +13,7 @@ typedef struct tg_attention_options {
     float scale; // of the scores; 0 means 1 / sqrt(D)
     bool causal; // the last query sees the last key, and each query before it one key fewer
     int window;  // if positive, it is causal, and a query sees only that many keys, its latest
+    uint64_t spare[8];
 } tg_attention_options;
 
 // o and q are [B][H][S][D]; k and v are [B][G][L][D].

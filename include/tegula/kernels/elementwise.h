@@ -4,15 +4,14 @@
 
 #include <tegula/handle.h>
 
-// The numbers are part of the ABI.
 typedef enum tg_activation {
-    TG_IDENTITY = 0,
-    TG_RELU = 1,
-    TG_GELU = 2,
-    TG_GELU_TANH = 3, // the approximation by tanh
-    TG_SILU = 4,
-    TG_SIGMOID = 5,
-    TG_TANH = 6,
+    TG_ACTIVATION_IDENTITY = 0,
+    TG_ACTIVATION_RELU = 1,
+    TG_ACTIVATION_GELU = 2,
+    TG_ACTIVATION_GELU_TANH = 3, // the approximation by tanh
+    TG_ACTIVATION_SILU = 4,
+    TG_ACTIVATION_SIGMOID = 5,
+    TG_ACTIVATION_TANH = 6,
 } tg_activation;
 
 // All three tensors have one type, of 8 bits or more.
@@ -26,7 +25,7 @@ TG_API tg_op tg_maximum(tg_tensor z, tg_tensor x, tg_tensor y);
 // These compute in f32.
 TG_API tg_op tg_activate(tg_tensor y, tg_tensor x, tg_activation activation);
 
-// z = activation(gate) * x, which with TG_SILU is SwiGLU.
+// z = activation(gate) * x, which with TG_ACTIVATION_SILU is SwiGLU.
 TG_API tg_op tg_gated(tg_tensor z, tg_tensor gate, tg_tensor x, tg_activation activation);
 
 #endif

@@ -12,10 +12,11 @@ TG_API tg_op tg_gemm(tg_tensor c, tg_tensor a, tg_tensor b);
 
 // Starts zeroed.
 typedef struct tg_gemm_options {
-    float scale;           // 0 means 1
-    const tg_tensor *bias; // [N], of c's type; or NULL
+    float scale;    // 0 means 1
+    tg_tensor bias; // [N], of c's type; a zeroed handle for none
     tg_activation activation;
     int splits; // the parts of K that are summed apart, without a batch axis; 0 chooses
+    uint64_t spare[8];
 } tg_gemm_options;
 
 // c = activation(scale * a b + bias). `options` may be NULL.

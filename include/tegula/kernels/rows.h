@@ -11,6 +11,6 @@ TG_API tg_op tg_layer_norm(tg_tensor y, tg_tensor x, tg_tensor weight, tg_tensor
                            float epsilon);
 
 // The inclusive running sum, in y's type; narrow floats sum in f32. x may have another type.
-TG_API tg_op tg_scan(tg_tensor y, tg_tensor x);
+TG_API tg_op tg_scan_sum(tg_tensor y, tg_tensor x);
 
 #endif

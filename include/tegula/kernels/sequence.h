@@ -10,10 +10,11 @@ TG_API tg_op tg_rotary(tg_tensor y, tg_tensor x, tg_tensor starts, float theta);
 
 // Writes x [B][H][S][D] into cache [B][H][L][D], from row starts[b] of each sequence. A row outside
 // the cache fails the op.
-TG_API tg_op tg_cache_append(tg_tensor cache, tg_tensor x, tg_tensor starts);
+TG_API tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts);
 
 // The same for pages [P][H][L][D]: position p of sequence b is row p % L of page table[b][p / L].
 // If two rows name one place, each element there comes from one of them.
-TG_API tg_op tg_cache_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts, tg_tensor table);
+TG_API tg_op tg_attention_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts,
+                                       tg_tensor table);
 
 #endif
