@@ -1,10 +1,15 @@
 cmake_minimum_required(VERSION 3.21)
-project(Tegula VERSION 0.1.0 LANGUAGES C)
+
+file(STRINGS include/tegula/base.h version REGEX "^#define TG_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(tegula VERSION ${version} DESCRIPTION "Safe tile kernels for GPUs, from C" LANGUAGES C)
 
 option(TEGULA_WERROR "Treat warnings as errors" OFF)
 option(TEGULA_TESTS "Build the tests, which need cmocka" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_EXAMPLES "Build the examples and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TEGULA_PYTHON "Build the Python package, if Python's headers are found" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_ENGINE "Build tegula-qwen, if its libraries are found" ${PROJECT_IS_TOP_LEVEL})
+option(TEGULA_INSTALL "Take part in `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 set(TEGULA_SANITIZERS "" CACHE STRING "What to pass to -fsanitize=, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -32,9 +37,13 @@ if(TEGULA_SANITIZERS)
     add_link_options(-fsanitize=${TEGULA_SANITIZERS})
 endif()
 
+include(cmake/Libraries.cmake)
 include(cmake/TegulaKernels.cmake)
 find_package(Threads REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+    message(FATAL_ERROR "Tegula needs xxhash.h: install libxxhash-dev, or set XXHASH_INCLUDE_DIR.")
+endif()
 
 # The library
 
@@ -66,20 +75,17 @@ add_library(tegula_internal INTERFACE)
 target_include_directories(tegula_internal INTERFACE include src)
 target_include_directories(tegula_internal SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(tegula_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS} m)
-target_compile_definitions(tegula_internal
-    INTERFACE TEGULA_OWN_TOOLCHAIN="${PROJECT_SOURCE_DIR}/.toolchain")
 
 add_library(tegula_objects OBJECT ${library_sources})
 set_target_properties(tegula_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(tegula_objects PRIVATE tegula_internal)
 
+# For the programs of this project, which may call what the public libraries hide.
 add_library(tegula_static STATIC $<TARGET_OBJECTS:tegula_objects>)
 target_link_libraries(tegula_static PUBLIC tegula_internal)
 
-add_library(tegula SHARED $<TARGET_OBJECTS:tegula_objects>)
-add_library(Tegula::tegula ALIAS tegula)
-target_include_directories(tegula PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(tegula PRIVATE tegula_internal)
+tegula_add_archive(tegula static tegula_objects)
+tegula_add_shared(tegula tegula tegula_objects)
 # The library's worker threads may outlive a dlclose.
 target_link_options(tegula PRIVATE LINKER:-z,nodelete)
 
@@ -87,17 +93,24 @@ target_link_options(tegula PRIVATE LINKER:-z,nodelete)
 
 file(GLOB command_sources CONFIGURE_DEPENDS tools/tegula/*.c)
 add_executable(tegula_command ${command_sources})
-add_executable(Tegula::tegula_command ALIAS tegula_command)
-set_target_properties(tegula_command PROPERTIES OUTPUT_NAME tegula)
+add_executable(tegula::command ALIAS tegula_command)
+set_target_properties(tegula_command PROPERTIES OUTPUT_NAME tegula EXPORT_NAME command)
 target_link_libraries(tegula_command PRIVATE tegula_static)
+
+# The build folder is laid out as a prefix, whose assembler is the one that `make` fetches.
+file(COPY scripts/tegula-install-tileiras DESTINATION ${PROJECT_BINARY_DIR}/bin)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/.toolchain ${PROJECT_BINARY_DIR}/libexec/tegula
+     RESULT ignored SYMBOLIC)
 
 # What is built on them
 
 add_subdirectory(kernels)
-add_library(Tegula::tegula_kernels ALIAS tegula_kernels)
-include(cmake/Install.cmake)
-if(NOT SKBUILD AND EXISTS ${PROJECT_SOURCE_DIR}/apps/qwen/CMakeLists.txt)
+if(TEGULA_ENGINE)
     add_subdirectory(apps/qwen)
+endif()
+if(TEGULA_INSTALL)
+    include(cmake/Install.cmake)
 endif()
 
 find_path(CMOCKA_INCLUDE_DIR cmocka.h)
@@ -114,9 +127,7 @@ if(TEGULA_PYTHON)
     add_subdirectory(python)
 endif()
 if(TEGULA_EXAMPLES)
-    foreach(folder examples examples/demo bench)
-        if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-            add_subdirectory(${folder})
-        endif()
-    endforeach()
+    add_subdirectory(examples)
+    add_subdirectory(examples/demo)
+    add_subdirectory(bench)
 endif()

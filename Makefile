@@ -7,10 +7,10 @@ CMAKE_FLAGS ?=
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 MODELS ?= $(BUILD)/models
 
-needs = build $(if $(filter test bench,$(MAKECMDGOALS)),python)
+needs = build $(if $(filter test bench %packages,$(MAKECMDGOALS)),python test)
 build_targets = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test bench chat qwen-static install tileiras clean configure
+.PHONY: all demo test bench chat qwen-static install packages test-packages test-arm tileiras clean configure
 
 all: tileiras
 	@$(build_targets) all
@@ -19,7 +19,10 @@ demo: tileiras
 	@$(build_targets) demo
 	@$(BUILD)/bin/demo
 
+# A Python that is not the system's does not see the system's NumPy, and gets one in the build folder.
 test: all
+	@test -n "$$TEGULA_NO_INSTALL" || PYTHONPATH=$(BUILD)/python python3 -c 'import numpy' 2>/dev/null || \
+	    { echo "Installing NumPy in $(BUILD)/python"; python3 -m pip install -q --target $(BUILD)/python numpy; } || true
 	@scripts/run-tests $(BUILD) --parallel $(JOBS)
 
 bench: tileiras
@@ -38,9 +41,23 @@ chat: tileiras
 qwen-static: tileiras
 	@$(build_targets) tegula-qwen-static
 
-install: tileiras
-	@$(build_targets) tegula tegula_kernels
-	@cmake --install $(BUILD) $(if $(PREFIX),--prefix $(PREFIX))
+install: configure
+	@$(build_targets) tegula_installed
+	@cmake --install $(BUILD) $(if $(PREFIX),--prefix '$(PREFIX)')
+
+# An archive, a .deb and a wheel, in $(BUILD)/packages.
+packages: configure
+	@$(build_targets) tegula_installed
+	@scripts/install-packages pip deb
+	@cpack --config $(BUILD)/CPackConfig.cmake
+	@python3 -m pip wheel --quiet --no-deps --wheel-dir $(BUILD)/packages .
+
+test-packages: packages
+	@scripts/install-packages user
+	@bash tests/package/every_route.sh $(abspath $(BUILD)) $(CC)
+
+test-arm:
+	@scripts/test-arm $(BUILD)-arm $(JOBS)
 
 clean:
 	rm -rf $(BUILD)
@@ -53,4 +70,4 @@ configure:
 # The command is built first, as it knows whether there is a usable assembler.
 tileiras: configure
 	@$(build_targets) tegula_command
-	@scripts/install-tileiras $(BUILD)/bin/tegula
+	@scripts/ensure-tileiras $(BUILD)/bin/tegula

@@ -26,13 +26,17 @@ function(tegula_add_kernels target)
         set(output ${folder}/${name}.tile)
         add_custom_command(
             OUTPUT ${output}.c ${output}.h
-            COMMAND Tegula::tegula_command gen ${source} -o ${folder}
+            COMMAND tegula::command gen ${source} -o ${folder}
                     -MD -MF ${output}.d ${options}
-            DEPENDS ${source} Tegula::tegula_command
+            DEPENDS ${source} tegula::command
             DEPFILE ${output}.d
             COMMENT "Generating launchers for ${name}"
             VERBATIM)
         target_sources(${target} PRIVATE ${output}.c ${output}.h)
+        # A project of C++ alone would pass over a C file in silence.
+        if(NOT CMAKE_C_COMPILER_LOADED)
+            set_source_files_properties(${output}.c PROPERTIES LANGUAGE CXX)
+        endif()
     endforeach()
     target_include_directories(${target} PRIVATE ${folder})
 endfunction()

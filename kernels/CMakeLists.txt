@@ -12,6 +12,9 @@ tegula_add_kernels(tegula_kernels_objects ${kernels} OPTIONS --no-unsafe)
 add_library(tegula_kernels_static STATIC $<TARGET_OBJECTS:tegula_kernels_objects>)
 target_link_libraries(tegula_kernels_static PUBLIC tegula_static)
 
-add_library(tegula_kernels SHARED $<TARGET_OBJECTS:tegula_kernels_objects>)
-target_link_libraries(tegula_kernels PUBLIC tegula PRIVATE m)
+tegula_add_archive(tegula_kernels kernels_static tegula_kernels_objects)
+target_link_libraries(tegula_kernels_archive INTERFACE tegula_archive)
+
+tegula_add_shared(tegula_kernels kernels tegula_kernels_objects)
+target_link_libraries(tegula_kernels PUBLIC tegula)
 set_target_properties(tegula_kernels PROPERTIES INSTALL_RPATH $ORIGIN)

@@ -19,6 +19,12 @@ target_link_libraries(tegula_python PRIVATE tegula_kernels_static)
 # Only the module's entry is exported, so it cannot be confused with a libtegula.so in the process.
 target_link_options(tegula_python PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 install(TARGETS tegula_python DESTINATION tegula COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD)
+    install(PROGRAMS ../scripts/tegula-install-tileiras
+            DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()
+# The module looks for the assembler beside its own folder.
+file(CREATE_LINK ../libexec ${CMAKE_CURRENT_BINARY_DIR}/libexec RESULT ignored SYMBOLIC)
 
 file(GLOB python_sources CONFIGURE_DEPENDS tegula/*.py tegula/*.pyi tegula/py.typed)
 foreach(source IN LISTS python_sources)

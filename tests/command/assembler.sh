@@ -24,7 +24,7 @@ refused_with() {
 }
 
 refused_with absent
-complains 'cannot find' 'make tileiras'
+complains 'cannot find' 'tegula-install-tileiras'
 fake ancient 13.1 sm_90 true
 refused_with ancient
 complains 'too old' '13\.1'
@@ -49,7 +49,7 @@ export TEGULA_TILEIRAS=$scratch/absent
 echo 'kernel void one(mut f32 y[1]) { y[0] = 1; }' >one.tile
 exits 0 tegula run one.tile one --backend cpu --out y=y.npy
 exits 0 tegula doctor --backend cpu
-prints '^tileir +unusable: .*make tileiras'
+prints '^tileir +unusable: .*tegula-install-tileiras'
 exits 1 tegula run one.tile one --backend tileir --out y=never.npy
 complains 'GPU|tileiras'
 [ ! -e never.npy ] || fail "a failed run wrote its output"

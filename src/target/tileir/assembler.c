@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/places.h"
 #include "target/tileir/format.h"
 #include "target/tileir/process.h"
 
@@ -14,8 +15,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define INSTALL_REMEDY                                                                      \
-    "run `make tileiras` in Tegula's source folder, or install CUDA 13.3 or later, or set " \
+#define INSTALL_REMEDY                                                      \
+    "run `tegula-install-tileiras`, or install CUDA 13.3 or later, or set " \
     "TEGULA_TILEIRAS to the path of such a tileiras"
 
 enum { DEFAULT_SECONDS = 120, MAX_CUBIN_SIZE = 1 << 30, MAX_QUOTED = 2000 };
@@ -215,7 +216,9 @@ tg_status assembler_find(struct toolchain *toolchain)
         return examine(chosen, toolchain);
 
     struct search search = {.toolchain = toolchain};
-    bool is_over = try_toolkit(&search, TEGULA_OWN_TOOLCHAIN) ||
+    char own[PATH_MAX];
+    bool is_over = (places_prefix_folder(own) && try_toolkit(&search, own)) ||
+                   (places_user_folder(own) && try_toolkit(&search, own)) ||
                    try_toolkit(&search, getenv("CUDA_TOOLKIT_PATH")) ||
                    try_toolkit(&search, getenv("CUDA_HOME")) ||
                    try_folders(&search, getenv("PATH")) ||
@@ -224,7 +227,7 @@ tg_status assembler_find(struct toolchain *toolchain)
         return FAIL(search.failure, "%s", search.message);
     if (!is_over)
         return FAIL(TG_UNAVAILABLE,
-                    "cannot find tileiras, NVIDIA's Tile IR assembler, in Tegula's own folder, "
+                    "cannot find tileiras, NVIDIA's Tile IR assembler, in Tegula's own folders, "
                     "CUDA_TOOLKIT_PATH, CUDA_HOME, PATH or /usr/local/cuda: " INSTALL_REMEDY);
     return TG_OK;
 }

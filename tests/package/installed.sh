@@ -1,0 +1,44 @@
+# An installed tree, moved elsewhere, serves other projects and finds its assembler.
+. "$(dirname "$0")/routes.sh"
+
+prefix=$scratch/prefix
+exits 0 cmake --install "$build" --prefix "$scratch/first"
+mv "$scratch/first" "$prefix"
+! grep -rIl -e "$root" -e "$build" -e "$scratch" "$prefix" || fail "a path was installed"
+
+with_prefix "$prefix"
+with_cmake CXX -DCMAKE_PREFIX_PATH="$prefix"
+echo 'constexpr int more = 2;' >library/more.tile
+exits 0 cmake --build out --target with_kernels
+exits 0 out/with_kernels
+prints '^44$'
+
+# A pip that lays out NVIDIA's packages with stand-ins, or fails if OFFLINE is set.
+mkdir stand-ins
+cat >stand-ins/python3 <<'T'
+#!/bin/sh
+[ "$3" = install ] || exit 0
+[ -z "$OFFLINE" ] || { echo no network; exit 1; }
+while [ "$1" != --target ]; do shift; done
+mkdir -p "$2/nvidia/cu13/bin" "$2/nvidia/cu13/lib" && cd "$2/nvidia/cu13"
+touch bin/ptxas bin/tileirdisasm lib/libnvvm.so.4
+printf '#!/bin/sh\necho release 13.5 =sm_80 =sm_86 =sm_89 =sm_90 =sm_100 =sm_120 =sm_121\n' >bin/tileiras
+chmod +x bin/tileiras
+T
+chmod +x stand-ins/python3
+unset TEGULA_TILEIRAS XDG_DATA_HOME
+export HOME="$scratch/my home" PATH=$PWD/stand-ins:$prefix/bin:$PATH
+
+finds() {
+    exits 0 tegula doctor --backend cpu
+    prints "^tileir .* $(realpath "$1")/bin/tileiras"
+}
+
+exits 0 tegula-install-tileiras
+finds "$HOME/.local/share/tegula"
+OFFLINE=1 exits 1 tegula-install-tileiras
+complains 'not installed: no network'
+finds "$HOME/.local/share/tegula"
+exits 0 tegula-install-tileiras "$prefix/libexec/tegula"
+finds "$prefix/libexec/tegula"
+exits 2 tegula-install-tileiras --wrong
