@@ -21,8 +21,7 @@ static tg_tensor x, y, z;
 static tg_graph graph;
 
 static struct {
-    struct cuda_kernel_node kernel;
-    void *parameters[DEVICE_MAX_SLOTS];
+    struct cuda_kernel_call call;
     void *stream, *executable;
 } bare;
 
@@ -58,15 +57,15 @@ static tg_op chain(void)
 
 static double bare_launches_after(void (*extra)(void))
 {
-    const struct cuda_kernel_node *kernel = &bare.kernel;
+    const struct cuda_kernel_node *kernel = &bare.call.node;
     int result = CUDA_OK;
     double start = microseconds();
     for (int i = 0; i < LAUNCHES && result == CUDA_OK; i++) {
         if (extra)
             extra();
-        result =
-            cuda_driver.cuLaunchKernel(kernel->function, kernel->grid[0], 1, 1, kernel->block[0], 1,
-                                       1, kernel->shared_bytes, bare.stream, bare.parameters, NULL);
+        result = cuda_driver.cuLaunchKernel(kernel->function, kernel->grid[0], 1, 1,
+                                            kernel->block[0], 1, 1, kernel->shared_bytes,
+                                            bare.stream, bare.call.parameters, NULL);
     }
     double spent = microseconds() - start;
     require(cuda_status(result, "cuLaunchKernel"));
@@ -213,7 +212,7 @@ static struct op *prepare_bare_driver(void)
     struct op *op;
     require(op_take(launch(), &op));
     require(node_prepare(op->nodes[0]));
-    bare.kernel = cuda_kernel_node(&op->nodes[0]->command, bare.parameters);
+    require(cuda_kernel_call(&op->nodes[0]->command, &bare.call));
     require(CUDA(cuCtxSetCurrent, op->nodes[0]->device->info.context));
     require(CUDA(cuStreamCreate, &bare.stream, CUDA_STREAM_NON_BLOCKING));
 
@@ -223,7 +222,7 @@ static struct op *prepare_bare_driver(void)
     for (int i = 0; i < LAUNCHES; i++) {
         void *previous = node;
         require(CUDA(cuGraphAddKernelNode_v2, &node, built, i > 0 ? &previous : NULL, i > 0,
-                     &bare.kernel));
+                     &bare.call.node));
     }
     require(CUDA(cuGraphInstantiateWithFlags, &bare.executable, built, 0));
     require(CUDA(cuGraphDestroy, built));

@@ -31,9 +31,9 @@ struct host_code {
 
 struct image {
     struct host_code *host; // for a CPU; or else
-    struct buffer cubin;    // for a GPU, whose parameters are the plan's slots, in order
-    uint32_t threads;       // the block size to launch a cubin with
-    uint32_t shared_bytes;  // and its dynamic shared memory
+    struct buffer cubin;   // for a GPU: a cubin or PTX, which takes the plan's slots, then its maps
+    uint32_t threads;      // the block size to launch it with, unless the plan gives one
+    uint32_t shared_bytes; // and its dynamic shared memory
 };
 
 void image_release(struct image *image);

@@ -6,6 +6,7 @@
 #define TEGULA_DEVICE_DEVICE_H
 
 #include "base/image.h"
+#include "base/launch_plan.h"
 
 #include <stdatomic.h>
 #include <tegula/device.h>
@@ -23,13 +24,18 @@ struct device {
 struct device_stream;
 struct device_event;
 struct device_graph;
+struct map_cache;
 
 // An image, loaded on one device.
 struct device_code {
     struct device *device;
     const struct host_code *host; // on a CPU
     void *module, *function;      // on a GPU
-    uint32_t threads, shared_bytes;
+    struct plan_launch launch;
+    uint32_t most_blocks; // as many as run at once, for code that has clusters
+    int map_count;
+    const struct plan_map *maps;
+    struct map_cache *map_cache;
     int frame_size; // in slots
     int slot_count;
     int32_t slots[]; // those that a cubin takes as parameters

@@ -12,6 +12,7 @@ struct plan *plan_copy(struct arena *arena, const struct plan *plan)
     copy->slots = arena_copy(arena, plan->slots, (size_t)plan->slot_count, sizeof *plan->slots);
     copy->steps = arena_copy(arena, plan->steps, (size_t)plan->step_count, sizeof *plan->steps);
     copy->sites = arena_copy(arena, plan->sites, (size_t)plan->site_count, sizeof *plan->sites);
+    copy->maps = arena_copy(arena, plan->maps, (size_t)plan->map_count, sizeof *plan->maps);
     for (int k = 0; k < plan->site_count; k++) {
         const char *message = plan->sites[k].message;
         copy->sites[k].message = arena_string(arena, message, strlen(message));

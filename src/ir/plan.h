@@ -5,7 +5,7 @@
 #define TEGULA_IR_PLAN_H
 
 #include "base/arena.h"
-#include "base/dtype.h"
+#include "base/launch_plan.h"
 
 // The slots that begin every frame. The kernel's parameters follow; see struct parameter.
 enum {
@@ -72,31 +72,6 @@ struct plan_cut {
 struct plan_slot {
     int32_t slot;
     tg_dtype dtype;
-};
-
-enum { PLAN_MAX_MAPS = 16, PLAN_MAP_RANK = 5 };
-
-struct plan_number { // the value of an i32 or i64 slot, or a constant
-    int32_t slot;    // -1 for a constant
-    tg_dtype dtype;
-    int64_t constant;
-};
-
-// A tensor map, by which a GPU's copy engine moves boxes of a tensor, with zeros beyond its edges.
-// Axis 0 is the contiguous one. The variant's classes ensure that the driver accepts the numbers.
-struct plan_map {
-    int32_t base_slot;
-    int32_t element_bytes, rank;
-    int32_t swizzle_bytes; // 32, 64 or 128; or 0
-    int32_t box[PLAN_MAP_RANK];
-    struct plan_number extents[PLAN_MAP_RANK], strides[PLAN_MAP_RANK]; // in elements
-};
-
-// How to launch code whose back end chose these itself. All zero for the others.
-struct plan_launch {
-    int32_t threads, shared_bytes;
-    int32_t cluster; // if above 1, the plan `loops`, and the count of blocks is a multiple of this
-    bool overlaps;   // it may start while the kernel before it runs: it waits for that one itself
 };
 
 struct plan {

@@ -488,15 +488,20 @@ tg_status bind_plan(const struct kernel *kernel, const struct launch_request *re
     return *again ? TG_OK : bind_guard(kernel, plan, variant, frame, again);
 }
 
+// Where the plan has a launch of its own, each block of a cluster runs its own programs. Elsewhere
+// a cluster is launched as one block.
 uint32_t bind_block_count(const struct plan *plan, const uint64_t *frame, int processors)
 {
-    uint64_t most = IMAGE_MAX_BLOCKS;
-    if (plan->loops && plan->hints[HINT_PERSISTENT]) {
-        int occupancy = plan->hints[HINT_OCCUPANCY], cluster = plan->hints[HINT_CLUSTER];
-        int resident = processors * (occupancy > 1 ? occupancy : 1) / (cluster > 1 ? cluster : 1);
-        most = resident > 1 ? (uint64_t)resident : 1;
-    }
-    return (uint32_t)(frame[SLOT_PROGRAMS] < most ? frame[SLOT_PROGRAMS] : most);
+    bool has_launch = plan->launch.threads > 0;
+    uint64_t programs = frame[SLOT_PROGRAMS];
+    if (!plan->loops || (!has_launch && !plan->hints[HINT_PERSISTENT]))
+        return programs < IMAGE_MAX_BLOCKS ? (uint32_t)programs : IMAGE_MAX_BLOCKS;
+    int occupancy = plan->hints[HINT_OCCUPANCY];
+    int cluster = has_launch ? plan->launch.cluster : plan->hints[HINT_CLUSTER];
+    uint64_t size = cluster > 1 ? (uint64_t)cluster : 1, launched = has_launch ? size : 1;
+    uint64_t resident = (uint64_t)processors * (uint64_t)(occupancy > 1 ? occupancy : 1) / size;
+    uint64_t needed = (programs + launched - 1) / launched, most = resident > 1 ? resident : 1;
+    return (uint32_t)((needed < most ? needed : most) * launched);
 }
 
 static bool class_covers(enum slot_class general, enum slot_class exact)

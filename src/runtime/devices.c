@@ -199,6 +199,9 @@ tg_status code_load(struct device *device, const struct image *image, const char
         return FAIL_OUT_OF_MEMORY();
     loaded->device = device;
     loaded->frame_size = frame_size;
+    loaded->launch = plan->launch;
+    loaded->map_count = plan->map_count;
+    loaded->maps = plan->maps;
     loaded->slot_count = plan->slot_count;
     for (int i = 0; i < plan->slot_count; i++)
         loaded->slots[i] = plan->slots[i].slot;

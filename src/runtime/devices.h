@@ -14,8 +14,8 @@ tg_status device_current(struct device **device);
 // Below MAX_DEVICES, and different for each device.
 int device_number(const struct device *device);
 
-// Loads the kernel called `name`, whose frames have `frame_size` slots. On a CPU the image must
-// outlive the code. Unload it only when no node that launches it is left.
+// Loads the kernel called `name`, whose frames have `frame_size` slots. The plan, and on a CPU the
+// image, must outlive the code. Unload it only when no node that launches it is left.
 tg_status code_load(struct device *device, const struct image *image, const char *name,
                     const struct plan *plan, int frame_size, struct device_code **code);
 void code_unload(struct device_code *code); // takes NULL too

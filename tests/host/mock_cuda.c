@@ -14,6 +14,7 @@
 
 #define DECLARE(name, ...) int name(__VA_ARGS__);
 CUDA_FUNCTIONS(DECLARE)
+CUDA_NEWER_FUNCTIONS(DECLARE)
 
 #define REQUIRE(condition)                                                             \
     do {                                                                               \
@@ -32,7 +33,7 @@ CUDA_FUNCTIONS(DECLARE)
             return mock_state.fault;              \
     } while (0)
 
-enum { MAX_ITEMS = 64, MAX_ALLOCATIONS = 4096 };
+enum { MAX_ITEMS = 64, MAX_ALLOCATIONS = 4096, INVALID_VALUE = 1, INVALID_PTX = 218 };
 
 struct event {
     struct stream *stream;
@@ -43,15 +44,21 @@ struct work {
     enum { EMPTY, KERNEL, COPY, FILL, HOST, WAIT, CHILD } kind;
     struct mock_cubin cubin;
     uint64_t parameters[MOCK_MAX_PARAMETERS];
-    unsigned blocks;
+    unsigned blocks, threads, shared_bytes, cluster;
     uint64_t to, from;
     size_t size;
     struct cuda_fill_node fill;
     struct cuda_host_node host;
     struct event event;
     struct graph *child; // owned
-    uint64_t after;      // in a graph, a bit for each predecessor
+    int number;          // in a graph
+    uint64_t after;      // there, a bit for each predecessor
     struct work *next;   // in a stream
+};
+
+struct module {
+    struct mock_cubin cubin;
+    unsigned most_shared_bytes;
 };
 
 struct graph {
@@ -160,8 +167,13 @@ static void run_fill(const struct cuda_fill_node *fill)
 
 static void run(const struct work *work)
 {
-    if (work->kind == KERNEL)
+    if (work->kind == KERNEL) {
+        REQUIRE(work->cluster == 0 || work->blocks % work->cluster == 0);
+        mock_state.cluster = (int)work->cluster;
+        mock_state.threads = (int)work->threads;
+        mock_state.shared_bytes = (int)work->shared_bytes;
         work->cubin.run(work->parameters, work->blocks);
+    }
     if (work->kind == COPY) {
         REQUIRE(is_allocated(work->to, work->size) || is_allocated(work->from, work->size));
         memcpy(pointer(work->to), pointer(work->from), work->size);
@@ -222,38 +234,47 @@ static int queue(struct stream *stream, struct work work)
     return CUDA_OK;
 }
 
-// A node's handle is its number plus one.
+// A node's handle is its place in the graph that it was added to.
 static int add(CUDA_NEW_NODE, struct work work)
 {
     ENTER();
     struct graph *to = graph;
     REQUIRE(to->count < MAX_ITEMS);
     for (size_t i = 0; i < after_count; i++)
-        work.after |= (uint64_t)1 << ((uintptr_t)after[i] - 1);
+        work.after |= (uint64_t)1 << ((struct work *)after[i])->number;
+    work.number = to->count;
     work.child = work.child ? copy_graph(work.child) : NULL;
     to->nodes[to->count++] = work;
-    *node = pointer((uint64_t)to->count);
+    *node = &to->nodes[to->count - 1];
     return CUDA_OK;
 }
 
 static int update(struct graph *executable, void *node, struct work work)
 {
     ENTER();
-    struct work *old = &executable->nodes[(uintptr_t)node - 1];
+    struct work *old = &executable->nodes[((struct work *)node)->number];
     REQUIRE(old->kind == work.kind);
     free_graph(old->child);
     work.child = work.child ? copy_graph(work.child) : NULL;
     work.after = old->after;
+    work.cluster = old->cluster;
     *old = work;
     return CUDA_OK;
 }
 
 static struct work kernel_work(const struct cuda_kernel_node *kernel)
 {
-    struct work work = {KERNEL, *(struct mock_cubin *)kernel->function, .blocks = kernel->grid[0]};
-    REQUIRE(work.blocks > 0 && kernel->grid[1] * kernel->grid[2] == 1 && kernel->block[0] > 0);
-    for (int i = 0; i < work.cubin.parameter_count; i++)
+    const struct module *module = kernel->function;
+    struct work work = {KERNEL, module->cubin, .blocks = kernel->grid[0],
+                        .threads = kernel->block[0], .shared_bytes = kernel->shared_bytes};
+    REQUIRE(work.blocks > 0 && kernel->grid[1] * kernel->grid[2] == 1 && work.threads > 0);
+    REQUIRE(work.shared_bytes <= module->most_shared_bytes);
+    int count = work.cubin.parameter_count;
+    for (int i = 0; i < count; i++)
         memcpy(&work.parameters[i], kernel->parameters[i], sizeof work.parameters[i]);
+    REQUIRE(work.cubin.map_count <= 1);
+    if (work.cubin.map_count > 0)
+        memcpy(&work.parameters[count], kernel->parameters[count], sizeof(struct mock_map));
     return work;
 }
 
@@ -307,6 +328,8 @@ int cuDeviceGetName(char *name, int size, int device)
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     REQUIRE(device < MOCK_GPUS);
+    if (attribute == CUDA_ATTRIBUTE_MULTIPROCESSORS)
+        return give(value, MOCK_PROCESSORS);
     return give(value, attribute == CUDA_ATTRIBUTE_MINOR ? 0 : 9);
 }
 
@@ -443,10 +466,19 @@ int cuMemsetD2D32Async(uint64_t to, size_t pitch, unsigned value, size_t width, 
     return queue(stream, (struct work){FILL, .fill = {to, pitch, value, 4, width, height}});
 }
 
-int cuModuleLoadData(void **module, const void *image)
+int cuModuleLoadDataEx(void **loaded, const void *image, unsigned option_count, int *options,
+                       void **values)
 {
     ENTER();
-    *module = memcpy(zeroed(sizeof(struct mock_cubin)), image, sizeof(struct mock_cubin));
+    REQUIRE(option_count >= 2 && options[0] == CUDA_JIT_ERROR_LOG &&
+            options[1] == CUDA_JIT_ERROR_LOG_SIZE);
+    struct module module = {.most_shared_bytes = 48 << 10};
+    memcpy(&module.cubin, image, sizeof module.cubin);
+    if (module.cubin.complaint) {
+        (void)snprintf(values[0], (uintptr_t)values[1], "%s", module.cubin.complaint);
+        return INVALID_PTX;
+    }
+    *loaded = memcpy(zeroed(sizeof module), &module, sizeof module);
     mock_state.modules++;
     return CUDA_OK;
 }
@@ -471,22 +503,69 @@ int cuFuncSetAttribute(void *function, int attribute, int value)
 {
     ENTER();
     REQUIRE(function && attribute == CUDA_FUNCTION_MAX_DYNAMIC_SHARED && value > 0);
+    ((struct module *)function)->most_shared_bytes = (unsigned)value;
     return CUDA_OK;
+}
+
+int cuOccupancyMaxActiveClusters(int *count, void *function, const struct cuda_launch *launch)
+{
+    ENTER();
+    REQUIRE(function && launch->attribute_count == 1 &&
+            launch->attributes[0].id == CUDA_LAUNCH_CLUSTER);
+    return give(count, MOCK_CLUSTERS);
+}
+
+int cuTensorMapEncodeTiled(struct cuda_tensor_map *map, int type, unsigned rank, void *base,
+                           const uint64_t *extents, const uint64_t *stride_bytes,
+                           const unsigned *box, const unsigned *steps, int interleave, int swizzle,
+                           int promotion, int fill)
+{
+    ENTER();
+    REQUIRE((uintptr_t)map % 64 == 0 && rank >= 1 && rank <= 5 && is_allocated((uintptr_t)base, 1));
+    REQUIRE(interleave == 0 && fill == 0 && promotion <= CUDA_MAP_PROMOTE_256);
+    struct mock_map encoded = {(uintptr_t)base, .type = type, .rank = rank, .swizzle = swizzle};
+    bool is_valid = encoded.base % 16 == 0;
+    for (unsigned axis = 0; axis < rank; axis++) {
+        encoded.extents[axis] = extents[axis];
+        encoded.box[axis] = box[axis];
+        is_valid &= extents[axis] - 1 <= UINT32_MAX && box[axis] - 1 < 256 && steps[axis] == 1;
+    }
+    for (unsigned axis = 0; axis + 1 < rank; axis++) {
+        encoded.stride_bytes[axis] = stride_bytes[axis];
+        is_valid &= stride_bytes[axis] % 16 == 0 && stride_bytes[axis] >> 40 == 0;
+    }
+    _Static_assert(sizeof encoded == sizeof *map, "it is passed as one");
+    memcpy(map, &encoded, sizeof encoded);
+    mock_state.encodings++;
+    return is_valid ? CUDA_OK : INVALID_VALUE;
+}
+
+int cuLaunchKernelEx(const struct cuda_launch *launch, void *function, void **parameters,
+                     void **extra)
+{
+    struct cuda_kernel_node kernel = {function, .shared_bytes = launch->shared_bytes,
+                                      .parameters = parameters, .extra = extra};
+    memcpy(kernel.grid, launch->grid, sizeof kernel.grid);
+    memcpy(kernel.block, launch->block, sizeof kernel.block);
+    struct work work = kernel_work(&kernel);
+    for (unsigned i = 0; i < launch->attribute_count; i++) {
+        const struct cuda_launch_attribute *attribute = &launch->attributes[i];
+        if (attribute->id == CUDA_LAUNCH_CLUSTER)
+            work.cluster = attribute->values[0];
+        else
+            REQUIRE(attribute->id == CUDA_LAUNCH_OVERLAPPED && attribute->values[0] == 1);
+        mock_state.overlaps += attribute->id == CUDA_LAUNCH_OVERLAPPED;
+    }
+    return queue(launch->stream, work);
 }
 
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                    void *stream, void **parameters, void **extra)
 {
-    struct cuda_kernel_node kernel = {function,
-                                      {grid_x, grid_y, grid_z},
-                                      {block_x, block_y, block_z},
-                                      shared_bytes,
-                                      parameters,
-                                      extra,
-                                      NULL,
-                                      NULL};
-    return queue(stream, kernel_work(&kernel));
+    struct cuda_launch launch = {
+        {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, .stream = stream};
+    return cuLaunchKernelEx(&launch, function, parameters, extra);
 }
 
 int cuLaunchHostFunc(void *stream, void (*function)(void *), void *data)
@@ -642,6 +721,27 @@ int cuGraphAddEmptyNode(CUDA_NEW_NODE)
 int cuGraphAddKernelNode_v2(CUDA_NEW_NODE, const struct cuda_kernel_node *kernel)
 {
     return add(node, graph, after, after_count, kernel_work(kernel));
+}
+
+int cuGraphKernelNodeSetAttribute(void *node, int id, const unsigned *values)
+{
+    ENTER();
+    REQUIRE(((struct work *)node)->kind == KERNEL && id == CUDA_LAUNCH_CLUSTER);
+    ((struct work *)node)->cluster = values[0];
+    return CUDA_OK;
+}
+
+int cuGraphAddDependencies_v2(void *graph, void *const *from, void *const *to,
+                              const struct cuda_edge *edges, size_t count)
+{
+    ENTER();
+    struct work *earlier = from[0], *later = to[0];
+    REQUIRE(graph && count == 1 && earlier->kind == KERNEL && later->kind == KERNEL);
+    REQUIRE(edges->type == CUDA_EDGE_PROGRAMMATIC && edges->from_port == CUDA_EDGE_PROGRAMMATIC);
+    REQUIRE(!(later->after >> earlier->number & 1));
+    later->after |= (uint64_t)1 << earlier->number;
+    mock_state.overlaps++;
+    return CUDA_OK;
 }
 
 int cuGraphAddMemcpyNode(CUDA_NEW_NODE, const struct cuda_copy_node *copy, void *context)

@@ -68,7 +68,7 @@ static tg_op store(tg_tensor x, int64_t index)
     assert_ok(tensor_get(x, &node->accesses[0].tensor));
     assert_ok(node_find_device(node));
     if (!code) {
-        struct mock_cubin cubin = {run_store, plan.slot_count};
+        struct mock_cubin cubin = {run_store, .parameter_count = plan.slot_count};
         struct image image = {.cubin.bytes = (char *)&cubin, .threads = 1, .shared_bytes = 64};
         assert_ok(code_load(node->device, &image, "store", &plan, FRAME_SIZE, &code));
     }

@@ -17,21 +17,26 @@ tg_status context_leave(bool pushed, tg_status status);
         return context_leave(pushed, (call));  \
     } while (0)
 
-// Also points `parameters`, which has room for DEVICE_MAX_SLOTS, at the kernel's slots.
-static inline struct cuda_kernel_node cuda_kernel_node(const struct command *command,
-                                                       void **parameters)
+tg_status cuda_code_load(struct device_code *code, const struct image *image,
+                         const char *kernel_name);
+void cuda_code_unload(struct device_code *code);
+
+// A kernel's command as the driver takes it. `node` points into the rest, and into the frame.
+struct cuda_kernel_call {
+    struct cuda_tensor_map maps[PLAN_MAX_MAPS];
+    struct cuda_kernel_node node;
+    void *parameters[DEVICE_MAX_SLOTS + PLAN_MAX_MAPS];
+};
+
+static inline struct cuda_launch_attribute cuda_cluster_of(const struct device_code *code)
 {
-    const struct device_code *code = command->kernel.code;
-    for (int i = 0; i < code->slot_count; i++)
-        parameters[i] = &command->kernel.frame[code->slots[i]];
-    return (struct cuda_kernel_node){
-        .function = code->function,
-        .grid = {command->kernel.blocks, 1, 1},
-        .block = {code->threads, 1, 1},
-        .shared_bytes = code->shared_bytes,
-        .parameters = parameters,
-    };
+    return (struct cuda_launch_attribute){CUDA_LAUNCH_CLUSTER,
+                                          {(unsigned)code->launch.cluster, 1, 1}};
 }
+
+// These two need the device's context.
+tg_status cuda_kernel_call(const struct command *command, struct cuda_kernel_call *call);
+tg_status cuda_kernel_launch(const struct command *command, void *stream);
 
 // What the driver calls for a COMMAND_HOST.
 void cuda_run_host_command(void *command);

@@ -54,50 +54,6 @@ static void free_memory(struct device *device, uint64_t address, bool on_host)
     context_leave(pushed, TG_OK);
 }
 
-static tg_status load_in_context(struct device_code *code, const void *cubin, const char *entry)
-{
-    TRY(CUDA(cuModuleLoadData, &code->module, cubin));
-    tg_status status = CUDA(cuModuleGetFunction, &code->function, code->module, entry);
-    if (status == TG_OK && code->shared_bytes > 0)
-        status = CUDA(cuFuncSetAttribute, code->function, CUDA_FUNCTION_MAX_DYNAMIC_SHARED,
-                      (int)code->shared_bytes);
-    if (status != TG_OK)
-        cuda_driver.cuModuleUnload(code->module);
-    return status;
-}
-
-static tg_status load_entry(struct device_code *code, const void *cubin, const char *entry)
-{
-    RETURN_IN_CONTEXT(code->device, load_in_context(code, cubin, entry));
-}
-
-static tg_status load(struct device_code *code, const struct image *image, const char *kernel_name)
-{
-    if (!image->cubin.bytes)
-        return FAIL(TG_INVALID, "kernel '%s' was compiled for a CPU, not for a GPU", kernel_name);
-    code->threads = image->threads;
-    code->shared_bytes = image->shared_bytes;
-    struct buffer entry = {0};
-    buffer_print(&entry, IMAGE_ENTRY_PREFIX "%s", kernel_name);
-    tg_status status = buffer_status(&entry);
-    if (status == TG_OK)
-        status = load_entry(code, image->cubin.bytes, entry.bytes);
-    buffer_release(&entry);
-    if (status != TG_OK)
-        status_set("cannot load kernel '%s' on %s: %s", kernel_name, code->device->info.name,
-                   tg_error());
-    return status;
-}
-
-static void unload(struct device_code *code)
-{
-    bool pushed;
-    if (context_enter(code->device, &pushed) != TG_OK)
-        return;
-    cuda_driver.cuModuleUnload(code->module);
-    context_leave(pushed, TG_OK);
-}
-
 static tg_status stream_create(struct device *device, struct device_stream **stream)
 {
     RETURN_IN_CONTEXT(device, CUDA(cuStreamCreate, (void **)stream, CUDA_STREAM_NON_BLOCKING));
@@ -117,14 +73,6 @@ static tg_status stream_wait(struct device *device, struct device_stream *stream
                              struct device_event *event)
 {
     RETURN_IN_CONTEXT(device, CUDA(cuStreamWaitEvent, stream, event, 0));
-}
-
-static tg_status launch(const struct command *command, void *stream)
-{
-    void *parameters[DEVICE_MAX_SLOTS];
-    struct cuda_kernel_node kernel = cuda_kernel_node(command, parameters);
-    return CUDA(cuLaunchKernel, kernel.function, kernel.grid[0], 1, 1, kernel.block[0], 1, 1,
-                kernel.shared_bytes, stream, parameters, NULL);
 }
 
 static tg_status fill(const struct command *command, void *stream)
@@ -154,7 +102,7 @@ static tg_status enqueue_in_context(const struct command *command, void *stream)
 {
     switch (command->kind) {
     case COMMAND_KERNEL:
-        return launch(command, stream);
+        return cuda_kernel_launch(command, stream);
     case COMMAND_COPY:
         return CUDA(cuMemcpyAsync, command->copy.to, command->copy.from, command->copy.size,
                     stream);
@@ -200,8 +148,8 @@ static tg_status event_wait(struct device *device, struct device_event *event, b
 static const struct device_class cuda_class = {
     .allocate = allocate,
     .free = free_memory,
-    .load = load,
-    .unload = unload,
+    .load = cuda_code_load,
+    .unload = cuda_code_unload,
     .stream_create = stream_create,
     .stream_drain = stream_drain,
     .stream_wait = stream_wait,

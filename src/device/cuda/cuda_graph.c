@@ -6,8 +6,9 @@ struct device_graph {
     void *graph, *executable;
     void *capture_stream; // made for the first foreign call
     int node_count;
-    void **after;  // room for one node's predecessors
-    void *nodes[]; // followed by that room
+    void **after;    // room for one node's predecessors
+    bool *is_kernel; // for each node
+    void *nodes[];   // followed by those two
 };
 
 static tg_status create(struct device_graph *graph)
@@ -18,11 +19,12 @@ static tg_status create(struct device_graph *graph)
 tg_status cuda_graph_create(struct device *device, int node_count, struct device_graph **created)
 {
     struct device_graph *graph =
-        memory_allocate(sizeof *graph + 2 * (size_t)node_count * sizeof(void *));
+        memory_allocate(sizeof *graph + (size_t)node_count * (2 * sizeof(void *) + sizeof(bool)));
     if (!graph)
         return FAIL_OUT_OF_MEMORY();
     graph->device = device;
     graph->after = graph->nodes + node_count;
+    graph->is_kernel = (bool *)(graph->after + node_count);
     tg_status status = create(graph);
     if (status == TG_OK)
         *created = graph;
@@ -77,9 +79,9 @@ static tg_status place_node(struct device_graph *graph, const struct command *co
     void *context = graph->device->info.context;
     switch (command->kind) {
     case COMMAND_KERNEL: {
-        void *parameters[DEVICE_MAX_SLOTS];
-        struct cuda_kernel_node kernel = cuda_kernel_node(command, parameters);
-        return PLACE(cuGraphAddKernelNode_v2, cuGraphExecKernelNodeSetParams_v2, &kernel);
+        struct cuda_kernel_call call;
+        TRY(cuda_kernel_call(command, &call));
+        return PLACE(cuGraphAddKernelNode_v2, cuGraphExecKernelNodeSetParams_v2, &call.node);
     }
     case COMMAND_COPY: {
         struct cuda_copy_node copy = copy_node(command);
@@ -108,13 +110,37 @@ static tg_status place_node(struct device_graph *graph, const struct command *co
     }
 }
 
+// A kernel that overlaps waits for its predecessors itself, so it may start once those that are
+// kernels allow it. It ends after them, so the edges that others imply still hold.
+static tg_status add_node(struct device_graph *graph, const struct command *command,
+                          const int *after, int after_count)
+{
+    static const struct cuda_edge early = {.from_port = CUDA_EDGE_PROGRAMMATIC,
+                                           .type = CUDA_EDGE_PROGRAMMATIC};
+    const struct device_code *code = command->kind == COMMAND_KERNEL ? command->kernel.code : NULL;
+    bool overlaps = code && code->launch.overlaps && cuda_driver.cuGraphAddDependencies_v2;
+    size_t plain = 0;
+    for (int i = 0; i < after_count; i++)
+        if (!overlaps || !graph->is_kernel[after[i]])
+            graph->after[plain++] = graph->nodes[after[i]];
+    graph->is_kernel[graph->node_count] = code != NULL;
+    void **node = &graph->nodes[graph->node_count++];
+    TRY(place_node(graph, command, node, plain));
+    if (code && code->launch.cluster > 1) {
+        struct cuda_launch_attribute cluster = cuda_cluster_of(code);
+        TRY(CUDA(cuGraphKernelNodeSetAttribute, *node, cluster.id, cluster.values));
+    }
+    for (int i = 0; overlaps && i < after_count; i++)
+        if (graph->is_kernel[after[i]])
+            TRY(CUDA(cuGraphAddDependencies_v2, graph->graph, &graph->nodes[after[i]], node, &early,
+                     1));
+    return TG_OK;
+}
+
 tg_status cuda_graph_add(struct device_graph *graph, const struct command *command,
                          const int *after, int after_count)
 {
-    for (int i = 0; i < after_count; i++)
-        graph->after[i] = graph->nodes[after[i]];
-    void **node = &graph->nodes[graph->node_count++];
-    RETURN_IN_CONTEXT(graph->device, place_node(graph, command, node, (size_t)after_count));
+    RETURN_IN_CONTEXT(graph->device, add_node(graph, command, after, after_count));
 }
 
 tg_status cuda_graph_finish(struct device_graph *graph)

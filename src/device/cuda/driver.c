@@ -26,20 +26,23 @@ tg_status cuda_failure(int result, const char *function)
                 "the CUDA driver failed in %s: %s (%d)", function, describe(result), result);
 }
 
-// Gives the name of the first function that the library lacks, or NULL.
+// Gives the name of the first needed function that the library lacks, or NULL.
 static const char *find_functions(void *library)
 {
     static const struct {
         const char *name;
         size_t offset;
+        bool is_needed;
     } functions[] = {
-#define CUDA_ENTRY(name, ...) {#name, offsetof(struct cuda_driver, name)},
-        CUDA_FUNCTIONS(CUDA_ENTRY)
-#undef CUDA_ENTRY
+#define CUDA_NEEDED(name, ...) {#name, offsetof(struct cuda_driver, name), true},
+#define CUDA_NEWER(name, ...) {#name, offsetof(struct cuda_driver, name), false},
+        CUDA_FUNCTIONS(CUDA_NEEDED) CUDA_NEWER_FUNCTIONS(CUDA_NEWER)
+#undef CUDA_NEEDED
+#undef CUDA_NEWER
     };
     for (int i = 0; i < COUNT_OF(functions); i++) {
         void *symbol = dlsym(library, functions[i].name);
-        if (!symbol)
+        if (!symbol && functions[i].is_needed)
             return functions[i].name;
         memcpy((char *)&cuda_driver + functions[i].offset, (void *)&symbol, sizeof symbol);
     }

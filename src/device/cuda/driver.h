@@ -18,6 +18,22 @@ enum {
     CUDA_ATTRIBUTE_MAJOR = 75,
     CUDA_ATTRIBUTE_MINOR = 76,
     CUDA_FUNCTION_MAX_DYNAMIC_SHARED = 8,
+    CUDA_FUNCTION_LARGE_CLUSTERS = 14,
+    CUDA_JIT_ERROR_LOG = 5,
+    CUDA_JIT_ERROR_LOG_SIZE = 6,
+    CUDA_JIT_LINE_INFO = 13,
+    CUDA_LAUNCH_CLUSTER = 4,    // its values are the cluster's three extents
+    CUDA_LAUNCH_OVERLAPPED = 6, // "programmatic stream serialization"; its value is 1
+    CUDA_EDGE_PROGRAMMATIC = 1, // a type of edge, and the port that it leaves by
+    CUDA_MAP_U8 = 0,
+    CUDA_MAP_U16 = 1,
+    CUDA_MAP_U32 = 2,
+    CUDA_MAP_U64 = 4,
+    CUDA_MAP_SWIZZLE_32 = 1, // 0 is none
+    CUDA_MAP_SWIZZLE_64 = 2,
+    CUDA_MAP_SWIZZLE_128 = 3,
+    CUDA_MAP_PROMOTE_128 = 2,
+    CUDA_MAP_PROMOTE_256 = 3,
     CUDA_HOST_PORTABLE_AND_MAPPED = 3,
     CUDA_STREAM_NON_BLOCKING = 1,
     CUDA_EVENT_NO_TIMING = 2,
@@ -30,6 +46,26 @@ struct cuda_kernel_node {
     unsigned grid[3], block[3], shared_bytes;
     void **parameters, **extra;
     void *kernel, *context;
+};
+
+struct cuda_launch_attribute {
+    int id;
+    _Alignas(8) unsigned values[16];
+};
+
+struct cuda_launch {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    const struct cuda_launch_attribute *attributes;
+    unsigned attribute_count;
+};
+
+struct cuda_edge { // all zero for a plain one
+    unsigned char from_port, to_port, type, reserved[5];
+};
+
+struct cuda_tensor_map {
+    _Alignas(64) uint64_t opaque[16];
 };
 
 struct cuda_copy_side {
@@ -89,13 +125,20 @@ struct cuda_host_node {
     X(cuMemsetD32Async, uint64_t to, unsigned value, size_t count, void *stream) \
     X(cuMemsetD2D32Async, uint64_t to, size_t pitch, unsigned value, size_t width, size_t height, \
       void *stream) \
-    X(cuModuleLoadData, void **module, const void *image) \
+    X(cuModuleLoadDataEx, void **module, const void *image, unsigned option_count, int *options, \
+      void **values) \
     X(cuModuleGetFunction, void **function, void *module, const char *name) \
     X(cuModuleUnload, void *module) \
     X(cuFuncSetAttribute, void *function, int attribute, int value) \
     X(cuLaunchKernel, void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, \
       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, void *stream, \
       void **parameters, void **extra) \
+    X(cuLaunchKernelEx, const struct cuda_launch *launch, void *function, void **parameters, \
+      void **extra) \
+    X(cuOccupancyMaxActiveClusters, int *count, void *function, const struct cuda_launch *launch) \
+    X(cuTensorMapEncodeTiled, struct cuda_tensor_map *map, int type, unsigned rank, void *base, \
+      const uint64_t *extents, const uint64_t *stride_bytes, const unsigned *box, \
+      const unsigned *steps, int interleave, int swizzle, int promotion, int fill) \
     X(cuLaunchHostFunc, void *stream, void (*function)(void *), void *data) \
     X(cuStreamCreate, void **stream, unsigned flags) \
     X(cuStreamDestroy_v2, void *stream) \
@@ -117,6 +160,7 @@ struct cuda_host_node {
     X(cuGraphAddMemsetNode, CUDA_NEW_NODE, const struct cuda_fill_node *fill, void *context) \
     X(cuGraphAddHostNode, CUDA_NEW_NODE, const struct cuda_host_node *host) \
     X(cuGraphAddChildGraphNode, CUDA_NEW_NODE, void *child) \
+    X(cuGraphKernelNodeSetAttribute, void *node, int id, const unsigned *values) \
     X(cuGraphInstantiateWithFlags, void **executable, void *graph, unsigned long long flags) \
     X(cuGraphExecKernelNodeSetParams_v2, void *executable, void *node, \
       const struct cuda_kernel_node *kernel) \
@@ -129,11 +173,17 @@ struct cuda_host_node {
     X(cuGraphExecChildGraphNodeSetParams, void *executable, void *node, void *child) \
     X(cuGraphExecDestroy, void *executable) \
     X(cuGraphLaunch, void *executable, void *stream)
+
+// Those that a driver for CUDA 12.0 lacks, and which are then NULL.
+#define CUDA_NEWER_FUNCTIONS(X) \
+    X(cuGraphAddDependencies_v2, void *graph, void *const *from, void *const *to, \
+      const struct cuda_edge *edges, size_t count)
 // clang-format on
 
 struct cuda_driver {
 #define CUDA_MEMBER(name, ...) int (*name)(__VA_ARGS__); // NOLINT(bugprone-macro-parentheses)
     CUDA_FUNCTIONS(CUDA_MEMBER)
+    CUDA_NEWER_FUNCTIONS(CUDA_MEMBER)
 #undef CUDA_MEMBER
 };
 
