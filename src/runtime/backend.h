@@ -4,10 +4,25 @@
 
 #include "target/target.h"
 
+// Bits of a variant's flags that force a GPU's back end for one launch.
+enum { VARIANT_BY_PTX = 1 << 28, VARIANT_BY_TILEIR = 1 << 29 };
+
+const struct target *backend_named(const char *name); // NULL if there is none
+
+// Gives the one that TEGULA_BACKEND names, or NULL if it is not set.
+tg_status backend_forced(const struct target **target);
+
 // Fails if TEGULA_BACKEND names a back end that cannot compile for it. 0 is a CPU.
 tg_status backend_check_choice(int architecture);
 
-// Finds the back end and its assembler, or fails with the cause and the remedy.
-tg_status backend_open(int architecture, struct toolchain *toolchain);
+// The one that is forced for this kind of device, or else the fastest that works here.
+const struct target *backend_choose(int architecture, uint32_t variant_flags);
+
+// Readies it, or fails with the cause and the remedy. If the toolchain has no program, what it
+// emits is the image.
+tg_status backend_open(const struct target *target, int architecture, struct toolchain *toolchain);
+
+// Whether a GPU's precompiled kernel is of a back end that may run now.
+bool backend_admits(const struct plan *plan);
 
 #endif

@@ -2,12 +2,11 @@
 #include "runtime/devices.h"
 
 #include "base/memory.h"
+#include "runtime/backend.h"
 #include "runtime/state.h"
 #include "runtime/stream.h"
 
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
 #include <tegula/interop.h>
 
 _Static_assert((int)MAX_SLOTS <= (int)DEVICE_MAX_SLOTS, "a device must take any frame");
@@ -84,20 +83,28 @@ static tg_status find_device(struct device_name name, struct device **device)
 
 static tg_status find_default(struct device **device)
 {
-    const char *backend = getenv("TEGULA_BACKEND");
-    if (!backend || !backend[0]) {
+    const struct target *forced;
+    TRY(backend_forced(&forced));
+    if (!forced) {
         int gpus = 0;
         TRY(cuda_device_count(&gpus));
         return find_device((struct device_name){.is_cuda = gpus > 0}, device);
     }
-    bool is_cuda = strcmp(backend, "tileir") == 0;
-    if (!is_cuda && strcmp(backend, "cpu") != 0)
-        return FAIL(TG_INVALID, "there is no back end '%s': TEGULA_BACKEND may be cpu or tileir",
-                    backend);
-    tg_status status = find_device((struct device_name){.is_cuda = is_cuda}, device);
+    tg_status status = find_device((struct device_name){.is_cuda = forced != &cpu_target}, device);
     if (status != TG_OK)
-        status_set("the %s back end cannot run: %s", backend, tg_error());
+        status_set("the %s back end cannot run: %s", forced->name, tg_error());
     return status;
+}
+
+int devices_driver_version(void)
+{
+    int version = 0;
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < device_count; i++)
+        if (devices[i]->info.is_cuda)
+            version = devices[i]->info.driver_version;
+    pthread_mutex_unlock(&lock);
+    return version;
 }
 
 static tg_device device_handle(tg_status status, struct device *const *device)

@@ -11,6 +11,8 @@ enum { MAX_DEVICES = 64 };
 tg_status device_get(tg_device handle, struct device **device);
 tg_status device_current(struct device **device);
 
+int devices_driver_version(void); // 0 until a GPU is open
+
 // Below MAX_DEVICES, and different for each device.
 int device_number(const struct device *device);
 

@@ -99,6 +99,10 @@ static tg_status assemble(const struct translation *job)
 {
     const struct toolchain *toolchain = job->toolchain;
     struct image *image = &job->compiled->image;
+    if (!toolchain->program[0]) { // the driver assembles it, and has a cache of its own
+        buffer_append(&image->cubin, job->code.bytes, job->code.size);
+        return buffer_status(&image->cubin);
+    }
     struct digest key = digest_of(job->code.bytes, job->code.size);
     key = digest_add_text(key, toolchain->target->name);
     key = digest_add_text(key, toolchain->identity);
@@ -140,7 +144,8 @@ static tg_status produce(const struct loaded_kernel *kernel, struct compiled *co
         TRY(precompiled_find(kernel, true, compiled));
     if (!compiled->plan) {
         struct toolchain toolchain;
-        tg_status status = backend_open(architecture, &toolchain);
+        tg_status status = backend_open(backend_choose(architecture, compiled->variant.flags),
+                                        architecture, &toolchain);
         if (status == TG_OK) {
             toolchain.sanitize = (compiled->variant.flags & VARIANT_SANITIZED) != 0;
             return compile_source(kernel, &toolchain, compiled);

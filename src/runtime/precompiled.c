@@ -5,6 +5,7 @@
 #include "runtime/precompiled.h"
 
 #include "lang/bind.h"
+#include "runtime/backend.h"
 #include "runtime/disk_cache.h"
 
 struct search {
@@ -28,6 +29,14 @@ static struct digest key_of(const struct loaded_kernel *kernel, int architecture
                              architecture);
 }
 
+static bool map_fits(const struct plan_map *map, int slot_count)
+{
+    bool fits = map->base_slot < slot_count;
+    for (int axis = 0; axis < map->rank; axis++)
+        fits &= map->extents[axis].slot < slot_count && map->strides[axis].slot < slot_count;
+    return fits;
+}
+
 static bool fits_signature(const struct kernel *kernel, const struct stored_kernel *stored)
 {
     const struct plan *plan = stored->plan;
@@ -41,13 +50,16 @@ static bool fits_signature(const struct kernel *kernel, const struct stored_kern
     for (int i = 0; i < plan->slot_count; i++)
         if (plan->slots[i].slot >= kernel->slot_count)
             return false;
+    for (int i = 0; i < plan->map_count; i++)
+        if (!map_fits(&plan->maps[i], kernel->slot_count))
+            return false;
     return true;
 }
 
 static void consider(struct search *search, const struct stored_kernel *stored)
 {
     const struct kernel *kernel = search->kernel->kernel;
-    if (!fits_signature(kernel, stored) ||
+    if (!fits_signature(kernel, stored) || !backend_admits(stored->plan) ||
         !bind_variant_covers(kernel, stored->variant, search->wanted))
         return;
     const uint8_t *assumed = (const uint8_t *)&stored->variant->data[kernel->generic_count];

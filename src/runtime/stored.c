@@ -9,8 +9,9 @@
 
 static const char magic[8] = "TEGULA\0K";
 
-enum { VERSION = 1, SIZE_AT = 8, CHECKSUM_AT = 16, CHECKED_FROM = 32, KEY_AT = 36, HEAD_SIZE = 52 };
+enum { VERSION = 2, SIZE_AT = 8, CHECKSUM_AT = 16, CHECKED_FROM = 32, KEY_AT = 36, HEAD_SIZE = 52 };
 enum { PLAN_REPORTS = 1, PLAN_LOOPS = 2, PLAN_NO_DEVICE_CHECKS = 4 };
+enum { MAX_THREADS = 1024, MAX_SHARED_BYTES = 1 << 20, MAX_CLUSTER = 16, MAX_BOX = 256 };
 
 static void encode(char *place, uint64_t value, int size)
 {
@@ -76,6 +77,34 @@ static void put_step(struct buffer *bytes, const struct guard_step *step)
     put(bytes, step->variables, 8);
 }
 
+static void put_number(struct buffer *bytes, const struct plan_number *number)
+{
+    put_int(bytes, number->slot);
+    put(bytes, number->dtype, 1);
+    put(bytes, (uint64_t)number->constant, 8);
+}
+
+static void put_launch(struct buffer *bytes, const struct plan *plan)
+{
+    put_int(bytes, plan->launch.threads);
+    put_int(bytes, plan->launch.shared_bytes);
+    put_int(bytes, plan->launch.cluster);
+    put(bytes, plan->launch.overlaps, 1);
+    put_int(bytes, plan->map_count);
+    for (int i = 0; i < plan->map_count; i++) {
+        const struct plan_map *map = &plan->maps[i];
+        put_int(bytes, map->base_slot);
+        put_int(bytes, map->element_bytes);
+        put_int(bytes, map->swizzle_bytes);
+        put_int(bytes, map->rank);
+        for (int axis = 0; axis < map->rank; axis++) {
+            put_int(bytes, map->box[axis]);
+            put_number(bytes, &map->extents[axis]);
+            put_number(bytes, &map->strides[axis]);
+        }
+    }
+}
+
 static void put_plan(struct buffer *bytes, const struct plan *plan)
 {
     put_hints(bytes, plan->hints);
@@ -123,6 +152,7 @@ void stored_write(const struct stored_kernel *stored, struct buffer *bytes)
     if (stored->plan) {
         put_variant(bytes, stored);
         put_plan(bytes, stored->plan);
+        put_launch(bytes, stored->plan);
     }
     if (bytes->failed)
         return;
@@ -250,7 +280,44 @@ static void get_checks(struct reader *reader, struct plan *plan)
     require(reader, plan_guard_is_valid(plan));
 }
 
-static const struct plan *get_plan(struct reader *reader)
+static void get_number(struct reader *reader, struct plan_number *number)
+{
+    number->slot = get_int(reader);
+    number->dtype = (tg_dtype)get(reader, 1);
+    number->constant = (int64_t)get(reader, 8);
+    require(reader, number->slot >= -1 && number->slot < MAX_SLOTS);
+}
+
+static void get_map(struct reader *reader, struct plan_map *map)
+{
+    map->base_slot = get_up_to(reader, MAX_SLOTS - 1);
+    int size = map->element_bytes = get_int(reader);
+    require(reader, size == 1 || size == 2 || size == 4 || size == 8);
+    int swizzle = map->swizzle_bytes = get_int(reader);
+    require(reader, swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128);
+    map->rank = get_up_to(reader, PLAN_MAP_RANK);
+    require(reader, map->rank > 0);
+    for (int axis = 0; axis < map->rank; axis++) {
+        map->box[axis] = get_up_to(reader, MAX_BOX);
+        get_number(reader, &map->extents[axis]);
+        get_number(reader, &map->strides[axis]);
+    }
+}
+
+static void get_launch(struct reader *reader, struct plan *plan)
+{
+    plan->launch.threads = get_up_to(reader, MAX_THREADS);
+    plan->launch.shared_bytes = get_up_to(reader, MAX_SHARED_BYTES);
+    plan->launch.cluster = get_up_to(reader, MAX_CLUSTER);
+    plan->launch.overlaps = get(reader, 1) != 0;
+    require(reader, plan->launch.cluster <= 1 || plan->loops);
+    plan->map_count = get_up_to(reader, PLAN_MAX_MAPS);
+    plan->maps = ARENA_NEW(reader->arena, struct plan_map, (size_t)plan->map_count);
+    for (int i = 0; i < plan->map_count; i++)
+        get_map(reader, &plan->maps[i]);
+}
+
+static const struct plan *get_plan(struct reader *reader, int version)
 {
     struct plan *plan = ARENA_NEW(reader->arena, struct plan, 1);
     get_hints(reader, plan->hints);
@@ -261,6 +328,8 @@ static const struct plan *get_plan(struct reader *reader)
     plan->no_device_checks = (flags & PLAN_NO_DEVICE_CHECKS) != 0;
     get_layout(reader, plan);
     get_checks(reader, plan);
+    if (version >= 2)
+        get_launch(reader, plan);
     return plan;
 }
 
@@ -275,7 +344,7 @@ static void read_job(struct arena *arena, void *context)
     require(reader, get(reader, 8) == checksum.low);
     require(reader, get(reader, 8) == checksum.high);
     int version = get_int(reader);
-    if (version != VERSION)
+    if (version < 1 || version > VERSION)
         arena_fail(arena, TG_INVALID, "a stored kernel has version %d; this library reads up to %d",
                    version, VERSION);
     stored->key.low = get(reader, 8);
@@ -288,7 +357,7 @@ static void read_job(struct arena *arena, void *context)
     stored->cubin = take(reader, stored->cubin_size);
     if (get(reader, 1)) {
         get_variant(reader, stored);
-        stored->plan = get_plan(reader);
+        stored->plan = get_plan(reader, version);
     }
     require(reader, reader->next == reader->end);
 }

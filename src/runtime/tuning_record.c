@@ -131,12 +131,14 @@ static void parse(struct tuning_record *record, const struct buffer *file)
 tg_status tuning_record_open(struct tuning_record *record, const struct node *launch,
                              struct digest key, bool afresh)
 {
-    record->key = key;
+    int architecture = launch->device->info.architecture;
+    const struct target *target = backend_choose(architecture, 0);
+    record->key = digest_add_text(key, target->name);
     buffer_print(&record->head, VERSION_LINE "kernel %s\ndevice %s\n", launch_kernel(launch)->name,
                  tuning_device_name(launch->device));
     // A program that has only precompiled kernels takes the record of whichever toolchain made it.
     struct toolchain toolchain;
-    tg_status status = backend_open(launch->device->info.architecture, &toolchain);
+    tg_status status = backend_open(target, architecture, &toolchain);
     if (status == TG_OUT_OF_MEMORY)
         return status;
     if (status == TG_OK)
@@ -144,7 +146,7 @@ tg_status tuning_record_open(struct tuning_record *record, const struct node *la
     TRY(buffer_status(&record->head));
 
     char path[PATH_MAX];
-    if (afresh || locate(key, false, path) != TG_OK)
+    if (afresh || locate(record->key, false, path) != TG_OK)
         return TG_OK;
     struct buffer file = {0};
     status = file_read(path, MAX_RECORD_BYTES, &file);

@@ -27,7 +27,7 @@ struct target {
 
     // A back end for a GPU has these two. `emit` takes the result of ir_prepare, runs inside
     // arena_try, and records in the plan the hints that it chose; `assemble` is the slow step,
-    // which is worth caching by its input.
+    // which is worth caching by its input. It needs a toolchain that has a program.
     void (*emit)(const struct toolchain *toolchain, struct ir_function *function,
                  struct buffer *code);
     tg_status (*assemble)(const struct toolchain *toolchain, const struct buffer *code,
@@ -38,6 +38,6 @@ struct target {
                   struct image *image);
 };
 
-extern const struct target cpu_target, tileir_target;
+extern const struct target cpu_target, ptx_target, tileir_target;
 
 #endif

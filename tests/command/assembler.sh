@@ -18,7 +18,7 @@ T
 refused_with() {
     echo before >add.cubin
     TEGULA_TILEIRAS=$scratch/$1 exits 1 \
-        tegula emit "$examples/add.c" add B=128 --to cubin --arch sm_90 -o add.cubin
+        tegula emit "$examples/add.c" add B=128 --to cubin --backend tileir --arch sm_90 -o add.cubin
     contains add.cubin '^before$'
     complains "$scratch/$1" TEGULA_TILEIRAS
 }
@@ -43,6 +43,16 @@ complains 'no cubin'
 fake hanging 13.5 sm_90 'exec sleep 100'
 TEGULA_TILEIRAS_TIMEOUT=2 refused_with hanging
 complains 'did not finish'
+
+fake ptxas 12.0 sm_90 true
+TEGULA_PTXAS=$scratch/ptxas exits 0 tegula doctor --backend cpu
+prints "^ptx +compiles for sm_90 with .*/ptxas, from sm_90a's PTX"
+TEGULA_PTX_TARGET=sm_80 exits 0 tegula doctor --backend cpu
+prints "^ptx +compiles for sm_90 with the driver, from sm_80's PTX"
+TEGULA_PTX_TARGET=sm_75 exits 0 tegula doctor --backend cpu
+prints "^ptx +unusable: TEGULA_PTX_TARGET is 'sm_75'"
+TEGULA_PTXAS=$scratch/absent exits 1 tegula emit "$examples/add.c" add B=128 --to cubin --backend ptx
+complains 'cannot find ptxas' TEGULA_PTXAS
 
 # None of that stops the CPU, and nothing falls back to it unasked.
 export TEGULA_TILEIRAS=$scratch/absent

@@ -17,7 +17,5 @@ cmp stdout add.tileir
 exits 0 tegula emit "$examples/indexed.tile" embed T=f32 D=64 --explain
 prints 'indexed.tile:7:[0-9]+'
 
-exits 1 tegula emit "$examples/add.c" add B=128 --to ptx
-complains "no 'ptx' back end"
-exits 1 tegula emit "$examples/add.c" add B=128 --to cubin --backend ptx
-complains "no 'ptx' back end"
+exits 2 tegula emit "$examples/add.c" add B=128 --to ptx --backend tileir
+complains "the tileir back end has no stage 'ptx'"

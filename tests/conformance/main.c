@@ -21,6 +21,8 @@ static const struct way ways[] = {
     {.name = "unoptimized", .kind = WAY_CPU, .is_unoptimized = true},
     {.name = "like_sm_90", .kind = WAY_CPU, .architecture = 90},
     {.name = "like_sm_80", .kind = WAY_CPU, .architecture = 80},
+    {.name = "ptx_sm_90", .kind = WAY_ASSEMBLE, .architecture = 90, .is_ptx = true},
+    {.name = "ptx_sm_80", .kind = WAY_ASSEMBLE, .architecture = 80, .is_ptx = true},
     {.name = "sm_90", .kind = WAY_ASSEMBLE, .architecture = 90},
     {.name = "sm_80", .kind = WAY_ASSEMBLE, .architecture = 80, .is_sample = true},
     {.name = "sm_100", .kind = WAY_ASSEMBLE, .architecture = 100, .is_sample = true},
@@ -93,6 +95,8 @@ static bool run_job(const struct suite *suite, int job)
     enum outcome outcome = reason_to_skip(suite, way, number);
     tg_status status = TG_OK;
     if (outcome == PASSED) {
+        if (way->is_ptx) // or else PTX would be left for a driver to assemble
+            setenv("TEGULA_PTXAS", "ptxas", 0);
         status = tg_device_use(way->kind == WAY_GPU ? tg_device_default() : tg_device_cpu(0));
         if (status == TG_OK)
             status = script_run(&suite->list.cases[number], way);

@@ -2,8 +2,8 @@
 #include "script.h"
 
 #include "lang/module.h"
+#include "runtime/backend.h"
 #include "runtime/launch_options.h"
-#include "target/target.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -139,7 +139,8 @@ static void assemble(struct arena *arena, const struct call *call)
 {
     if (call->ending == IS_REFUSED)
         return;
-    tg_op launch = make_launch(arena, call);
+    tg_op launch = launch_with_flags(make_launch(arena, call),
+                                     call->script->way->is_ptx ? VARIANT_BY_PTX : VARIANT_BY_TILEIR);
     size_t size = 0;
     tg_status status =
         tg_precompile_to(&launch, 1, call->script->way->architecture, count_bytes, &size);

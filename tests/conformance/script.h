@@ -10,6 +10,7 @@ struct way {
     const char *name;
     enum { WAY_CPU, WAY_GPU, WAY_ASSEMBLE } kind;
     int architecture; // what to assemble for; on the CPU, whose traits to take, or 0
+    bool is_ptx;      // which back end assembles
     bool is_unoptimized;
     bool is_sample; // takes only some of the cases
 };

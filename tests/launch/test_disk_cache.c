@@ -396,7 +396,7 @@ int main(int argc, char **argv)
     }
     has_gpu = device.is_cuda;
     architecture = has_gpu ? device.architecture : architecture;
-    if (backend_open(architecture, &toolchain) != TG_OK)
+    if (backend_open(&tileir_target, architecture, &toolchain) != TG_OK)
         toolchain.target = NULL;
     const struct CMUnitTest tests[] = {
         TEST(the_key_misses_nothing),

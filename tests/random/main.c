@@ -1,5 +1,6 @@
 // Tries random kernels on all cores, and on the GPU if there is one. Prints those that go wrong.
 #include "random/run.h"
+#include "runtime/backend.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -14,8 +15,9 @@ enum { MAX_THREADS = 64, MAX_SOURCES_SHOWN = 10, PROGRESS_LINES = 20 };
 
 static const char usage[] =
     "usage: random_kernels [--count N] [--seed FIRST] [--threads N] [--assemble ARCHITECTURE]\n"
-    "                      [--cpu] [--reduce] [--show]\n"
+    "                      [--ptx | --tileir] [--cpu] [--reduce] [--show]\n"
     "  --assemble 90  also assembles each kernel for sm_90, which needs no GPU\n"
+    "  --ptx          forces that back end for the GPU, as does --tileir\n"
     "  --cpu          leaves the GPU out\n"
     "  --reduce       takes away each line that a fault does not need\n"
     "  --show         prints each kernel before it runs\n";
@@ -124,6 +126,7 @@ static void *work(void *context)
 static bool parse(int count, char **arguments, struct campaign *campaign)
 {
     long architecture = 0;
+    bool by_ptx = false, by_tileir = false;
     const struct {
         const char *name;
         long *number;
@@ -133,6 +136,7 @@ static bool parse(int count, char **arguments, struct campaign *campaign)
         {"--threads", .number = &campaign->threads}, {"--assemble", .number = &architecture},
         {"--cpu", .flag = &campaign->cpu_only},      {"--reduce", .flag = &campaign->reduces},
         {"--show", .flag = &campaign->shows},
+ {"--ptx", .flag = &by_ptx}, {"--tileir", .flag = &by_tileir},
     };
     for (int i = 1; i < count; i++) {
         size_t k = 0, known = sizeof options / sizeof *options;
@@ -147,7 +151,10 @@ static bool parse(int count, char **arguments, struct campaign *campaign)
             return false;
     }
     campaign->options.architecture = (int)architecture;
-    return campaign->count > 0;
+    campaign->options.backend = by_ptx ? VARIANT_BY_PTX : by_tileir ? VARIANT_BY_TILEIR : 0;
+    if (architecture) // or else PTX would be left for a driver to assemble
+        setenv("TEGULA_PTXAS", "ptxas", 0);
+    return campaign->count > 0 && !(by_ptx && by_tileir);
 }
 
 // A run in which few kernels get as far as their results would prove little.

@@ -38,6 +38,7 @@ static const struct way {
 struct run {
     const struct trial *trial;
     const struct way *way;
+    uint32_t backend;
     struct buffer *report;
     tg_status status;
     char message[512];
@@ -199,7 +200,7 @@ static enum verdict execute(struct run *run, tg_kernel kernel)
 {
     tg_status status = upload(run);
     if (status == TG_OK) {
-        tg_op op = launch_with_flags(launch(run, kernel), run->way->flags);
+        tg_op op = launch_with_flags(launch(run, kernel), run->way->flags | run->backend);
         run->status = tg_sync(run->way->traits ? launch_with_traits(op, run->way->traits) : op);
         if (run->status != TG_OK)
             strncat(run->message, tg_error(), sizeof run->message - 1);
@@ -271,9 +272,10 @@ static void discard(void *context, const void *bytes, size_t size)
     (void)size;
 }
 
-static bool assembles(const struct run *run, tg_kernel kernel, int architecture)
+static bool assembles(const struct run *run, tg_kernel kernel, const struct run_options *options)
 {
-    tg_op op = launch(run, kernel);
+    int architecture = options->architecture;
+    tg_op op = launch_with_flags(launch(run, kernel), options->backend);
     tg_status status = tg_precompile_to(&op, 1, architecture, discard, NULL);
     if (status == TG_OK || status == run->status) // a refused launch has no code
         return true;
@@ -290,13 +292,14 @@ static enum verdict run_every_way(const struct trial *trial, tg_kernel kernel,
         if (ways[i].on_gpu && !options->uses_gpu)
             continue;
         struct run run = {.trial = trial, .way = &ways[i], .report = report};
+        run.backend = ways[i].on_gpu ? options->backend : 0;
         verdict = execute(&run, kernel);
         if (verdict < VERDICT_FIRST_FAULT)
             verdict = compare(&reference, &run, verdict);
         release(&run);
     }
     if (verdict < VERDICT_REJECTED && options->architecture &&
-        !assembles(&reference, kernel, options->architecture))
+        !assembles(&reference, kernel, options))
         verdict = VERDICT_ERROR;
     release(&reference);
     return verdict;

@@ -23,6 +23,7 @@ enum verdict {
 struct run_options {
     bool uses_gpu;
     int architecture; // unless 0, each kernel must also assemble for this GPU
+    uint32_t backend; // 0, or the variant's flag that forces a GPU's back end
 };
 
 // For a fault, appends to `report` what went wrong. Any thread may call it.

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "lang/bind.h"
-#include "target/tileir/process.h"
+#include "target/process.h"
 
 #include <stdlib.h>
 #include <string.h>

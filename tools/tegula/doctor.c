@@ -2,7 +2,8 @@
 //
 // It fails only if the default device, which programs get, cannot run a kernel.
 #include "command.h"
-#include "target/target.h"
+#include "runtime/backend.h"
+#include "target/ptx/emit.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -56,7 +57,20 @@ static void report_cpu(struct arena *arena)
         report("cpu", "works: ", arena_format(arena, "%s, %d threads", cpu.name, cpu.processors));
 }
 
-static void report_assembler(struct arena *arena, int architecture)
+static void report_ptx(struct arena *arena, int architecture)
+{
+    struct toolchain toolchain;
+    if (backend_open(&ptx_target, architecture, &toolchain) != TG_OK)
+        report("ptx", "unusable: ", tg_error());
+    else
+        report("ptx", "",
+               arena_format(arena, "compiles for sm_%d with %s, from %s", architecture,
+                            toolchain.program[0] ? toolchain.program : "the driver",
+                            toolchain.format_version == PTX_TARGET_SM_90A ? "sm_90a's PTX"
+                                                                          : "sm_80's PTX"));
+}
+
+static void report_tileir(struct arena *arena, int architecture)
 {
     struct toolchain toolchain = {0};
     if (tileir_target.open(architecture, &toolchain) != TG_OK)
@@ -96,7 +110,8 @@ void subcommand_doctor(struct command *command)
     report("tegula", "", TG_VERSION);
     int architecture = report_gpus(arena);
     report_cpu(arena);
-    report_assembler(arena, architecture);
+    report_ptx(arena, architecture);
+    report_tileir(arena, architecture);
     char folder[PATH_MAX];
     if (tg_cache_folder(folder, sizeof folder) == TG_OK)
         report("cache", "", folder);

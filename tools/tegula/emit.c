@@ -3,45 +3,49 @@
 #include "base/memory.h"
 #include "bindings.h"
 #include "lang/bind.h"
-#include "target/target.h"
+#include "runtime/backend.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum stage { STAGE_IR, STAGE_TILEIR, STAGE_CUBIN };
+enum stage { STAGE_IR, STAGE_TILEIR, STAGE_PTX, STAGE_CUBIN };
 enum { DEFAULT_ARCHITECTURE = 90, ALIGNED_ADDRESS = 1 << 20 };
 
 static enum stage read_stage(struct command *command)
 {
-    static const char *const names[] = {"ir", "tileir", "cubin"};
+    static const char *const names[] = {"ir", "tileir", "ptx", "cubin"};
     const char *name = command_option(command, OPTION_TO);
     for (int i = 0; i < COUNT_OF(names); i++)
         if (!name || strcmp(name, names[i]) == 0)
             return (enum stage)i;
-    if (strcmp(name, "ptx") == 0)
-        arena_fail(command->arena, TG_UNAVAILABLE,
-                   "there is no 'ptx' back end; --to takes ir, tileir or cubin");
-    command_misuse(command, "--to takes ir, tileir or cubin, not '%s'", name);
+    command_misuse(command, "--to takes ir, tileir, ptx or cubin, not '%s'", name);
+}
+
+static const struct target *choose_target(struct command *command, enum stage stage,
+                                          int architecture)
+{
+    const struct target *named = backend_named(command_option(command, OPTION_BACKEND));
+    const struct target *needed = stage == STAGE_TILEIR ? &tileir_target
+                                  : stage == STAGE_PTX  ? &ptx_target
+                                                        : NULL;
+    if ((named == &cpu_target && stage != STAGE_IR) || (named && needed && named != needed))
+        command_misuse(command, "the %s back end has no stage '%s'", named->name,
+                       command_option(command, OPTION_TO));
+    return named ? named : needed ? needed : backend_choose(architecture, 0);
 }
 
 static void open_toolchain(struct command *command, enum stage stage, struct toolchain *toolchain)
 {
-    const char *backend = command_option(command, OPTION_BACKEND);
     const char *name = command_option(command, OPTION_ARCH);
     int architecture = name ? command_architecture(command, name) : DEFAULT_ARCHITECTURE;
-    if (backend && strcmp(backend, cpu_target.name) == 0) {
-        if (stage != STAGE_IR)
-            command_misuse(command, "the cpu back end has no stage but ir");
-        command_require(command, cpu_target.open(0, toolchain));
-        return;
-    }
+    const struct target *target = choose_target(command, stage, architecture);
     // Bytecode is written for the assembler that the user names, if that works.
     bool wants_assembler = stage == STAGE_TILEIR && getenv("TEGULA_TILEIRAS");
-    if (stage == STAGE_CUBIN)
-        command_require(command, tileir_target.open(architecture, toolchain));
-    else if (!wants_assembler || tileir_target.open(architecture, toolchain) != TG_OK)
-        command_require(command, tileir_target.open_for_emit(architecture, toolchain));
+    if (target == &cpu_target || stage == STAGE_CUBIN)
+        command_require(command, target->open(target == &cpu_target ? 0 : architecture, toolchain));
+    else if (!wants_assembler || target->open(architecture, toolchain) != TG_OK)
+        command_require(command, target->open_for_emit(architecture, toolchain));
 }
 
 static struct argument contiguous(struct arena *arena, tg_dtype dtype, const tg_shape *shape)
@@ -132,7 +136,7 @@ void subcommand_emit(struct command *command)
     bool explains = command_option(command, OPTION_EXPLAIN) != NULL;
     enum stage stage = read_stage(command);
     bool prints_bytes = stage != STAGE_IR && !output;
-    if (prints_bytes && isatty(STDOUT_FILENO))
+    if (prints_bytes && stage != STAGE_PTX && isatty(STDOUT_FILENO))
         command_misuse(command, "that stage is not text; give -o OUT");
     struct toolchain toolchain = {0};
     open_toolchain(command, stage, &toolchain);

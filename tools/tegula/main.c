@@ -1,6 +1,7 @@
 // The `tegula` command: chooses the subcommand, and turns its failure into a message and a status.
 #include "base/memory.h"
 #include "command.h"
+#include "runtime/backend.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -82,10 +83,8 @@ static void choose_backend(struct command *command)
     const char *name = command_option(command, OPTION_BACKEND);
     if (!name)
         return;
-    if (strcmp(name, "ptx") == 0)
-        arena_fail(command->arena, TG_UNAVAILABLE, "there is no 'ptx' back end; use tileir or cpu");
-    if (strcmp(name, "cpu") != 0 && strcmp(name, "tileir") != 0)
-        command_misuse(command, "there is no '%s' back end; use tileir or cpu", name);
+    if (!backend_named(name))
+        command_misuse(command, "there is no '%s' back end; use ptx, tileir or cpu", name);
     if (setenv("TEGULA_BACKEND", name, 1) != 0)
         arena_unwind(command->arena, FAIL_OUT_OF_MEMORY());
 }

@@ -1,11 +1,9 @@
-// Finds tileiras and runs it. Every failure names its cause and a remedy.
-#include "target/tileir/assembler.h"
+// Finds an assembler and runs it. Every failure names its cause and a remedy.
+#include "target/assembler.h"
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/places.h"
-#include "target/tileir/format.h"
-#include "target/tileir/process.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -15,25 +13,22 @@
 #include <string.h>
 #include <unistd.h>
 
-#define INSTALL_REMEDY                                                      \
-    "run `tegula-install-tileiras`, or install CUDA 13.3 or later, or set " \
-    "TEGULA_TILEIRAS to the path of such a tileiras"
-
-enum { DEFAULT_SECONDS = 120, MAX_CUBIN_SIZE = 1 << 30, MAX_QUOTED = 2000 };
+enum { DEFAULT_SECONDS = 120, MAX_CUBIN_SIZE = 1 << 30, MAX_QUOTED = 2000, MAX_OPTIONS = 8 };
 
 // Running it.
 
-static tg_status time_limit(double *seconds)
+static tg_status time_limit(const struct assembler *assembler, double *seconds)
 {
-    const char *text = getenv("TEGULA_TILEIRAS_TIMEOUT");
+    char variable[64];
+    snprintf(variable, sizeof variable, "%s_TIMEOUT", assembler->variable);
+    const char *text = getenv(variable);
     *seconds = DEFAULT_SECONDS;
     if (!text || !*text)
         return TG_OK;
     char *end;
     *seconds = strtod(text, &end);
     if (*end || !(*seconds > 0))
-        return FAIL(TG_INVALID,
-                    "TEGULA_TILEIRAS_TIMEOUT is '%s': set it to a positive number of seconds",
+        return FAIL(TG_INVALID, "%s is '%s': set it to a positive number of seconds", variable,
                     text);
     return TG_OK;
 }
@@ -77,100 +72,97 @@ static void build_environment(struct arena *arena, void *context)
 }
 
 // `failure` and `remedy` are for a program that ran and went wrong.
-static tg_status judge(const char *program, const struct process_result *result, double seconds,
-                       tg_status failure, const char *remedy)
+static tg_status judge(const struct assembler *assembler, const char *program,
+                       const struct process_result *result, double seconds, tg_status failure,
+                       const char *remedy)
 {
-    const char *separator = result->output[0] ? ". It said:\n" : "";
+    const char *name = assembler->name, *separator = result->output[0] ? ". It said:\n" : "";
     switch (result->ending) {
     case PROCESS_NOT_RUN:
-        return FAIL(TG_UNAVAILABLE, "cannot run tileiras at %s (%s): " INSTALL_REMEDY, program,
-                    strerror(result->code));
+        return FAIL(TG_UNAVAILABLE, "cannot run %s at %s (%s): %s", name, program,
+                    strerror(result->code), assembler->install_remedy);
     case PROCESS_TIMED_OUT:
         return FAIL(TG_TIMEOUT,
-                    "tileiras at %s did not finish in %g seconds, and was stopped: use smaller "
-                    "tiles, or raise TEGULA_TILEIRAS_TIMEOUT",
-                    program, seconds);
+                    "%s at %s did not finish in %g seconds, and was stopped: use smaller "
+                    "tiles, or raise %s_TIMEOUT",
+                    name, program, seconds, assembler->variable);
     case PROCESS_KILLED:
-        return FAIL(failure, "tileiras at %s crashed with signal %d (%s): %s%s%.*s", program,
+        return FAIL(failure, "%s at %s crashed with signal %d (%s): %s%s%.*s", name, program,
                     result->code, strsignal(result->code), remedy, separator, MAX_QUOTED,
                     result->output);
     default:
         if (result->code == 0)
             return TG_OK;
-        return FAIL(failure, "tileiras at %s failed with exit status %d: %s%s%.*s", program,
+        return FAIL(failure, "%s at %s failed with exit status %d: %s%s%.*s", name, program,
                     result->code, remedy, separator, MAX_QUOTED, result->output);
     }
 }
 
 // arguments[0] is an absolute path. Only a run that assembles has a `scratch` folder.
-static tg_status run(char *const *arguments, const char *scratch, struct process_result *result)
+static tg_status run(const struct assembler *assembler, const char *const *arguments,
+                     const char *scratch, struct process_result *result)
 {
     double seconds;
-    TRY(time_limit(&seconds));
+    TRY(time_limit(assembler, &seconds));
     struct arena arena = {0};
     struct invocation invocation = {.program = arguments[0], .scratch = scratch};
     tg_status status = arena_try(&arena, build_environment, &invocation);
     if (status == TG_OK)
-        process_run(arguments, invocation.environment, seconds, result);
+        process_run((char *const *)arguments, invocation.environment, seconds, result);
     arena_release(&arena);
     TRY(status);
-    if (!scratch)
-        return judge(arguments[0], result, seconds, TG_UNAVAILABLE, INSTALL_REMEDY);
-    return judge(arguments[0], result, seconds, TG_INTERNAL_ERROR,
-                 "check that the ptxas and libnvvm of its version are beside it; if so, try the "
-                 "hint stages(1) or other tile sizes, or set TEGULA_TILEIRAS to a newer one");
+    return judge(assembler, arguments[0], result, seconds,
+                 scratch ? TG_INTERNAL_ERROR : TG_UNAVAILABLE,
+                 scratch ? assembler->failure_remedy : assembler->install_remedy);
+}
+
+tg_status assembler_ask(const struct assembler *assembler, const struct toolchain *toolchain,
+                        const char *option, struct process_result *result)
+{
+    return run(assembler, (const char *[]){toolchain->program, option, NULL}, NULL, result);
 }
 
 // Finding it.
 
 // It says `Cuda compilation tools, release 13.5, V13.5.79`, and then which build it is.
-static tg_status read_version(struct toolchain *toolchain)
+static tg_status read_version(const struct assembler *assembler, struct toolchain *toolchain,
+                              int *version)
 {
     struct process_result result;
-    TRY(run((char *[]){toolchain->program, "--version", NULL}, NULL, &result));
+    TRY(assembler_ask(assembler, toolchain, "--version", &result));
     const char *release = strstr(result.output, "release ");
     char *end = NULL;
     long major = release ? strtol(release + strlen("release "), &end, 10) : 0;
     long minor = major > 0 && *end == '.' ? strtol(end + 1, NULL, 10) : -1;
     if (minor < 0 || minor > 99 || major > 999)
-        return FAIL(TG_UNAVAILABLE, "%s does not report a version of tileiras: " INSTALL_REMEDY,
-                    toolchain->program);
+        return FAIL(TG_UNAVAILABLE, "%s does not report a version of %s: %s", toolchain->program,
+                    assembler->name, assembler->install_remedy);
 
-    int version = (int)(major * 100 + minor);
-    if (version < FORMAT_OLDEST)
-        return FAIL(TG_UNAVAILABLE, "tileiras %ld.%ld at %s is too old: " INSTALL_REMEDY, major,
-                    minor, toolchain->program);
-    toolchain->format_version = version < FORMAT_NEWEST ? version : FORMAT_NEWEST;
-    snprintf(toolchain->identity, sizeof toolchain->identity, "tileiras %.200s", release);
+    *version = (int)(major * 100 + minor);
+    if (*version < assembler->oldest_version)
+        return FAIL(TG_UNAVAILABLE, "%s %ld.%ld at %s is too old: %s", assembler->name, major,
+                    minor, toolchain->program, assembler->install_remedy);
+    snprintf(toolchain->identity, sizeof toolchain->identity, "%s %.200s", assembler->name,
+             release);
     for (char *newline; (newline = strchr(toolchain->identity, '\n'));)
         *newline = newline[1] ? ' ' : '\0';
     return TG_OK;
 }
 
-// Its help lists the GPUs that it knows, as `=sm_90 - SM 90`.
-static tg_status require_architecture(struct toolchain *toolchain)
-{
-    struct process_result result;
-    TRY(run((char *[]){toolchain->program, "--help", NULL}, NULL, &result));
-    for (const char *name = result.output; (name = strstr(name, "sm_")); name++)
-        if (strtol(name + strlen("sm_"), NULL, 10) == toolchain->architecture)
-            return TG_OK;
-    return FAIL(TG_UNAVAILABLE,
-                "%s at %s is too old for this GPU, as it has no sm_%d: " INSTALL_REMEDY,
-                toolchain->identity, toolchain->program, toolchain->architecture);
-}
-
-static tg_status examine(const char *path, struct toolchain *toolchain)
+static tg_status examine(const struct assembler *assembler, const char *path,
+                         struct toolchain *toolchain)
 {
     _Static_assert(sizeof toolchain->program >= PATH_MAX, "realpath needs the room");
     if (!realpath(path, toolchain->program))
-        return FAIL(TG_UNAVAILABLE, "cannot find tileiras at %s (%s): " INSTALL_REMEDY, path,
-                    strerror(errno));
-    TRY(read_version(toolchain));
-    return require_architecture(toolchain);
+        return FAIL(TG_UNAVAILABLE, "cannot find %s at %s (%s): %s", assembler->name, path,
+                    strerror(errno), assembler->install_remedy);
+    int version = 0;
+    TRY(read_version(assembler, toolchain, &version));
+    return assembler->examine ? assembler->examine(toolchain, version) : TG_OK;
 }
 
 struct search {
+    const struct assembler *assembler;
     struct toolchain *toolchain;
     tg_status failure; // of the first copy that was found and could not serve
     char message[STATUS_MESSAGE_SIZE];
@@ -181,11 +173,11 @@ static bool try_folder(struct search *search, const char *folder, size_t length,
 {
     char path[PATH_MAX];
     if (length == 0 || length >= sizeof path ||
-        snprintf(path, sizeof path, "%.*s%s/tileiras", (int)length, folder, below) >=
-            (int)sizeof path ||
+        snprintf(path, sizeof path, "%.*s%s/%s", (int)length, folder, below,
+                 search->assembler->name) >= (int)sizeof path ||
         access(path, X_OK) != 0)
         return false;
-    tg_status status = examine(path, search->toolchain);
+    tg_status status = examine(search->assembler, path, search->toolchain);
     if (status == TG_OK || status == TG_OUT_OF_MEMORY || search->failure == TG_OK) {
         search->failure = status;
         snprintf(search->message, sizeof search->message, "%s", tg_error());
@@ -209,13 +201,13 @@ static bool try_folders(struct search *search, const char *list)
     return false;
 }
 
-tg_status assembler_find(struct toolchain *toolchain)
+tg_status assembler_find(const struct assembler *assembler, struct toolchain *toolchain)
 {
-    const char *chosen = getenv("TEGULA_TILEIRAS");
-    if (chosen && *chosen)
-        return examine(chosen, toolchain);
+    const char *chosen = getenv(assembler->variable);
+    if (chosen && *chosen && strcmp(chosen, assembler->name) != 0)
+        return examine(assembler, chosen, toolchain);
 
-    struct search search = {.toolchain = toolchain};
+    struct search search = {.assembler = assembler, .toolchain = toolchain};
     char own[PATH_MAX];
     bool is_over = (places_prefix_folder(own) && try_toolkit(&search, own)) ||
                    (places_user_folder(own) && try_toolkit(&search, own)) ||
@@ -227,31 +219,38 @@ tg_status assembler_find(struct toolchain *toolchain)
         return FAIL(search.failure, "%s", search.message);
     if (!is_over)
         return FAIL(TG_UNAVAILABLE,
-                    "cannot find tileiras, NVIDIA's Tile IR assembler, in Tegula's own folders, "
-                    "CUDA_TOOLKIT_PATH, CUDA_HOME, PATH or /usr/local/cuda: " INSTALL_REMEDY);
+                    "cannot find %s, %s, in Tegula's own folders, CUDA_TOOLKIT_PATH, CUDA_HOME, "
+                    "PATH or /usr/local/cuda: %s",
+                    assembler->name, assembler->description, assembler->install_remedy);
     return TG_OK;
 }
 
 // Assembling.
 
-static tg_status assemble_in(const char *scratch, const struct toolchain *toolchain,
-                             const struct buffer *code, struct buffer *cubin)
-{
-    char input[PATH_MAX + 16], output[PATH_MAX + 16], gpu[32];
-    snprintf(input, sizeof input, "%s/kernel.tilebc", scratch);
-    snprintf(output, sizeof output, "%s/kernel.cubin", scratch);
-    snprintf(gpu, sizeof gpu, "--gpu-name=sm_%d", toolchain->architecture);
-    TRY(file_replace(input, code->bytes, code->size));
+struct assembly {
+    const struct assembler *assembler;
+    const char *arguments[MAX_OPTIONS + 5]; // the program and its options; the files are added
+    int count;
+    const struct buffer *code;
+    struct buffer *cubin;
+    struct process_result *result;
+};
 
-    struct process_result result;
-    char *arguments[] = {
-        (char *)toolchain->program, gpu, "-O3", "--lineinfo", "-o", output, input, NULL};
-    TRY(run(arguments, scratch, &result));
+static tg_status assemble_in(const char *scratch, struct assembly job)
+{
+    char input[PATH_MAX + 16], output[PATH_MAX + 16];
+    snprintf(input, sizeof input, "%s/kernel", scratch);
+    snprintf(output, sizeof output, "%s/kernel.cubin", scratch);
+    TRY(file_replace(input, job.code->bytes, job.code->size));
+    job.arguments[job.count++] = "-o";
+    job.arguments[job.count++] = output;
+    job.arguments[job.count++] = input;
+    TRY(run(job.assembler, job.arguments, scratch, job.result));
     if (access(output, F_OK) == 0)
-        TRY(file_read(output, MAX_CUBIN_SIZE, cubin));
-    if (cubin->size < 4 || memcmp(cubin->bytes, "\177ELF", 4) != 0)
-        return FAIL(TG_INTERNAL_ERROR, "tileiras at %s wrote no cubin: " INSTALL_REMEDY,
-                    toolchain->program);
+        TRY(file_read(output, MAX_CUBIN_SIZE, job.cubin));
+    if (job.cubin->size < 4 || memcmp(job.cubin->bytes, "\177ELF", 4) != 0)
+        return FAIL(TG_INTERNAL_ERROR, "%s at %s wrote no cubin: %s", job.assembler->name,
+                    job.arguments[0], job.assembler->install_remedy);
     return TG_OK;
 }
 
@@ -262,20 +261,25 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return 0;
 }
 
-tg_status assembler_run(const struct toolchain *toolchain, const struct buffer *code,
-                        struct buffer *cubin)
+tg_status assembler_run(const struct assembler *assembler, const struct toolchain *toolchain,
+                        const char *const *options, const struct buffer *code, struct buffer *cubin,
+                        struct process_result *result)
 {
+    struct assembly job = {assembler, {toolchain->program}, 1, code, cubin, result};
+    for (int i = 0; i < MAX_OPTIONS && options[i]; i++)
+        job.arguments[job.count++] = options[i];
     const char *parent = getenv("TMPDIR");
     if (!parent || !*parent)
         parent = "/tmp";
     char scratch[PATH_MAX];
     snprintf(scratch, sizeof scratch, "%s/tegula-XXXXXX", parent);
     if (!mkdtemp(scratch))
-        return FAIL(
-            TG_IO_ERROR,
-            "cannot make a folder for tileiras in %s (%s): set TMPDIR to one that can be written",
-            parent, strerror(errno));
-    tg_status status = assemble_in(scratch, toolchain, code, cubin);
+        return FAIL(TG_IO_ERROR,
+                    "cannot make a folder for %s in %s (%s): set TMPDIR to one that can be written",
+                    assembler->name, parent, strerror(errno));
+    tg_status status = assemble_in(scratch, job);
     nftw(scratch, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    if (status != TG_OK)
+        buffer_release(cubin);
     return status;
 }

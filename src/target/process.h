@@ -1,6 +1,6 @@
 // Runs another program, with no shell and with a time limit. Any thread may call it.
-#ifndef TEGULA_TARGET_TILEIR_PROCESS_H
-#define TEGULA_TARGET_TILEIR_PROCESS_H
+#ifndef TEGULA_TARGET_PROCESS_H
+#define TEGULA_TARGET_PROCESS_H
 
 #include "base/buffer.h"
 

@@ -1,5 +1,5 @@
 // A child process in a group of its own, so that a time limit ends its children too.
-#include "target/tileir/process.h"
+#include "target/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
