@@ -14,10 +14,11 @@
 enum {
     LAUNCHES = 512, // few enough for the driver's queue, so that the host never waits for the GPU
     TURNS = 101,
+    ELEMENTS = 1024,
 };
 
 static tg_device device;
-static tg_tensor x, y, z;
+static tg_tensor x, y, z, wholes[3];
 static tg_graph graph;
 
 static struct {
@@ -87,10 +88,10 @@ static void make_op(void)
 
 static void make_and_check_op(void)
 {
-    struct op *op;
-    require(op_take(launch(), &op));
-    require(node_prepare(op->nodes[0]));
-    op_release(op);
+    struct object *object;
+    require(op_take_object(launch(), &object));
+    require(node_prepare(node_of(object)));
+    object_release(object);
 }
 
 static void ask_for_context(void)
@@ -124,20 +125,38 @@ static double submitted_launches(void)
     return spent;
 }
 
-// No launch repeats a recent one, so each makes all its checks.
-static double launches_on_other_views(void)
+static double launches_on(tg_tensor (*sets)[3])
 {
-    tg_tensor views[LAUNCHES];
-    for (int i = 0; i < LAUNCHES; i++)
-        views[i] = tg_read_only(x);
     double start = microseconds();
     for (int i = 0; i < LAUNCHES; i++)
-        require(tg_submit(accumulate(tg_mut(z), views[i], y)));
+        require(tg_submit(accumulate(tg_mut(sets[i][0]), sets[i][1], sets[i][2])));
     double spent = microseconds() - start;
     require(tg_device_sync(device));
     for (int i = 0; i < LAUNCHES; i++)
-        tg_release(views[i]);
+        for (int k = 0; k < 3; k++)
+            tg_release(sets[i][k]);
     return spent;
+}
+
+// Each launch gets three views that no launch has seen, of `stretch` more elements than the last.
+static double launches_on_new_views(int stretch)
+{
+    static tg_tensor sets[LAUNCHES][3];
+    for (int64_t i = 0; i < LAUNCHES; i++)
+        for (int k = 0; k < 3; k++)
+            sets[i][k] = tg_slice(wholes[k], 0, 16 * i, 16 * i + ELEMENTS + stretch * i);
+    return launches_on(sets);
+}
+
+static double launches_on_new_tensors(void)
+{
+    return launches_on_new_views(0);
+}
+
+// No launch repeats a recent one, so each makes all its checks.
+static double launches_on_new_shapes(void)
+{
+    return launches_on_new_views(16);
 }
 
 static double sync_chain(void)
@@ -234,9 +253,11 @@ int main(void)
     tg_device_info info;
     device = tg_device_default();
     require(tg_device_describe(device, &info));
-    x = tg_ones(TG_F32, TG_SHAPE(1024));
-    y = tg_ones(TG_F32, TG_SHAPE(1024));
-    z = tg_zeros(TG_F32, TG_SHAPE(1024));
+    x = tg_ones(TG_F32, TG_SHAPE(ELEMENTS));
+    y = tg_ones(TG_F32, TG_SHAPE(ELEMENTS));
+    z = tg_zeros(TG_F32, TG_SHAPE(ELEMENTS));
+    for (int k = 0; k < 3; k++)
+        wholes[k] = tg_zeros(TG_F32, TG_SHAPE(ELEMENTS + 32 * LAUNCHES));
     graph = tg_capture(chain());
     require(tg_sync(tg_replay(graph)));
 
@@ -248,7 +269,8 @@ int main(void)
         compare("  making and checking it", launches_with_checking, "cuLaunchKernel",
                 bare_launches);
         compare("  finding the context", launches_with_context, "cuLaunchKernel", bare_launches);
-        compare("tg_submit, new tensors", launches_on_other_views, "cuLaunchKernel", bare_launches);
+        compare("tg_submit, new tensors", launches_on_new_tensors, "cuLaunchKernel", bare_launches);
+        compare("tg_submit, new shapes", launches_on_new_shapes, "cuLaunchKernel", bare_launches);
         compare("tg_replay", replayed_graph, "a hand-built graph", bare_graph);
         op_release(op);
     }
@@ -260,5 +282,7 @@ int main(void)
     tg_release(x);
     tg_release(y);
     tg_release(z);
+    for (int k = 0; k < 3; k++)
+        tg_release(wholes[k]);
     return 0;
 }

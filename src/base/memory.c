@@ -1,22 +1,21 @@
 // The heap, with a countdown that makes one chosen allocation fail.
 #include "base/memory.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-static atomic_long points_left;
+atomic_long fault_points_left;
 
 long fault_arm(long n)
 {
-    return atomic_exchange(&points_left, n);
+    return atomic_exchange(&fault_points_left, n);
 }
 
-bool fault_point(void)
+bool fault_count_down(void)
 {
-    long left = atomic_load_explicit(&points_left, memory_order_relaxed);
+    long left = atomic_load_explicit(&fault_points_left, memory_order_relaxed);
     while (left > 0)
-        if (atomic_compare_exchange_weak(&points_left, &left, left - 1))
+        if (atomic_compare_exchange_weak(&fault_points_left, &left, left - 1))
             return left == 1;
     return false;
 }

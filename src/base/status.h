@@ -7,6 +7,9 @@
 
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
+// For what every launch runs through: the linker keeps it together, on few pages.
+#define HOT __attribute__((hot))
+
 // Returns from the calling function if `call` fails.
 #define TRY(call)                 \
     do {                          \

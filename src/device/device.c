@@ -22,15 +22,6 @@ tg_status outcome_status(const struct outcome *outcome)
     return status;
 }
 
-void outcome_clear(struct outcome *outcome)
-{
-    if (outcome->status == TG_OK)
-        return;
-    memory_free(outcome->message);
-    outcome->message = NULL;
-    outcome->status = TG_OK;
-}
-
 tg_status thread_start(void *(*function)(void *), void *argument)
 {
     sigset_t all;

@@ -7,6 +7,7 @@
 
 #include "base/image.h"
 #include "base/launch_plan.h"
+#include "base/memory.h"
 
 #include <stdatomic.h>
 #include <tegula/device.h>
@@ -135,7 +136,15 @@ void outcome_record(struct outcome *outcome, tg_status status);
 
 // Gives the status, and sets this thread's message to match.
 tg_status outcome_status(const struct outcome *outcome);
-void outcome_clear(struct outcome *outcome);
+
+static inline void outcome_clear(struct outcome *outcome)
+{
+    if (outcome->status == TG_OK)
+        return;
+    memory_free(outcome->message);
+    outcome->message = NULL;
+    outcome->status = TG_OK;
+}
 
 // Starts a detached thread that takes no signals.
 tg_status thread_start(void *(*function)(void *), void *argument);

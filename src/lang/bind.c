@@ -15,7 +15,7 @@
 #define REFUSE(kernel, format, ...) FAIL(TG_INVALID, "%s: " format, (kernel)->name, __VA_ARGS__)
 
 #define STRIDE_LIMIT (INT64_C(1) << 38)
-enum { ALIGNMENT_BITS = 128, ALIGNED_ELEMENTS = 32 }; // that many of any type are aligned
+enum { ALIGNED_ELEMENTS = 32 }; // that many of any type are aligned
 
 struct binder {
     const struct kernel *kernel;
@@ -87,7 +87,7 @@ static inline tg_status bind_element_type(struct binder *binder, const struct pa
 static void bind_address(struct binder *binder, const struct parameter *parameter, uint64_t address)
 {
     set_slot(binder, parameter->slot, address,
-             address % (ALIGNMENT_BITS / 8) == 0 ? CLASS_ALIGNED : CLASS_ANY);
+             bind_is_aligned(address) ? CLASS_ALIGNED : CLASS_ANY);
 }
 
 static enum slot_class stride_class(int64_t stride, tg_dtype dtype)

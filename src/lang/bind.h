@@ -38,6 +38,14 @@ struct launch_request {
     const struct module *module; // the kernel's, for the default of a scalar's type; or NULL
 };
 
+enum { ALIGNMENT_BITS = 128 };
+
+// All that binding asks of an address.
+static inline bool bind_is_aligned(uint64_t address)
+{
+    return address % (ALIGNMENT_BITS / 8) == 0;
+}
+
 // Infers the generics, checks types, ranks and extents, and fills in the variant and the
 // parameters' slots of `frame`, which has room for kernel->slot_count.
 tg_status bind_arguments(const struct kernel *kernel, const struct launch_request *request,

@@ -68,12 +68,12 @@ struct parameter {
     tg_dtype dtype; // DTYPE_NONE if it is a generic's
     int generic;    // that generic, or -1
     int rank;
-    struct parameter_axis axes[TG_MAX_RANK];
     bool has_pieces; // it has an `at`
     int variable;    // the module variable that it stands for, or -1
     // A scalar takes this slot. A tensor or pointer has its address there, and then an extent and
     // a stride for each axis; a pointer has one axis, whose extent is the elements that it spans.
     int slot;
+    struct parameter_axis axes[TG_MAX_RANK];
 };
 
 struct extent {

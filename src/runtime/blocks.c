@@ -23,13 +23,14 @@ struct spare {
 };
 
 struct shelf {
-    struct spare *spares[SIZE_CLASSES];
     size_t spare_bytes;
     atomic_long balance; // blocks that its thread took, less those that it gave back
     bool is_listed;
     struct shelf *next;
+    struct spare *spares[SIZE_CLASSES];
 };
 
+static _Thread_local struct shelf own; // has spares only while it is listed
 static struct spin_lock list_lock;
 static struct shelf *shelves;
 static atomic_long unlisted_balance;
@@ -80,41 +81,53 @@ __attribute__((cold)) static bool open_shelf(struct shelf *shelf)
     return shelf->is_listed;
 }
 
+static inline void add_to_balance(struct shelf *shelf, long change)
+{
+    long balance = atomic_load_explicit(&shelf->balance, memory_order_relaxed);
+    atomic_store_explicit(&shelf->balance, balance + change, memory_order_relaxed);
+}
+
 // Counts blocks taken or given back. Gives this thread's shelf, or NULL if it cannot have one.
 static inline struct shelf *count_on_shelf(long change)
 {
-    static _Thread_local struct shelf own;
     struct shelf *shelf = &own;
     if (!shelf->is_listed && !open_shelf(shelf)) {
         unlisted_balance += change;
         return NULL;
     }
-    long balance = atomic_load_explicit(&shelf->balance, memory_order_relaxed);
-    atomic_store_explicit(&shelf->balance, balance + change, memory_order_relaxed);
+    add_to_balance(shelf, change);
     return shelf;
+}
+
+__attribute__((noinline)) static void *allocate_new(size_t grains)
+{
+    void *block = memory_allocate(grains * GRAIN);
+    if (block)
+        count_on_shelf(1);
+    else
+        (void)FAIL_OUT_OF_MEMORY();
+    return block;
+}
+
+HOT void *block_allocate_partly(size_t size, size_t zeroed)
+{
+    size_t grains = (size + GRAIN - 1) / GRAIN;
+    struct shelf *shelf = &own;
+    struct spare *spare = grains < SIZE_CLASSES ? shelf->spares[grains] : NULL;
+    if (!spare || fault_is_armed())
+        return allocate_new(grains);
+    add_to_balance(shelf, 1);
+    shelf->spares[grains] = spare->next;
+    shelf->spare_bytes -= grains * GRAIN;
+    return memset(spare, 0, zeroed);
 }
 
 void *block_allocate(size_t size)
 {
-    size_t grains = (size + GRAIN - 1) / GRAIN;
-    struct shelf *shelf = count_on_shelf(1);
-    struct spare *spare = shelf && grains < SIZE_CLASSES ? shelf->spares[grains] : NULL;
-    void *block = NULL;
-    if (!spare) {
-        block = memory_allocate(grains * GRAIN);
-    } else if (!fault_point()) {
-        shelf->spares[grains] = spare->next;
-        shelf->spare_bytes -= grains * GRAIN;
-        block = memset(spare, 0, size);
-    }
-    if (!block) {
-        count_on_shelf(-1);
-        (void)FAIL_OUT_OF_MEMORY();
-    }
-    return block;
+    return block_allocate_partly(size, size);
 }
 
-void block_free(void *block, size_t size)
+HOT void block_free(void *block, size_t size)
 {
     size_t grains = (size + GRAIN - 1) / GRAIN;
     struct shelf *shelf = count_on_shelf(-1);

@@ -26,6 +26,7 @@ static inline void spin_unlock(struct spin_lock *lock)
 
 // Zeroed; or NULL, with the message set.
 void *block_allocate(size_t size);
+void *block_allocate_partly(size_t size, size_t zeroed); // only that many bytes are zeroed
 void block_free(void *block, size_t size);
 long block_count(void); // of those in use
 

@@ -6,9 +6,9 @@
 
 static void note_slot(struct guard_cache *cache, int slot)
 {
-    for (int i = 0; i < cache->slot_count && i < GUARD_CACHE_SLOTS; i++)
-        if (cache->slots[i] == slot)
-            return;
+    if (guard_cache_reads(cache, slot))
+        return;
+    cache->read[slot / 64] |= UINT64_C(1) << slot % 64;
     if (cache->slot_count < GUARD_CACHE_SLOTS)
         cache->slots[cache->slot_count] = (int16_t)slot;
     cache->slot_count++;

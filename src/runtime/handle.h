@@ -56,19 +56,36 @@ uint64_t handle_failure(tg_status status);
 // Gives a new reference; or the error that the handle carries, or that it is stale.
 tg_status handle_get(uint64_t id, enum handle_kind kind, struct object **object);
 
-// The same for many, at the price of one. It stops at the first that is not live, which handle_get
-// can explain, and gives how many it got.
-int handle_get_many(const uint64_t *ids, int count, enum handle_kind kind, struct object **objects);
-
 // Ends the handle, and gives its reference.
 tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object);
 
 size_t handle_count(void); // of live handles
 
+extern _Thread_local struct deferred {
+    int depth;
+    struct object *due;
+} deferred_objects __attribute__((visibility("hidden")));
+extern _Atomic(struct object *) objects_left_for_others __attribute__((visibility("hidden")));
+void object_dispose_due(bool may_destroy);
+
 // Between these two, which nest, this thread destroys nothing. The outermost end destroys what is
 // due if `may_destroy`, and else leaves that to the next thread that may.
-void object_defer_begin(void);
-void object_defer_end(bool may_destroy);
-bool object_is_deferring(void);
+static inline void object_defer_begin(void)
+{
+    deferred_objects.depth++;
+}
+
+static inline void object_defer_end(bool may_destroy)
+{
+    if (--deferred_objects.depth == 0 &&
+        (deferred_objects.due ||
+         atomic_load_explicit(&objects_left_for_others, memory_order_relaxed)))
+        object_dispose_due(may_destroy);
+}
+
+static inline bool object_is_deferring(void)
+{
+    return deferred_objects.depth > 0;
+}
 
 #endif

@@ -192,8 +192,8 @@ static tg_status check_kernel_index(const struct loaded_module *loaded, int inde
     return TG_OK;
 }
 
-tg_op tg_embedded_launch(const tg_embedded_module *module, int kernel, const tg_argument *arguments,
-                         int count)
+__attribute__((noinline)) static tg_op open_and_launch(const tg_embedded_module *module, int kernel,
+                                                       const tg_argument *arguments, int count)
 {
     struct loaded_module *loaded = NULL;
     tg_status status = open_embedded(module, &loaded);
@@ -202,6 +202,16 @@ tg_op tg_embedded_launch(const tg_embedded_module *module, int kernel, const tg_
     if (status != TG_OK)
         return (tg_op){handle_failure(status)};
     return launch_create(&loaded->kernels[kernel], arguments, count, NULL);
+}
+
+HOT tg_op tg_embedded_launch(const tg_embedded_module *module, int kernel,
+                             const tg_argument *arguments, int count)
+{
+    bool is_whole = module && module->version == TG_EMBEDDED_VERSION && module->state;
+    struct loaded_module *loaded = is_whole ? module_remembered(module->state) : NULL;
+    if (loaded && kernel >= 0 && kernel < loaded->module->kernel_count)
+        return launch_create(&loaded->kernels[kernel], arguments, count, NULL);
+    return open_and_launch(module, kernel, arguments, count);
 }
 
 tg_module tg_embedded_open(const tg_embedded_module *module)

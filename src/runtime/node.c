@@ -6,17 +6,7 @@
 #include <pthread.h>
 #include <string.h>
 
-static size_t bytes_of(size_t size, int access_count)
-{
-    return size + (size_t)access_count * sizeof(struct access);
-}
-
-static struct access *own_accesses(struct node *node)
-{
-    return (struct access *)((char *)node + node->size);
-}
-
-static void destroy_node(struct object *object)
+HOT void node_destroy(struct object *object)
 {
     struct node *node = (struct node *)object;
     if (node->class->destroy)
@@ -33,17 +23,7 @@ static void destroy_node(struct object *object)
 
 struct node *node_create(const struct node_class *class, size_t size, int access_count)
 {
-    size += -size % _Alignof(struct access);
-    struct node *node = block_allocate(bytes_of(size, access_count));
-    if (!node)
-        return NULL;
-    object_init(&node->object, destroy_node);
-    node->class = class;
-    node->size = size;
-    node->bytes = bytes_of(size, access_count);
-    node->accesses = own_accesses(node);
-    node->access_count = access_count;
-    return node;
+    return node_allocate(class, size, node_bytes(size, access_count), access_count);
 }
 
 struct node *node_copy(const struct node *original)
@@ -65,7 +45,7 @@ struct node *node_copy(const struct node *original)
     return node;
 }
 
-static tg_status prepare_once(struct node *node)
+static inline tg_status prepare_once(struct node *node)
 {
     if (node->is_prepared)
         return TG_OK;
@@ -80,15 +60,18 @@ static tg_status prepare_once(struct node *node)
     return TG_OK;
 }
 
-tg_status node_prepare(struct node *node)
+__attribute__((noinline)) static tg_status prepare_shared(struct node *node)
 {
     static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
-    if (!node->is_shared)
-        return prepare_once(node);
     pthread_mutex_lock(&shared_lock);
     tg_status status = prepare_once(node);
     pthread_mutex_unlock(&shared_lock);
     return status;
+}
+
+HOT tg_status node_prepare(struct node *node)
+{
+    return node->is_shared ? prepare_shared(node) : prepare_once(node);
 }
 
 tg_status node_status(const struct node *node)
@@ -119,11 +102,28 @@ static tg_status check_written(const struct node *node, const struct access *acc
     return TG_OK;
 }
 
-tg_status node_check_overlap(const struct node *node)
+__attribute__((noinline)) static tg_status check_all_written(const struct node *node)
 {
     for (int i = 0; i < node->access_count; i++)
         if (node->accesses[i].tensor && node->accesses[i].mode != ACCESS_READ)
             TRY(check_written(node, &node->accesses[i]));
+    return TG_OK;
+}
+
+// Most nodes pass on their tensors' spans alone.
+HOT tg_status node_check_overlap(const struct node *node)
+{
+    const struct access *end = &node->accesses[node->access_count];
+    for (const struct access *access = node->accesses; access < end; access++) {
+        const struct tensor *tensor = access->tensor;
+        if (access->mode == ACCESS_READ || !tensor)
+            continue;
+        if (tensor->read_only || tensor->self_overlaps)
+            return check_all_written(node);
+        for (const struct access *other = node->accesses; other < end; other++)
+            if (other != access && other->tensor && tensor_spans_meet(tensor, other->tensor))
+                return check_all_written(node);
+    }
     return TG_OK;
 }
 

@@ -75,10 +75,38 @@ struct node_class {
     tg_status (*explain)(const struct node *node, const struct check_report *report);
 };
 
-// A zeroed node of `size` bytes, with room for the accesses after it. It is taken from a free list.
-// NULL, with the message set, if memory ran out.
+void node_destroy(struct object *object);
+
+static inline size_t node_bytes(size_t size, int access_count)
+{
+    return size + -size % _Alignof(struct access) + (size_t)access_count * sizeof(struct access);
+}
+
+// A node of `size` bytes, of which the first `zeroed` are, with room for the accesses after it. It
+// is taken from a free list. NULL, with the message set, if memory ran out.
+static inline struct node *node_allocate(const struct node_class *class, size_t size, size_t zeroed,
+                                         int access_count)
+{
+    struct node *node = block_allocate_partly(node_bytes(size, access_count), zeroed);
+    if (!node)
+        return NULL;
+    object_init(&node->object, node_destroy);
+    node->class = class;
+    node->size = node_bytes(size, 0);
+    node->bytes = node_bytes(size, access_count);
+    node->accesses = (struct access *)((char *)node + node->size);
+    node->access_count = access_count;
+    return node;
+}
+
+// The same, zeroed throughout.
 struct node *node_create(const struct node_class *class, size_t size, int access_count);
 struct node *node_copy(const struct node *original);
+
+static inline struct node *node_of(struct object *object) // NULL if it is something else
+{
+    return object->destroy == node_destroy ? (struct node *)object : NULL;
+}
 
 static inline void node_release(struct node *node) // takes NULL too
 {

@@ -1,4 +1,6 @@
 // Builds and composes ops.
+//
+// Most ops are one node, and their handles name that node itself until a `struct op` is needed.
 #include "runtime/op.h"
 
 #include "base/memory.h"
@@ -48,15 +50,34 @@ static tg_status reserve_nodes(struct op *op, int more)
     return TG_OK;
 }
 
+tg_status op_wrap(struct object *object, struct op **op)
+{
+    struct node *node = node_of(object);
+    *op = (struct op *)object;
+    if (!node)
+        return TG_OK;
+    tg_status status = op_create(op);
+    if (status == TG_OK)
+        (*op)->nodes[(*op)->count++] = node;
+    else
+        node_release(node);
+    return status;
+}
+
+void op_await_sharers(struct object *object)
+{
+    const struct node *node = node_of(object);
+    while (atomic_load_explicit(&object->references, memory_order_acquire) > 1 &&
+           !(node && node->is_shared))
+        sched_yield();
+}
+
 tg_status op_take(tg_op handle, struct op **op)
 {
     struct object *object;
-    tg_status status = handle_take(handle.id, HANDLE_OP, &object);
-    // Another thread that is inside tg_share with this handle finishes first.
-    while (object && atomic_load_explicit(&object->references, memory_order_acquire) > 1)
-        sched_yield();
-    *op = (struct op *)object;
-    return status;
+    *op = NULL;
+    TRY(op_take_object(handle, &object));
+    return op_wrap(object, op);
 }
 
 tg_op op_handle(tg_status status, struct op *op)
@@ -70,29 +91,38 @@ tg_op op_handle(tg_status status, struct op *op)
 
 tg_op op_from_node(tg_status status, struct node *node)
 {
-    struct op *op = NULL;
     if (status == TG_OK)
-        status = op_create(&op);
-    if (status == TG_OK)
-        op->nodes[op->count++] = node;
-    tg_op handle = op_handle(status, op);
-    if (status != TG_OK)
-        node_release(node);
-    return handle;
+        return (tg_op){handle_create(HANDLE_OP, &node->object)};
+    tg_op failed = {handle_failure(status)};
+    node_release(node);
+    return failed;
+}
+
+static struct node *only_node(struct object *object)
+{
+    const struct op *op = (struct op *)object;
+    if (node_of(object))
+        return node_of(object);
+    return op->count == 1 ? op->nodes[0] : NULL;
 }
 
 tg_status op_take_node(tg_op op, const struct node_class *class, const char *caller,
                        struct node **node)
 {
-    struct op *taken;
+    struct object *taken;
     *node = NULL;
-    TRY(op_take(op, &taken));
-    if (taken->count == 1 && taken->nodes[0]->class == class && !taken->nodes[0]->is_shared)
-        *node = taken->nodes[--taken->count];
-    op_release(taken);
-    if (!*node)
+    TRY(op_take_object(op, &taken));
+    struct node *only = only_node(taken);
+    if (!only || only->class != class || only->is_shared) {
+        object_release(taken);
         return FAIL(TG_INVALID, "%s takes one kernel launch, before it is composed or shared",
                     caller);
+    }
+    if (taken != &only->object) {
+        ((struct op *)taken)->count = 0;
+        object_release(taken);
+    }
+    *node = only;
     return TG_OK;
 }
 
@@ -184,11 +214,19 @@ tg_op tg_join(tg_op one, tg_op other)
     return compose(one, other, true);
 }
 
+static tg_op share_node(struct node *node)
+{
+    node->is_shared = true;
+    return op_from_node(TG_OK, node);
+}
+
 tg_op tg_share(tg_op op)
 {
     struct object *object;
     struct op *copy = NULL;
     tg_status status = handle_get(op.id, HANDLE_OP, &object);
+    if (status == TG_OK && node_of(object))
+        return share_node(node_of(object));
     const struct op *original = (struct op *)object;
     if (status == TG_OK)
         status = op_create(&copy);

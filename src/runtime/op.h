@@ -24,7 +24,22 @@ static inline void op_release(struct op *op) // takes NULL too
     object_release((struct object *)op);
 }
 
-// Consumes the handle. The caller then has the op to itself.
+// Waits for any other thread that is inside tg_share with the object's handle.
+__attribute__((cold)) void op_await_sharers(struct object *object);
+
+// Consumes the handle, and gives what it names: an op, or the one node of an op.
+static inline tg_status op_take_object(tg_op handle, struct object **object)
+{
+    TRY(handle_take(handle.id, HANDLE_OP, object));
+    if (atomic_load_explicit(&(*object)->references, memory_order_acquire) > 1)
+        op_await_sharers(*object);
+    return TG_OK;
+}
+
+// Either of those as an op. It takes over the reference, even if it fails.
+tg_status op_wrap(struct object *object, struct op **op);
+
+// Both of the above. The caller then has the op to itself.
 tg_status op_take(tg_op handle, struct op **op);
 
 // A handle that takes over the op; or, if `status` is a failure, releases it and carries that.

@@ -20,6 +20,20 @@ struct submission {
 };
 
 // Following the work that a node depends on saves an event and a wait.
+static inline tg_status follow_tensors(const struct node *node, struct device *device,
+                                       struct stream **stream)
+{
+    for (int i = 0; i < node->access_count; i++) {
+        const struct access *access = &node->accesses[i];
+        if (!access->tensor)
+            continue;
+        *stream = storage_busy_stream(access->tensor->storage, access->mode != ACCESS_READ);
+        if (*stream && (*stream)->device == device && (*stream)->kind == STREAM_SHARED)
+            return TG_OK;
+    }
+    return stream_pick(device, stream);
+}
+
 static tg_status choose_stream(const struct submission *submission, const struct node *node,
                                struct stream **stream)
 {
@@ -36,15 +50,7 @@ static tg_status choose_stream(const struct submission *submission, const struct
         if ((*stream)->device == device)
             return TG_OK;
     }
-    for (int i = 0; i < node->access_count; i++) {
-        const struct access *access = &node->accesses[i];
-        if (!access->tensor)
-            continue;
-        *stream = storage_busy_stream(access->tensor->storage, access->mode != ACCESS_READ);
-        if (*stream && (*stream)->device == device && (*stream)->kind == STREAM_SHARED)
-            return TG_OK;
-    }
-    return stream_pick(device, stream);
+    return follow_tensors(node, device, stream);
 }
 
 static tg_status find_lane(struct submission *submission, struct stream *stream,
@@ -70,50 +76,45 @@ static tg_status after_all_lanes(const struct submission *submission, struct str
     return TG_OK;
 }
 
-static tg_status run_node(struct node *node, struct stream *stream)
+// A node counts as a command even if this fails, as it may have queued some work by then.
+static inline tg_status run_node(struct node *node, struct stream *stream)
 {
-    for (int i = 0; i < node->access_count; i++) {
-        const struct access *access = &node->accesses[i];
-        bool writes = access->mode != ACCESS_READ;
-        if (access->tensor && !storage_repeats(access->tensor->storage, writes, stream))
-            TRY(storage_order(access->tensor->storage, writes, stream));
-    }
-    struct device *device = stream->device;
-    enum command_kind kind = node->command.kind;
-    tg_status status = TG_OK;
-    if (node->class->enqueue)
-        status = node->class->enqueue(node, stream->native);
-    else if (kind != COMMAND_NOTHING)
-        status = device->class->enqueue(device, stream->native, &node->command);
-
-    // Even a node that failed may have queued some work.
     struct point point = {stream, ++stream->queued};
-    if (kind == COMMAND_HOST || (kind == COMMAND_FOREIGN && !device->info.is_cuda))
-        stream->last_call = point.sequence;
-    for (int i = 0; i < node->access_count; i++) {
-        struct access *access = &node->accesses[i];
-        if (!access->tensor)
-            continue;
-        storage_record(access->tensor->storage, access->mode != ACCESS_READ, point);
-        if (!node->is_shared) {
-            tensor_release(access->tensor);
-            access->tensor = NULL;
-        }
+    const struct access *end = &node->accesses[node->access_count];
+    for (const struct access *access = node->accesses; access < end; access++)
+        if (access->tensor)
+            TRY(storage_use(access->tensor->storage, access->mode != ACCESS_READ, point));
+    struct device *device = stream->device;
+    if (node->class->enqueue)
+        return node->class->enqueue(node, stream->native);
+    if (node->command.kind == COMMAND_NOTHING)
+        return TG_OK;
+    return device->class->enqueue(device, stream->native, &node->command);
+}
+
+// The node may last long after it is queued, so it gives up what it needs no more.
+static tg_status run_lasting_node(struct node *node, struct stream *stream)
+{
+    tg_status status = run_node(node, stream);
+    enum command_kind kind = node->command.kind;
+    if (kind == COMMAND_HOST || (kind == COMMAND_FOREIGN && !stream->device->info.is_cuda))
+        stream->last_call = stream->queued;
+    TRY(status);
+    for (int i = 0; i < node->access_count && !node->is_shared; i++) {
+        tensor_release(node->accesses[i].tensor);
+        node->accesses[i].tensor = NULL;
     }
-    if (node->chosen_stream && status == TG_OK) {
-        object_release(node->chosen_stream);
-        node->chosen_stream = NULL;
-    }
-    if (status == TG_OK)
-        node->point = point;
-    return status;
+    object_release(node->chosen_stream);
+    node->chosen_stream = NULL;
+    node->point = (struct point){stream, stream->queued};
+    return TG_OK;
 }
 
 // A GPU's driver copies a command as it is queued, and code is unloaded only when it is idle.
-static bool is_spent_once_queued(const struct node *node, const struct stream *stream)
+static bool is_spent_once_queued(const struct node *node, const struct device *device)
 {
     enum command_kind kind = node->command.kind;
-    return stream->device->info.is_cuda && kind != COMMAND_HOST && kind != COMMAND_FOREIGN &&
+    return device->info.is_cuda && kind != COMMAND_HOST && kind != COMMAND_FOREIGN &&
            !node->report && !node->class->enqueue;
 }
 
@@ -131,13 +132,13 @@ static tg_status queue_node(struct submission *submission, struct node *node)
         TRY(stream_after(stream, node->point));
         stream->queued++;
     } else {
-        TRY(run_node(node, stream));
+        TRY(run_lasting_node(node, stream));
     }
     lane->sequence = stream->queued;
     if (node->is_barrier)
         submission->barrier = *lane;
     submission->latest = stream;
-    submission->must_outlast |= !is_spent_once_queued(node, stream);
+    submission->must_outlast |= !is_spent_once_queued(node, stream->device);
     return TG_OK;
 }
 
@@ -170,19 +171,24 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
     return TG_OK;
 }
 
-// Retires ops and events now and then. Sets `backlog` to a point to wait for if the caller has run
-// too far ahead of the stream.
-static void keep_up(struct stream *stream, struct point *backlog)
+__attribute__((noinline)) static void catch_up(struct stream *stream, bool wants_mark,
+                                               struct point *backlog)
 {
-    bool wants_mark = stream->pending || storage_is_leaving();
-    if ((!wants_mark && !stream->marks) || stream->ops_since_poll++ < OPS_PER_MARK)
-        return;
     stream->ops_since_poll = 0;
     stream_poll(stream);
     if (wants_mark) // for the next poll, if it can be had
         (void)point_mark((struct point){stream, stream->queued});
     if (stream->pending_count > MAX_PENDING)
         *backlog = (struct point){stream, (stream->completed + stream->queued) / 2};
+}
+
+// Retires ops and events now and then. Sets `backlog` to a point to wait for if the caller has run
+// too far ahead of the stream.
+static inline void keep_up(struct stream *stream, struct point *backlog)
+{
+    bool wants_mark = stream->pending || storage_is_leaving();
+    if ((wants_mark || stream->marks) && stream->ops_since_poll++ >= OPS_PER_MARK)
+        catch_up(stream, wants_mark, backlog);
 }
 
 tg_status op_submit(struct op *op, bool is_awaited)
@@ -278,10 +284,10 @@ tg_status tg_sync(tg_op op)
     return status;
 }
 
-tg_status tg_submit(tg_op op)
+__attribute__((noinline)) static tg_status submit_object(struct object *object)
 {
     struct op *taken;
-    TRY(op_take(op, &taken));
+    TRY(op_wrap(object, &taken));
     tg_status status = TG_OK;
     for (int i = 0; i < taken->count; i++)
         if (taken->nodes[i]->destination)
@@ -290,5 +296,42 @@ tg_status tg_submit(tg_op op)
         status = op_submit(taken, false);
     if (status != TG_OK)
         op_release(taken);
+    return status;
+}
+
+// What op_submit does for one prepared node that is spent once queued, which needs no op.
+static tg_status submit_alone(struct node *node)
+{
+    struct stream *stream = NULL;
+    struct point backlog = {0};
+    tg_status status = TG_OK;
+    schedule_lock();
+    if (node->chosen_stream)
+        stream = ((struct stream_handle *)node->chosen_stream)->stream;
+    else
+        status = follow_tensors(node, node->device, &stream);
+    if (status == TG_OK)
+        status = run_node(node, stream);
+    if (status == TG_OK)
+        keep_up(stream, &backlog);
+    schedule_unlock();
+    if (backlog.stream)
+        (void)point_wait(backlog, INFINITY); // a failure is the earlier ops' to report
+    return status;
+}
+
+HOT tg_status tg_submit(tg_op op)
+{
+    struct object *object;
+    TRY(op_take_object(op, &object));
+    struct node *node = node_of(object);
+    if (!node || node->is_shared || !node->device || node->destination || object_is_deferring())
+        return submit_object(object);
+    tg_status status = node_prepare(node);
+    if (status == TG_OK && !is_spent_once_queued(node, node->device))
+        return submit_object(object);
+    if (status == TG_OK)
+        status = submit_alone(node);
+    node_destroy(object); // the only reference is this one
     return status;
 }

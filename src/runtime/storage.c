@@ -16,16 +16,6 @@ static bool share_bytes(const struct storage *one, const struct storage *other)
     return one->address < other->address + other->size && other->address < one->address + one->size;
 }
 
-struct stream *storage_busy_stream(const struct storage *storage, bool writes)
-{
-    if (!point_reached(storage->write))
-        return storage->write.stream;
-    for (int i = 0; writes && i < storage->read_count; i++)
-        if (!point_reached(storage->reads[i]))
-            return storage->reads[i].stream;
-    return NULL;
-}
-
 // Where a read on this stream is recorded. It may displace one that is still in flight.
 static int read_slot(const struct storage *storage, const struct stream *stream)
 {
@@ -46,7 +36,7 @@ static tg_status order_after(const struct storage *storage, bool writes, struct 
     return TG_OK;
 }
 
-tg_status storage_order(const struct storage *storage, bool writes, struct stream *stream)
+static tg_status order_use(const struct storage *storage, bool writes, struct stream *stream)
 {
     // A read that displaces another waits for it, and so stands for both.
     if (!writes && storage->read_count == MAX_READERS)
@@ -59,17 +49,19 @@ tg_status storage_order(const struct storage *storage, bool writes, struct strea
     return TG_OK;
 }
 
-void storage_record(struct storage *storage, bool writes, struct point point)
+tg_status storage_use_anew(struct storage *storage, bool writes, struct point point)
 {
+    TRY(order_use(storage, writes, point.stream));
     if (writes) {
         storage->write = point;
         storage->read_count = 0;
-        return;
+        return TG_OK;
     }
     int slot = read_slot(storage, point.stream);
     storage->reads[slot] = point;
     if (slot == storage->read_count)
         storage->read_count++;
+    return TG_OK;
 }
 
 static void enlist(struct storage *storage)
@@ -125,7 +117,7 @@ void storage_collect(void)
     }
 }
 
-bool storage_is_leaving(void)
+HOT bool storage_is_leaving(void)
 {
     return leaving != NULL;
 }

@@ -24,10 +24,10 @@ struct storage {
     void *owner;
 
     // The schedule's lock guards the rest.
+    bool is_aliased; // another storage covers some of its bytes
+    int read_count;
     struct point write;
     struct point reads[MAX_READERS]; // since that write; one for each stream
-    int read_count;
-    bool is_aliased;                 // another storage covers some of its bytes
     struct storage *previous, *next; // among all
     struct storage *next_alias;
     struct storage *next_unused; // in a pool, or waiting to be let go
@@ -42,22 +42,29 @@ tg_status storage_borrow(struct device *device, const tg_foreign_memory *memory,
 
 // These need it.
 
-// Makes the stream wait for the commands that its next one conflicts with.
-tg_status storage_order(const struct storage *storage, bool writes, struct stream *stream);
-void storage_record(struct storage *storage, bool writes, struct point point);
+tg_status storage_use_anew(struct storage *storage, bool writes, struct point point);
 
-// True if the stream has just used it so: it has waited already for all that conflicts.
-static inline bool storage_repeats(const struct storage *storage, bool writes,
-                                   const struct stream *stream)
+// Makes the point's stream wait for the commands that conflict with the one that it is about to
+// queue there, and records that one. A stream that has just used it so has waited already.
+static inline tg_status storage_use(struct storage *storage, bool writes, struct point point)
 {
-    if (storage->is_aliased)
-        return false;
-    return writes ? storage->write.stream == stream && storage->read_count == 0
-                  : storage->read_count == 1 && storage->reads[0].stream == stream;
+    struct point *last = writes ? &storage->write : &storage->reads[0];
+    if (storage->is_aliased || storage->read_count != !writes || last->stream != point.stream)
+        return storage_use_anew(storage, writes, point);
+    last->sequence = point.sequence;
+    return TG_OK;
 }
 
 // A stream on which such a command is in flight, or NULL.
-struct stream *storage_busy_stream(const struct storage *storage, bool writes);
+static inline struct stream *storage_busy_stream(const struct storage *storage, bool writes)
+{
+    if (!point_reached(storage->write))
+        return storage->write.stream;
+    for (int i = 0; writes && i < storage->read_count; i++)
+        if (!point_reached(storage->reads[i]))
+            return storage->reads[i].stream;
+    return NULL;
+}
 
 // Lets go of the unused memory whose commands have run.
 void storage_collect(void);

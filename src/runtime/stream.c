@@ -20,21 +20,13 @@ struct mark {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int stream_count;
 
-tg_status schedule_admits(void)
-{
-    if (object_is_deferring())
-        return FAIL(TG_INVALID, "a callback or a foreign call may not allocate tensors, "
-                                "or run or wait for ops");
-    return TG_OK;
-}
-
-void schedule_lock(void)
+HOT void schedule_lock(void)
 {
     object_defer_begin();
     pthread_mutex_lock(&lock);
 }
 
-void schedule_unlock(void)
+HOT void schedule_unlock(void)
 {
     pthread_mutex_unlock(&lock);
     object_defer_end(true);

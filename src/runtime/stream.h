@@ -42,7 +42,14 @@ struct stream_handle {
 };
 
 // Refuses a thread that is inside a callback, which must not wait for the lock.
-tg_status schedule_admits(void);
+static inline tg_status schedule_admits(void)
+{
+    if (object_is_deferring())
+        return FAIL(TG_INVALID, "a callback or a foreign call may not allocate tensors, "
+                                "or run or wait for ops");
+    return TG_OK;
+}
+
 void schedule_lock(void);
 void schedule_unlock(void); // then destroys what was released under the lock
 

@@ -10,8 +10,6 @@
 // Far more than any memory, and little enough that sums of offsets cannot overflow.
 #define MAX_ELEMENTS ((int64_t)1 << 56)
 
-static _Atomic uint64_t tensors_made;
-
 struct shape_text shape_text(const tg_shape *shape)
 {
     struct shape_text result = {"[]"};
@@ -145,7 +143,6 @@ tg_status tensor_create(struct storage *storage, const struct layout *layout, bo
         return TG_OUT_OF_MEMORY;
     object_init(&tensor->object, destroy_tensor);
     object_retain(&storage->object);
-    tensor->serial = ++tensors_made;
     tensor->storage = storage;
     tensor->device = storage->device;
     tensor->address = layout->address;
@@ -161,6 +158,7 @@ tg_status tensor_create(struct storage *storage, const struct layout *layout, bo
     tensor->count = count_elements(&tensor->shape);
     tensor->contiguous = is_row_major(tensor);
     tensor->self_overlaps = !tensor->contiguous && tensor_find_self_overlap(tensor);
+    tensor->form = tensor_find_form(tensor);
     *created = tensor;
     return TG_OK;
 }

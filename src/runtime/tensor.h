@@ -10,7 +10,7 @@
 
 struct tensor {
     struct object object;
-    uint64_t serial; // from 1; no other tensor ever has it
+    uint64_t form; // tensors with the same have one type, shape, strides and alignment
     struct storage *storage;
     struct device *device;
     uint64_t address;   // of the first element
@@ -73,15 +73,21 @@ void tensor_describe(const struct tensor *tensor, tg_tensor_info *info);
 
 bool tensors_overlap_within_spans(const struct tensor *one, const struct tensor *other);
 
+static inline bool tensor_spans_meet(const struct tensor *one, const struct tensor *other)
+{
+    return one->low < other->high && other->low < one->high;
+}
+
 // Whether they may share a byte, judged by address. Disjoint slices along any axis do not.
 static inline bool tensors_overlap(const struct tensor *one, const struct tensor *other)
 {
-    return one->low < other->high && other->low < one->high &&
-           tensors_overlap_within_spans(one, other);
+    return tensor_spans_meet(one, other) && tensors_overlap_within_spans(one, other);
 }
 
 // Whether two elements of a non-empty tensor may be one, from its shape and strides.
 bool tensor_find_self_overlap(const struct tensor *tensor);
+
+uint64_t tensor_find_form(const struct tensor *tensor);
 
 bool tensors_same_view(const struct tensor *one, const struct tensor *other);
 bool shapes_equal(const tg_shape *one, const tg_shape *other);

@@ -144,6 +144,67 @@ static void only_a_true_repeat_skips_its_checks(void **state)
     }
 }
 
+static void a_repeat_on_other_memory_is_still_judged_by_address(void **state)
+{
+    (void)state;
+    tg_tensor all = counting(16);
+    tg_tensor quarters[4];
+    for (int i = 0; i < 4; i++)
+        quarters[i] = keep(tg_slice(all, 0, 4L * i, 4L * i + 4));
+    assert_ok(tg_submit(step(tg_mut(quarters[0]), quarters[1], 0)));
+    assert_ok(tg_submit(step(tg_mut(quarters[2]), quarters[3], 0)));
+    assert_refused(tg_submit(step(tg_mut(quarters[1]), quarters[1], 0)), "overlaps 'x'");
+    assert_refused(tg_submit(step(tg_mut(keep(tg_read_only(quarters[1]))), quarters[0], 0)),
+                   "read-only");
+    assert_holds(all, 4, 8, 12, 16, 4, 5, 6, 7, 36, 40, 44, 48, 12, 13, 14, 15);
+}
+
+// More forms than are remembered, so each is forgotten and its place reused.
+static void forms_are_never_confused(void **state)
+{
+    (void)state;
+    tg_tensor z = filled(1, -1);
+    tg_tensor x = counting(1024);
+    for (int round = 0; round < 2; round++) {
+        for (int64_t stride = 1; stride < 600; stride += 1 + round) {
+            tg_tensor view = tg_strided(x, 0, TG_SHAPE(2), &stride);
+            assert_ok(tg_submit(pick(tg_mut(z), view, 1)));
+            tg_release(view);
+            assert_holds(z, (int32_t)stride);
+        }
+    }
+}
+
+static void a_repeat_has_the_same_modifiers(void **state)
+{
+    (void)state;
+    tg_tensor all = filled(4, 0);
+    tg_tensor z = matrix(all, 2);
+    for (int round = 0; round < 2; round++) {
+        assert_ok(tg_submit(paint(tg_partition(z, TG_SHAPE(1, 2)), 1)));
+        assert_holds(all, 1, 1, 1, 1);
+        assert_ok(tg_submit(tg_fill(all, 0)));
+        assert_ok(tg_submit(tg_grid(paint(tg_partition(z, TG_SHAPE(1, 2)), 1), TG_SHAPE(1, 1))));
+        assert_holds(all, 1, 1, 0, 0);
+        assert_ok(tg_submit(tg_grid(paint(tg_partition(z, TG_SHAPE(2, 1)), 1), TG_SHAPE(1, 1))));
+        assert_holds(all, 1, 1, 1, 0);
+        assert_refused(tg_submit(tg_generic(paint(tg_partition(z, TG_SHAPE(1, 2)), 1), "BM", 2)),
+                       "BM");
+    }
+}
+
+static void a_shared_launch_that_is_submitted_twice_runs_once(void **state)
+{
+    (void)state;
+    tg_tensor z = filled(1, 1);
+    tg_op op = step(tg_mut(z), filled(1, 0), 0);
+    tg_op again = tg_share(op);
+    assert_ok(tg_submit(op));
+    assert_refused(tg_submit(tg_hint(tg_share(again), "warps", 4)), "shared");
+    assert_ok(tg_submit(again));
+    assert_holds(z, 3);
+}
+
 static void a_rebound_graph_repeats_its_checks(void **state)
 {
     (void)state;
@@ -209,6 +270,10 @@ int main(void)
         HOST_TEST(a_refused_launch_stops_its_whole_op),
         HOST_TEST(alignment_is_not_assumed),
         HOST_TEST(only_a_true_repeat_skips_its_checks),
+        HOST_TEST(a_repeat_on_other_memory_is_still_judged_by_address),
+        HOST_TEST(forms_are_never_confused),
+        HOST_TEST(a_repeat_has_the_same_modifiers),
+        HOST_TEST(a_shared_launch_that_is_submitted_twice_runs_once),
         HOST_TEST(a_rebound_graph_repeats_its_checks),
         HOST_TEST(a_failed_check_blames_only_its_op),
         HOST_TEST(strided_views_are_read_written_and_filled),
