@@ -1,7 +1,8 @@
 // The host's costs: a launch, a chain and a graph, each beside the bare driver doing the same.
 //
 // The two sides of a comparison take turns, and each figure is the median of its turns. The bare
-// side launches the very function and parameters that the runtime prepared.
+// side launches the very function, parameters and attributes that the runtime prepared, all made
+// ready before the clock starts.
 #include "device/cuda/context.h"
 #include "launch.tile.h"
 #include "runtime/op.h"
@@ -23,6 +24,8 @@ static tg_graph graph;
 
 static struct {
     struct cuda_kernel_call call;
+    struct cuda_launch_attribute attributes[2];
+    struct cuda_launch launch;
     void *stream, *executable;
 } bare;
 
@@ -54,19 +57,27 @@ static tg_op chain(void)
     return op;
 }
 
+static int bare_launch(void)
+{
+    const struct cuda_kernel_node *kernel = &bare.call.node;
+    if (bare.launch.attribute_count > 0)
+        return cuda_driver.cuLaunchKernelEx(&bare.launch, kernel->function, kernel->parameters,
+                                            NULL);
+    return cuda_driver.cuLaunchKernel(kernel->function, kernel->grid[0], 1, 1, kernel->block[0], 1,
+                                      1, kernel->shared_bytes, bare.stream, kernel->parameters,
+                                      NULL);
+}
+
 // Each of these gives the microseconds that LAUNCHES launches took.
 
 static double bare_launches_after(void (*extra)(void))
 {
-    const struct cuda_kernel_node *kernel = &bare.call.node;
     int result = CUDA_OK;
     double start = microseconds();
     for (int i = 0; i < LAUNCHES && result == CUDA_OK; i++) {
         if (extra)
             extra();
-        result = cuda_driver.cuLaunchKernel(kernel->function, kernel->grid[0], 1, 1,
-                                            kernel->block[0], 1, 1, kernel->shared_bytes,
-                                            bare.stream, bare.call.parameters, NULL);
+        result = bare_launch();
     }
     double spent = microseconds() - start;
     require(cuda_status(result, "cuLaunchKernel"));
@@ -231,18 +242,20 @@ static struct op *prepare_bare_driver(void)
     struct op *op;
     require(op_take(launch(), &op));
     require(node_prepare(op->nodes[0]));
-    require(cuda_kernel_call(&op->nodes[0]->command, &bare.call));
     require(CUDA(cuCtxSetCurrent, op->nodes[0]->device->info.context));
     require(CUDA(cuStreamCreate, &bare.stream, CUDA_STREAM_NON_BLOCKING));
+    const struct command *command = &op->nodes[0]->command;
+    require(cuda_kernel_call(command, &bare.call));
+    bare.launch =
+        cuda_kernel_configure(command->kernel.code, bare.call.node.grid[0], bare.attributes);
+    bare.launch.stream = bare.stream;
 
+    // Capturing gives the graph the same overlap as the launches.
     void *built = NULL;
-    void *node = NULL;
-    require(CUDA(cuGraphCreate, &built, 0));
-    for (int i = 0; i < LAUNCHES; i++) {
-        void *previous = node;
-        require(CUDA(cuGraphAddKernelNode_v2, &node, built, i > 0 ? &previous : NULL, i > 0,
-                     &bare.call.node));
-    }
+    require(CUDA(cuStreamBeginCapture_v2, bare.stream, CUDA_CAPTURE_RELAXED));
+    for (int i = 0; i < LAUNCHES; i++)
+        require(cuda_status(bare_launch(), "cuLaunchKernel"));
+    require(CUDA(cuStreamEndCapture, bare.stream, &built));
     require(CUDA(cuGraphInstantiateWithFlags, &bare.executable, built, 0));
     require(CUDA(cuGraphDestroy, built));
     return op;
@@ -264,14 +277,14 @@ int main(void)
     printf("%s: microseconds for each of %d launches\n", info.name, LAUNCHES);
     if (info.is_cuda) {
         struct op *op = prepare_bare_driver();
-        compare("tg_submit", submitted_launches, "cuLaunchKernel", bare_launches);
-        compare("  only making the op", launches_with_making, "cuLaunchKernel", bare_launches);
-        compare("  making and checking it", launches_with_checking, "cuLaunchKernel",
-                bare_launches);
-        compare("  finding the context", launches_with_context, "cuLaunchKernel", bare_launches);
-        compare("tg_submit, new tensors", launches_on_new_tensors, "cuLaunchKernel", bare_launches);
-        compare("tg_submit, new shapes", launches_on_new_shapes, "cuLaunchKernel", bare_launches);
-        compare("tg_replay", replayed_graph, "a hand-built graph", bare_graph);
+        const char *peer = bare.launch.attribute_count > 0 ? "cuLaunchKernelEx" : "cuLaunchKernel";
+        compare("tg_submit", submitted_launches, peer, bare_launches);
+        compare("  only making the op", launches_with_making, peer, bare_launches);
+        compare("  making and checking it", launches_with_checking, peer, bare_launches);
+        compare("  finding the context", launches_with_context, peer, bare_launches);
+        compare("tg_submit, new tensors", launches_on_new_tensors, peer, bare_launches);
+        compare("tg_submit, new shapes", launches_on_new_shapes, peer, bare_launches);
+        compare("tg_replay", replayed_graph, "the driver's graph", bare_graph);
         op_release(op);
     }
     compare("tg_async of a chain", async_chain, "tg_sync of a chain", sync_chain);

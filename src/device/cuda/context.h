@@ -34,6 +34,10 @@ static inline struct cuda_launch_attribute cuda_cluster_of(const struct device_c
                                           {(unsigned)code->launch.cluster, 1, 1}};
 }
 
+// What cuLaunchKernelEx takes, but for the stream. It points into `attributes`.
+struct cuda_launch cuda_kernel_configure(const struct device_code *code, unsigned blocks,
+                                         struct cuda_launch_attribute attributes[2]);
+
 // These two need the device's context.
 tg_status cuda_kernel_call(const struct command *command, struct cuda_kernel_call *call);
 tg_status cuda_kernel_launch(const struct command *command, void *stream);

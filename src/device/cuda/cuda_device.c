@@ -117,8 +117,8 @@ static tg_status enqueue_in_context(const struct command *command, void *stream)
     }
 }
 
-static tg_status enqueue(struct device *device, struct device_stream *stream,
-                         const struct command *command)
+HOT static tg_status enqueue(struct device *device, struct device_stream *stream,
+                             const struct command *command)
 {
     RETURN_IN_CONTEXT(device, enqueue_in_context(command, stream));
 }

@@ -112,7 +112,7 @@ void cuda_code_unload(struct device_code *code)
     context_leave(pushed, TG_OK);
 }
 
-tg_status cuda_kernel_call(const struct command *command, struct cuda_kernel_call *call)
+HOT tg_status cuda_kernel_call(const struct command *command, struct cuda_kernel_call *call)
 {
     const struct device_code *code = command->kernel.code;
     for (int i = 0; i < code->slot_count; i++)
@@ -130,23 +130,29 @@ tg_status cuda_kernel_call(const struct command *command, struct cuda_kernel_cal
     return code->map_count > 0 ? map_cache_get(code, command->kernel.frame, call->maps) : TG_OK;
 }
 
-// Overlap is safe after any command: the kernel waits for the one before it to end before it
-// touches memory, and the driver overlaps it with nothing but a kernel.
-tg_status cuda_kernel_launch(const struct command *command, void *stream)
+struct cuda_launch cuda_kernel_configure(const struct device_code *code, unsigned blocks,
+                                         struct cuda_launch_attribute attributes[2])
 {
-    const struct device_code *code = command->kernel.code;
-    struct cuda_kernel_call call; // not zeroed, for speed
-    TRY(cuda_kernel_call(command, &call));
-    struct cuda_launch_attribute attributes[2];
     unsigned count = 0;
     if (code->launch.cluster > 1)
         attributes[count++] = cuda_cluster_of(code);
     if (code->launch.overlaps)
         attributes[count++] = (struct cuda_launch_attribute){CUDA_LAUNCH_OVERLAPPED, {1}};
-    if (count == 0)
+    return launch_of(code, blocks, attributes, count);
+}
+
+// Overlap is safe after any command: the kernel waits for the one before it to end before it
+// touches memory, and the driver overlaps it with nothing but a kernel.
+HOT tg_status cuda_kernel_launch(const struct command *command, void *stream)
+{
+    const struct device_code *code = command->kernel.code;
+    struct cuda_kernel_call call; // not zeroed, for speed
+    TRY(cuda_kernel_call(command, &call));
+    if (code->launch.cluster <= 1 && !code->launch.overlaps)
         return CUDA(cuLaunchKernel, code->function, call.node.grid[0], 1, 1, call.node.block[0], 1,
                     1, call.node.shared_bytes, stream, call.parameters, NULL);
-    struct cuda_launch launch = launch_of(code, call.node.grid[0], attributes, count);
+    struct cuda_launch_attribute attributes[2];
+    struct cuda_launch launch = cuda_kernel_configure(code, call.node.grid[0], attributes);
     launch.stream = stream;
     return CUDA(cuLaunchKernelEx, &launch, code->function, call.parameters, NULL);
 }
