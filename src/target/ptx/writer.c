@@ -37,6 +37,12 @@ bool ptx_equals(const struct ptx_writer *w, ptx_reg reg, uint64_t bits)
     return w->registers[reg].is_constant && w->registers[reg].bits == bits;
 }
 
+ptx_reg ptx_operand_of(const struct ptx_writer *w, ptx_reg reg, const char *opcode)
+{
+    const struct ptx_definition *definition = &w->registers[reg];
+    return definition->opcode && !strcmp(definition->opcode, opcode) ? definition->operands[0] : 0;
+}
+
 static ptx_reg *known_slot(struct ptx_writer *w, const void *key, size_t size)
 {
     void **slot = table_slot(w->arena, &w->known, key, size);
@@ -196,11 +202,13 @@ ptx_reg ptx_pure(struct ptx_writer *w, enum ptx_width width, const char *opcode,
     int scope = *known ? w->registers[*known].scope : 0;
     if (*known && (scope == 0 || w->is_open[scope - 1]))
         return *known;
-    *known = add_register(w, (struct ptx_definition){width,
-                                                     opcode,
-                                                     {operands[0], operands[1], operands[2]},
-                                                     .scope = w->scope});
-    ptx_define(w, 0, "~ =, *", opcode, *known, operands[2] ? 3 : operands[1] ? 2 : 1, operands);
+    *known = add_register(
+        w, (struct ptx_definition){
+               width, opcode, {operands[0], operands[1], operands[2]}, .scope = w->scope});
+    if (strchr(opcode, '='))
+        ptx_define(w, 0, opcode, *known, operands[0], operands[1], operands[2]);
+    else
+        ptx_define(w, 0, "~ =, *", opcode, *known, operands[2] ? 3 : 1 + !!operands[1], operands);
     return *known;
 }
 
@@ -305,8 +313,7 @@ void ptx_print_body(struct ptx_writer *w, struct buffer *text)
         const struct ptx_instruction *instruction = &w->instructions[i];
         if (!instruction->is_kept)
             continue;
-        if (instruction->location && instruction->location != last &&
-            instruction->location->source)
+        if (instruction->location && instruction->location != last && instruction->location->source)
             print_location(w->module, last = instruction->location, text);
         buffer_append(text, "\t", !instruction->is_label);
         buffer_append(text, instruction->text, strlen(instruction->text));

@@ -58,8 +58,12 @@ void ptx_settle(struct ptx_writer *w, ptx_reg late, uint32_t value);
 struct ptx_definition ptx_definition(const struct ptx_writer *w, ptx_reg reg);
 bool ptx_equals(const struct ptx_writer *w, ptx_reg reg, uint64_t bits); // is that constant
 
+// The first operand of the pure instruction that made the register, if it has that opcode; else 0.
+ptx_reg ptx_operand_of(const struct ptx_writer *w, ptx_reg reg, const char *opcode);
+
 // `opcode result, operands...` with one to three operands. `opcode` must outlive the writer. An
 // operand that is a variable must keep its value until the scope ends; else read it by ptx_copy.
+// An instruction of another shape gives a format instead, with one `=` and then a `$` for each.
 #define PTX(w, width, opcode, ...) ptx_pure((w), (width), (opcode), (const ptx_reg[3]){__VA_ARGS__})
 ptx_reg ptx_pure(struct ptx_writer *w, enum ptx_width width, const char *opcode,
                  const ptx_reg *operands);
