@@ -1,7 +1,6 @@
 """Checks each contender, finds its best setting, and times them all by turns."""
 
 import statistics
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
@@ -27,9 +26,10 @@ class Figure:
 
 @dataclass
 class Row:
-    work: str
     unit: str
     figures: dict[str, Figure]
+    work: str = ""
+    family: str = ""
 
     @property
     def is_complete(self) -> bool:
@@ -38,7 +38,6 @@ class Row:
 
 @dataclass
 class Problem:
-    work: str
     unit: str
     amount: float  # in the unit's terms, for one run
     output: torch.Tensor
@@ -84,7 +83,7 @@ def best_setting(problem: Problem, name: str, settings: Settings) -> str | None:
             check(problem, run)
             working.append(setting)
         except Exception as error:
-            print(f"{problem.work}: {name} {setting}: {error!r:.600}", file=sys.stderr)
+            print(f"{name} {setting} failed on the next row: {error!r:.600}", flush=True)
             if name == OURS:
                 return None
     if len(working) <= 1:
@@ -129,13 +128,13 @@ def compete(
         name: Figure(1 / statistics.median(times[name]), ratio(times, name), chosen.get(name) or "")
         for name in runs
     }
-    return Row(problem.work, problem.unit, figures)
+    return Row(problem.unit, figures)
 
 
-def time_row(work: str, unit: str, scale: float, times: Mapping[str, list[float]]) -> Row:
+def time_row(unit: str, scale: float, times: Mapping[str, list[float]]) -> Row:
     """A row of times on the host, where less is better."""
     figures = {
         name: Figure(scale * statistics.median(times[name]), ratio(times, name), "")
         for name in times
     }
-    return Row(work, unit, figures)
+    return Row(unit, figures)

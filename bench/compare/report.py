@@ -2,6 +2,8 @@
 
 import csv
 import math
+import os
+import statistics
 import subprocess
 from collections.abc import Iterator
 from html import escape
@@ -30,6 +32,7 @@ def print_machine() -> None:
         print(torch.cuda.get_device_name())
     packages = ", ".join(_version(name) for name in ("torch", "triton", "cuda-tile"))
     print(f"{packages}, CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}")
+    print(f"Tegula's back end: {os.environ.get('TEGULA_BACKEND') or 'the default'}")
     print("In brackets: Tegula's speed as a multiple of that peer's; then its best setting.\n")
 
 
@@ -39,6 +42,26 @@ def print_row(row: Row) -> None:
         ratio = "" if name == OURS else f" ({figure.ratio:.3f})"
         cells.append(f"{name} {figure.value:.4g}{ratio} {figure.setting}".strip())
     print(f"{row.work:<36}{row.unit:<8}", " | ".join(cells), flush=True)
+
+
+def print_summary(rows: list[Row]) -> None:
+    """For each family, against each peer that ran in all of its rows."""
+    print()
+    for family in dict.fromkeys(row.family for row in rows if row.family):
+        members = [row for row in rows if row.family == family]
+        if not all(row.is_complete for row in members):
+            print(f"{family}: {OURS} FAILED")
+            continue
+        for peer in members[0].figures:
+            if peer == OURS or not all(peer in row.figures for row in members):
+                continue
+            ratios = {row.work: row.figures[peer].ratio for row in members}
+            least = min(ratios, key=ratios.__getitem__)
+            mean = statistics.geometric_mean(ratios.values())
+            print(
+                f"{family}, beside {peer}: a geometric mean of {mean:.3f} over {len(ratios)} rows; "
+                f"the least is {ratios[least]:.3f} ({least})"
+            )
 
 
 def _chart(rows: list[Row]) -> Iterator[str]:

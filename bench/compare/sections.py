@@ -1,63 +1,65 @@
-"""What is compared: each NAME_rows makes one section's problems, on normal random data."""
+"""What is compared: each NAME_tasks lists one section's work, and begins none of it."""
 
 import importlib
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
+import problems
 import torch
 from contest import OURS, ROUNDS, Problem, Row, Run, Settings, by_turns, check, compete, time_row
+from problems import ELEMENTS, EPSILON, SCALE, TOKENS
 from torch import Tensor
-from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import SDPBackend
 
 import tegula
 
 ROOT = Path(__file__).resolve().parents[2]
-EPSILON = 1e-5
 LAUNCHES = 2000
-HEADS, DEPTH, TOKENS, WINDOW = 32, 128, 16384, 1024
-SCALE = DEPTH**-0.5
+WINDOW = 1024
+SIZES = (1024, 2048, 4096, 8192, 16384)
+# Qwen3-8B's products on one chunk of a prompt, as M, N and K.
+PREFILL = {
+    "qkv": (2048, 6144, 4096),
+    "out": (2048, 4096, 4096),
+    "gate and up": (2048, 24576, 4096),
+    "down": (2048, 4096, 12288),
+}
 
 
-def _installed_peers() -> Iterator[ModuleType]:
-    for name in ("peer_cutile", "peer_triton"):
-        try:
-            yield importlib.import_module(name)
-        except ImportError as error:
-            print(f"{name} is left out: {error}")
+@dataclass
+class Task:
+    work: str
+    family: str  # the rows that are summed up together
+    measure: Callable[[bool], Row]  # given whether to time every peer, or only the main one
 
 
-PEERS = list(_installed_peers())
+@cache
+def _working(name: str) -> ModuleType | None:
+    """A peer can be installed and yet lack its assembler, so it is tried."""
+    try:
+        peer = importlib.import_module(name)
+        peer.new_add(*torch.zeros((3, 32), device="cuda"), 32)()
+    except Exception as error:
+        print(f"{name} is left out: {error!r:.200}")
+        return None
+    return peer
+
+
+def _compilers(thorough: bool = True) -> list[ModuleType]:
+    names = ("peer_cutile", "peer_triton") if thorough else ("peer_triton",)
+    return [peer for peer in map(_working, names) if peer]
 
 
 def _peers(work: str, *arguments: object) -> dict[str, Settings]:
-    return {peer.NAME: getattr(peer, work)(*arguments) for peer in PEERS}
+    return {peer.NAME: getattr(peer, work)(*arguments) for peer in _compilers()}
 
 
 def _only(function: Callable[..., object], *arguments: object, **keywords: object) -> Settings:
     return {"": partial(function, *arguments, **keywords)}
-
-
-def _random(count: int, dtype: torch.dtype, *shape: int) -> list[Tensor]:
-    return [torch.randn(shape, dtype=dtype, device="cuda") for _ in range(count)]
-
-
-def _some_rows(tensor: Tensor) -> Tensor:
-    return tensor[:: len(tensor) // 4099 * 8 + 37]
-
-
-def _add_problem(z: Tensor, x: Tensor, y: Tensor) -> Problem:
-    expected = _some_rows(x).double() + _some_rows(y)
-    return Problem("add f32 2^28", "GB/s", 3 * z.nbytes / 1e9, z, _some_rows, expected, 1e-7)
-
-
-def _gemm_problem(c: Tensor, a: Tensor, b: Tensor) -> Problem:
-    expected = _some_rows(a).double() @ b.double()
-    amount = 2 * len(c) ** 3 / 1e12
-    return Problem(f"GEMM f16 {len(c)}", "TFLOP/s", amount, c, _some_rows, expected, 2e-3)
 
 
 def _first_run_seconds(problem: Problem, make: Callable[[], Run]) -> float:
@@ -79,28 +81,34 @@ def _new_gemm(c: Tensor, a: Tensor, b: Tensor, tile: tuple[int, int]) -> Run:
     return partial(module.matmul, c, a, b, BM=tile[0], BN=tile[1])
 
 
-def compile_rows() -> Iterator[Row]:
-    """From source to a finished launch, with the disk cache empty, and then filled."""
-    vectors, matrices = _random(3, torch.float32, 1 << 16), _random(3, torch.float16, 1024, 1024)
-    for work, ours, problem, tensors, sizes in (
-        ("add", _new_add, _add_problem(*vectors), vectors, (64, 128, 256, 4096)),
-        (
-            "gemm",
-            _new_gemm,
-            _gemm_problem(*matrices),
-            matrices,
-            ((32, 32), (64, 64), (128, 64), (32, 128)),
-        ),
-    ):
-        makers = {OURS: ours} | {peer.NAME: getattr(peer, f"new_{work}") for peer in PEERS}
-        for cache in ("cold", "warm"):
-            times: dict[str, list[float]] = {name: [] for name in makers}
-            for size in sizes:
-                for name, make in makers.items():
-                    times[name].append(_first_run_seconds(problem, partial(make, *tensors, size)))
-            # The first size also pays for starting each compiler.
-            later = {name: seconds[1:] for name, seconds in times.items()}
-            yield time_row(f"compile {work}, {cache}", "ms", 1e3, later)
+@cache
+def _compile_times(work: str, thorough: bool) -> dict[str, dict[str, list[float]]]:
+    """From source to a finished launch, with the disk caches empty, and then filled."""
+    if work == "add":
+        problem, tensors = problems.elementwise("add", "f32", 1 << 16)
+        ours, sizes = _new_add, (64, 256, 1024, 4096)
+    else:
+        problem, tensors = problems.gemm("f16", 1024, 1024, 1024)
+        ours, sizes = _new_gemm, ((32, 32), (64, 64), (128, 64), (128, 128))
+    makers = {OURS: ours} | {it.NAME: getattr(it, f"new_{work}") for it in _compilers(thorough)}
+    times = {state: {name: [] for name in makers} for state in ("cold", "warm")}
+    for each in times.values():
+        for size in sizes:
+            for name, make in makers.items():
+                each[name].append(_first_run_seconds(problem, partial(make, *tensors, size)))
+    return times
+
+
+def _compile(work: str, state: str, thorough: bool) -> Row:
+    times = _compile_times(work, thorough)[state]
+    # The first size also pays for starting each compiler.
+    return time_row("ms", 1e3, {name: seconds[1:] for name, seconds in times.items()})
+
+
+def compile_tasks() -> Iterator[Task]:
+    for work in ("add", "gemm"):
+        for state in ("cold", "warm"):
+            yield Task(f"compile {work}, {state}", "", partial(_compile, work, state))
 
 
 def _launch_seconds(run: Run) -> float:
@@ -111,113 +119,121 @@ def _launch_seconds(run: Run) -> float:
     return (time.perf_counter() - start) / LAUNCHES
 
 
-def launch_rows() -> Iterator[Row]:
-    z, x, y = _random(3, torch.float32, 1024)
+def _launch(thorough: bool) -> Row:
+    problem, (z, x, y) = problems.elementwise("add", "f32", 1024)
     runs = {OURS: _new_add(z, x, y, 1024), "PyTorch": partial(torch.add, x, y, out=z)}
-    runs |= {peer.NAME: peer.new_add(z, x, y, 1024) for peer in PEERS}
+    if thorough:
+        runs |= {peer.NAME: peer.new_add(z, x, y, 1024) for peer in _compilers()}
     for run in runs.values():
-        check(_add_problem(z, x, y), run)
+        check(problem, run)
     times = by_turns({name: partial(_launch_seconds, run) for name, run in runs.items()}, ROUNDS)
-    yield time_row("launch from Python", "us", 1e6, times)
+    return time_row("us", 1e6, times)
 
 
-def add_rows() -> Iterator[Row]:
-    z, x, y = _random(3, torch.float32, 1 << 28)
-    contenders = {
-        OURS: _only(tegula.kernels.add, z, x, y),
-        "PyTorch": _only(torch.add, x, y, out=z),
-    }
-    copy = (partial(z.copy_, x), 2 * z.nbytes / 1e9)
-    yield compete(_add_problem(z, x, y), contenders | _peers("add", z, x, y), copy)
+def launch_tasks() -> Iterator[Task]:
+    yield Task("launch from Python", "", _launch)
 
 
-def _torch_row(kind: str, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    if kind == "softmax":
-        return torch.softmax(x, -1)
-    if kind == "rms_norm":
-        return functional.rms_norm(x, weight.shape, weight, EPSILON)
-    return functional.layer_norm(x, weight.shape, weight, bias, EPSILON)
+def _elementwise(kind: str, dtype: str, shape: tuple[int, ...], thorough: bool) -> Row:
+    problem, tensors = problems.elementwise(kind, dtype, *shape)
+    z, x, y = tensors
+    if kind == "gelu":
+        contenders = {OURS: _only(tegula.kernels.activate, z, x, kind)}
+    else:
+        contenders = {OURS: _only(getattr(tegula.kernels, kind), z, x, y)}
+    if thorough and dtype == "f32":
+        contenders |= {"PyTorch": _only(torch.add, x, y, out=z)} | _peers("add", z, x, y)
+    return compete(problem, contenders, problems.copy(tensors))
 
 
-def rows_rows() -> Iterator[Row]:
+def elementwise_tasks() -> Iterator[Task]:
+    yield Task("add f32 2^28", "element-wise", partial(_elementwise, "add", "f32", (ELEMENTS,)))
+    for kind in problems.ELEMENTWISE:
+        for width in (1024, 32768):
+            measure = partial(_elementwise, kind, "bf16", (ELEMENTS // width, width))
+            yield Task(f"{kind} bf16 {width}", "element-wise", measure)
+
+
+def _rows(kind: str, width: int, thorough: bool) -> Row:
+    problem, tensors = problems.rows(kind, width)
+    arguments = problems.row_arguments(kind, tensors)
+    contenders = {OURS: _only(getattr(tegula.kernels, kind), *arguments)}
+    if thorough:
+        contenders["PyTorch"] = _only(problems.torch_row, kind, *tensors[1:])
+        contenders |= _peers("rows", kind, *tensors, EPSILON)
+    return compete(problem, contenders, problems.copy(tensors))
+
+
+def rows_tasks() -> Iterator[Task]:
     for kind in ("softmax", "rms_norm", "layer_norm"):
-        for width in (1024, 4096, 32768):
-            y, x = _random(2, torch.bfloat16, (1 << 28) // width, width)
-            weight, bias = _random(2, torch.bfloat16, width)
-            expected = _torch_row(kind, _some_rows(x).double(), weight.double(), bias.double())
-            amount = 2 * x.nbytes / 1e9
-            problem = Problem(f"{kind} bf16 {width}", "GB/s", amount, y, _some_rows, expected, 1e-2)
-            rest = {"rms_norm": (weight, EPSILON), "layer_norm": (weight, bias, EPSILON)}
-            contenders = {
-                OURS: _only(getattr(tegula.kernels, kind), y, x, *rest.get(kind, ())),
-                "PyTorch": _only(_torch_row, kind, x, weight, bias),
-                **_peers("rows", kind, y, x, weight, bias, EPSILON),
-            }
-            yield compete(problem, contenders, (partial(y.copy_, x), amount))
+        for width in (*SIZES, 32768):
+            yield Task(f"{kind} bf16 {width}", "softmax and norms", partial(_rows, kind, width))
 
 
-def gemm_rows() -> Iterator[Row]:
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    for size in (1024, 2048, 4096, 8192, 16384):
-        c, a, b = _random(3, torch.float16, size, size)
-        contenders = {
-            OURS: _only(tegula.kernels.gemm, c, a, b),
-            "cuBLAS": _only(torch.mm, a, b, out=c),
-            **_peers("gemm", c, a, b),
-        }
-        yield compete(_gemm_problem(c, a, b), contenders)
+def _gemm(dtype: str, shape: tuple[int, int, int], transposed: bool, thorough: bool) -> Row:
+    problem, tensors = problems.gemm(dtype, *shape, transposed)
+    contenders = {OURS: _only(tegula.kernels.gemm, *tensors)}
+    contenders |= {name: {"": run} for name, run in problems.cublas(*tensors).items()}
+    if thorough and dtype == "f16" and not transposed:
+        contenders |= _peers("gemm", *tensors)
+    return compete(problem, contenders)
 
 
-def _attention_problem(work: str, length: int, window: int) -> tuple[Problem, list[Tensor]]:
-    o, q, k, v = tensors = _random(4, torch.bfloat16, TOKENS // length, HEADS, length, DEPTH)
-
-    def sample(tensor: Tensor) -> Tensor:
-        return tensor[-1, ::15, ::37]
-
-    positions = torch.arange(length, device="cuda")
-    distance = positions[::37, None] - positions
-    score = sample(q).double() @ k[-1, ::15].double().mT * SCALE
-    weight = score.masked_fill((distance < 0) | (distance >= window), -torch.inf).softmax(-1)
-    pairs = window * (length - window / 2)
-    amount = 4 * len(q) * HEADS * pairs * DEPTH / 1e12
-    expected = weight @ v[-1, ::15].double()
-    return Problem(f"{work} {length}", "TFLOP/s", amount, o, sample, expected, 3e-2), tensors
+def _products(dtype: str, family: str) -> Iterator[Task]:
+    for size in SIZES:  # cuBLASLt takes fp8 only with K contiguous
+        measure = partial(_gemm, dtype, (size, size, size), dtype == "fp8")
+        yield Task(f"GEMM {dtype} {size}", family, measure)
+    for name, shape in PREFILL.items():
+        yield Task(f"GEMM {dtype} prefill {name}", family, partial(_gemm, dtype, shape, True))
 
 
-def _torch_attention(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    with sdpa_kernel(backend):
-        return functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+def gemm_tasks() -> Iterator[Task]:
+    for dtype in ("f16", "bf16"):
+        yield from _products(dtype, "GEMM f16 and bf16")
 
 
-def attention_rows() -> Iterator[Row]:
-    for length in (1024, 4096, 16384):
-        problem, (o, q, k, v) = _attention_problem("causal attention bf16", length, length)
-        contenders = {
-            OURS: _only(tegula.kernels.attention, o, q, k, v, causal=True),
-            "cuDNN": _only(_torch_attention, SDPBackend.CUDNN_ATTENTION, q, k, v),
-            "PyTorch": _only(_torch_attention, SDPBackend.FLASH_ATTENTION, q, k, v),
-            **_peers("attention", o, q, k, v, SCALE),
-        }
-        yield compete(problem, contenders)
+def fp8_tasks() -> Iterator[Task]:
+    return _products("fp8", "GEMM fp8")
 
 
-def _with_and_without_fast_math(
-    path: str, tensors: list[Tensor], **generics: int
-) -> dict[str, Settings]:
+def _attention(length: int, causal: bool, thorough: bool) -> Row:
+    problem, tensors = problems.attention(length, causal)
+    peer = partial(_only, problems.torch_attention, tensors, causal)
+    contenders = {OURS: _only(tegula.kernels.attention, *tensors, causal=causal), "cuDNN": peer()}
+    if thorough:
+        contenders["PyTorch"] = peer(SDPBackend.FLASH_ATTENTION)
+    if thorough and causal:
+        contenders |= _peers("attention", *tensors, SCALE)
+    return compete(problem, contenders)
+
+
+def attention_tasks() -> Iterator[Task]:
+    for name, causal in (("causal", True), ("full", False)):
+        for length in SIZES:
+            measure = partial(_attention, length, causal)
+            yield Task(f"{name} attention bf16 {length}", "attention", measure)
+
+
+def _plain(path: str, length: int, window: int, thorough: bool) -> Row:
+    problem, tensors = problems.attention(length, True, window)
     source = (ROOT / path).read_text()
-    sources = {OURS: source.replace("kernel void", "[[fast_math]] kernel void"), "strict": source}
-    return {
+    sources = {OURS: source.replace("kernel void", "[[fast_math]] kernel void")}
+    if thorough:
+        sources["strict"] = source
+    generics = {"W": window} if window else {}
+    contenders = {
         name: _only(tegula.compile(text).attention, *tensors, SCALE, **generics)
         for name, text in sources.items()
     }
+    if not window:
+        contenders["cuDNN"] = _only(problems.torch_attention, tensors, True)
+    return compete(problem, contenders)
 
 
-def plain_rows() -> Iterator[Row]:
+def plain_tasks() -> Iterator[Task]:
     """Untuned source with [[fast_math]] added and no hints; `strict` is the same without it."""
-    for length in (4096, 16384):
-        problem, tensors = _attention_problem("attention.tile", length, length)
-        cudnn = _only(_torch_attention, SDPBackend.CUDNN_ATTENTION, *tensors[1:])
-        contenders = _with_and_without_fast_math("examples/attention.tile", tensors)
-        yield compete(problem, contenders | {"cuDNN": cudnn})
-    problem, tensors = _attention_problem(f"window.tile, {WINDOW} of", TOKENS, WINDOW)
-    yield compete(problem, _with_and_without_fast_math("bench/window.tile", tensors, W=WINDOW))
+    for length in SIZES:
+        measure = partial(_plain, "examples/attention.tile", length, 0)
+        yield Task(f"attention.tile {length}", "attention.tile", measure)
+    measure = partial(_plain, "bench/window.tile", TOKENS, WINDOW)
+    yield Task(f"window.tile, {WINDOW} of {TOKENS}", "", measure)
