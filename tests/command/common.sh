@@ -52,8 +52,10 @@ compile() {
         $sanitizers -I "$root/include" -o "$@" -L "$build/lib" -Wl,-rpath,"$build/lib" -ltegula -lm
 }
 
+has_assembler() { tegula doctor --backend cpu | grep -q '^tileir *compiles'; }
+
 need_assembler() {
-    if ! tegula doctor --backend cpu | grep -q '^tileir *compiles'; then
+    if ! has_assembler; then
         echo "skipped: this needs tileiras"
         exit 77
     fi

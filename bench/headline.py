@@ -1,0 +1,106 @@
+"""Writes the README's ratios, and their chart, from the report that `make bench` printed."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CHART = "docs/speed.svg"
+START, END = "<!-- bench/headline.py writes from here -->", "<!-- to here -->"
+PANEL, LABEL, PIXELS_FOR_ONE, LINE, TOP, LONGEST_BAR = 280, 112, 105, 19, 46, 1.2
+
+Ratios = dict[tuple[str, str], float]  # by work and peer
+
+
+@dataclass
+class Panel:
+    title: str
+    peer: str  # as the report names it
+    bars: dict[str, str]  # the work of each label
+
+
+PANELS = (
+    Panel(
+        "f16 GEMM beside cuBLAS",
+        "cuBLAS",
+        {f"size {k}k": f"GEMM f16 {k * 1024}" for k in (1, 2, 4, 8, 16)},
+    ),
+    Panel(
+        "Causal attention beside cuDNN",
+        "cuDNN",
+        {f"length {k}k": f"causal attention bf16 {k * 1024}" for k in (1, 4, 16)},
+    ),
+    Panel(
+        "Row kernels beside a copy",
+        "copy",
+        {
+            "softmax 4k": "softmax bf16 4096",
+            "softmax 32k": "softmax bf16 32768",
+            "RMS norm 4k": "rms_norm bf16 4096",
+            "layer norm 4k": "layer_norm bf16 4096",
+            "layer norm 32k": "layer_norm bf16 32768",
+        },
+    ),
+)
+
+
+def read_ratios(report: str) -> Ratios:
+    """A row is `WORK  UNIT  Tegula VALUE | PEER VALUE (RATIO) SETTING | ...`."""
+    return {
+        (row[1], cell[1]): float(cell[2])
+        for row in re.finditer(r"^(.+?) +(?:TFLOP|GB)/s +(.*)$", report, re.MULTILINE)
+        for cell in re.finditer(r"(?:^|\| )([^|]+?) [\d.e+]+ \(([\d.]+)\)", row[2])
+    }
+
+
+def draw_panel(panel: Panel, ratios: Ratios, left: int) -> Iterator[str]:
+    zero = left + LABEL
+    one, bottom = zero + PIXELS_FOR_ONE, TOP + LINE * len(panel.bars)
+    yield f'<text x="{left + 16}" y="22" font-weight="bold">{panel.title}</text>'
+    for index, (label, work) in enumerate(panel.bars.items()):
+        ratio, y = ratios[work, panel.peer], TOP + LINE * index
+        length = min(ratio, LONGEST_BAR) * PIXELS_FOR_ONE
+        yield f'<text x="{zero - 6}" y="{y + 12}" text-anchor="end">{label}</text>'
+        yield f'<rect x="{zero}" y="{y + 1}" width="{length:.0f}" height="14" fill="#3b75af"/>'
+        yield f'<text x="{zero + LONGEST_BAR * PIXELS_FOR_ONE + 4}" y="{y + 12}">{ratio:.2f}</text>'
+    yield f'<path d="M{one} {TOP - 3}V{bottom}" stroke="black"/>'
+    yield f'<text x="{one}" y="{TOP - 6}" text-anchor="middle" font-size="10">1</text>'
+
+
+def draw(ratios: Ratios) -> Iterator[str]:
+    width, height = PANEL * len(PANELS) + 8, TOP + LINE * max(len(p.bars) for p in PANELS) + 8
+    yield (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        'font-family="sans-serif" font-size="12">'
+    )
+    yield '<rect width="100%" height="100%" fill="white"/>'
+    for index, panel in enumerate(PANELS):
+        yield from draw_panel(panel, ratios, PANEL * index)
+    yield "</svg>\n"
+
+
+def describe(ratios: Ratios) -> Iterator[str]:
+    for panel in PANELS:
+        values = [ratios[work, panel.peer] for work in panel.bars.values()]
+        yield f"- {panel.title}: **{min(values):.2f} to {max(values):.2f}**"
+    yield f"\n![Tegula's speed as a multiple of each peer's, at each size]({CHART})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=argparse.FileType(), help="a file, or - for standard input")
+    ratios = read_ratios(parser.parse_args().report.read())
+    for panel in PANELS:
+        for work in panel.bars.values():
+            if (work, panel.peer) not in ratios:
+                sys.exit(f"the report has no ratio to {panel.peer} for {work}")
+    readme = ROOT / "README.md"
+    before, rest = readme.read_text().split(START)
+    (ROOT / CHART).write_text("\n".join(draw(ratios)))
+    readme.write_text("\n".join([before + START, *describe(ratios), END + rest.split(END)[1]]))
+
+
+main()
