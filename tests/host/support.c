@@ -60,7 +60,7 @@ int check_nothing_is_left(void **state)
     return 0;
 }
 
-static int run_on(tg_device device, const struct CMUnitTest *tests, size_t count)
+int run_on(tg_device device, const struct CMUnitTest *tests, size_t count)
 {
     tg_device_info info;
     if (tg_device_describe(device, &info) != TG_OK || tg_device_use(device) != TG_OK) {

@@ -33,6 +33,7 @@ int check_nothing_is_left(void **state);
 // Makes the CPU, then the first GPU, the current device, and runs the tests on each.
 #define RUN_ON_EVERY_DEVICE(tests) run_on_every_device((tests), (size_t)COUNT_OF(tests))
 int run_on_every_device(const struct CMUnitTest *tests, size_t count);
+int run_on(tg_device device, const struct CMUnitTest *tests, size_t count); // on just that one
 
 // The handle, which is released when the test ends.
 #define KEEP(type, handle) ((type){keep_id((handle).id)})
