@@ -1,15 +1,21 @@
 # Each test runs on the CPU and on the GPU, if there is one. Most run once more on a mock driver,
 # which tries the CUDA layer on any machine.
 
-add_library(mock_cuda SHARED mock_cuda.c)
-target_link_libraries(mock_cuda PRIVATE tegula_internal)
-# LeakSanitizer can crash on the thread-local data of a library that was opened at run time.
-target_compile_options(mock_cuda PRIVATE -ftls-model=initial-exec)
-set_target_properties(mock_cuda PROPERTIES
-    OUTPUT_NAME cuda
-    SUFFIX .so.1
-    C_VISIBILITY_PRESET default
-    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock)
+# add_mock_driver(NAME DEVICE): a libcuda.so.1 with the GPU that the file DEVICE gives it.
+function(add_mock_driver name device)
+    add_library(${name} SHARED ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/mock_cuda.c ${device})
+    target_link_libraries(${name} PRIVATE tegula_internal)
+    # LeakSanitizer can crash on the thread-local data of a library that was opened at run time.
+    target_compile_options(${name} PRIVATE -ftls-model=initial-exec)
+    target_link_options(${name} PRIVATE LINKER:-Bsymbolic)
+    set_target_properties(${name} PROPERTIES
+        OUTPUT_NAME cuda
+        SUFFIX .so.1
+        C_VISIBILITY_PRESET default
+        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mock)
+endfunction()
+
+add_mock_driver(mock_cuda mock_device.c)
 
 add_library(host_support STATIC support.c)
 target_link_libraries(host_support PUBLIC tegula_testing)

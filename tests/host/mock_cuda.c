@@ -3,7 +3,7 @@
 // It aborts on misuse: a call with the wrong context or from a callback, or work on freed memory.
 // It runs a graph's nodes in the order furthest from that in which they were added, so that a
 // missing edge shows. MOCK_CUDA_INIT sets the result of cuInit.
-#include "mock_cuda.h"
+#include "mock_device.h"
 
 #include "device/cuda/driver.h"
 
@@ -42,9 +42,7 @@ struct event {
 
 struct work {
     enum { EMPTY, KERNEL, COPY, FILL, HOST, WAIT, CHILD } kind;
-    struct mock_cubin cubin;
-    uint64_t parameters[MOCK_MAX_PARAMETERS];
-    unsigned blocks, threads, shared_bytes, cluster;
+    struct mock_kernel kernel;
     uint64_t to, from;
     size_t size;
     struct cuda_fill_node fill;
@@ -57,7 +55,7 @@ struct work {
 };
 
 struct module {
-    struct mock_cubin cubin;
+    void *code;
     unsigned most_shared_bytes;
 };
 
@@ -101,15 +99,23 @@ static void *zeroed(size_t size)
     return block;
 }
 
+size_t mock_allocation_at(uint64_t address, uint64_t *start)
+{
+    size_t size = 0;
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < MAX_ALLOCATIONS && size == 0; i++) {
+        *start = (uintptr_t)allocations[i].block;
+        size = address - *start < allocations[i].size ? allocations[i].size : 0;
+    }
+    pthread_mutex_unlock(&lock);
+    return size;
+}
+
 static bool is_allocated(uint64_t address, size_t size)
 {
-    bool found = false;
-    pthread_mutex_lock(&lock);
-    for (int i = 0; i < MAX_ALLOCATIONS && !found; i++)
-        found = address >= (uintptr_t)allocations[i].block &&
-                address + size <= (uintptr_t)allocations[i].block + allocations[i].size;
-    pthread_mutex_unlock(&lock);
-    return found;
+    uint64_t start;
+    size_t whole = mock_allocation_at(address, &start);
+    return whole > 0 && address + size <= start + whole;
 }
 
 static struct graph *copy_graph(const struct graph *original)
@@ -165,15 +171,21 @@ static void run_fill(const struct cuda_fill_node *fill)
             memcpy(pointer(fill->to + y * fill->pitch + x), &fill->value, fill->element_size);
 }
 
+static void run_kernel(const struct mock_kernel *kernel)
+{
+    REQUIRE(kernel->cluster == 0 || kernel->blocks % kernel->cluster == 0);
+    mock_state.cluster = (int)kernel->cluster;
+    mock_state.threads = (int)kernel->threads;
+    mock_state.shared_bytes = (int)kernel->shared_bytes;
+    int fault = mock_run(kernel);
+    if (fault)
+        mock_state.fault = fault;
+}
+
 static void run(const struct work *work)
 {
-    if (work->kind == KERNEL) {
-        REQUIRE(work->cluster == 0 || work->blocks % work->cluster == 0);
-        mock_state.cluster = (int)work->cluster;
-        mock_state.threads = (int)work->threads;
-        mock_state.shared_bytes = (int)work->shared_bytes;
-        work->cubin.run(work->parameters, work->blocks);
-    }
+    if (work->kind == KERNEL)
+        run_kernel(&work->kernel);
     if (work->kind == COPY) {
         REQUIRE(is_allocated(work->to, work->size) || is_allocated(work->from, work->size));
         memcpy(pointer(work->to), pointer(work->from), work->size);
@@ -257,7 +269,7 @@ static int update(struct graph *executable, void *node, struct work work)
     free_graph(old->child);
     work.child = work.child ? copy_graph(work.child) : NULL;
     work.after = old->after;
-    work.cluster = old->cluster;
+    work.kernel.cluster = old->kernel.cluster;
     *old = work;
     return CUDA_OK;
 }
@@ -265,16 +277,11 @@ static int update(struct graph *executable, void *node, struct work work)
 static struct work kernel_work(const struct cuda_kernel_node *kernel)
 {
     const struct module *module = kernel->function;
-    struct work work = {KERNEL, module->cubin, .blocks = kernel->grid[0],
-                        .threads = kernel->block[0], .shared_bytes = kernel->shared_bytes};
-    REQUIRE(work.blocks > 0 && kernel->grid[1] * kernel->grid[2] == 1 && work.threads > 0);
-    REQUIRE(work.shared_bytes <= module->most_shared_bytes);
-    int count = work.cubin.parameter_count;
-    for (int i = 0; i < count; i++)
-        memcpy(&work.parameters[i], kernel->parameters[i], sizeof work.parameters[i]);
-    REQUIRE(work.cubin.map_count <= 1);
-    if (work.cubin.map_count > 0)
-        memcpy(&work.parameters[count], kernel->parameters[count], sizeof(struct mock_map));
+    struct work work = {KERNEL, .kernel = {module->code, kernel->grid[0], kernel->block[0],
+                                           .shared_bytes = kernel->shared_bytes}};
+    REQUIRE(kernel->grid[0] > 0 && kernel->grid[1] * kernel->grid[2] == 1 && kernel->block[0] > 0);
+    REQUIRE(kernel->shared_bytes <= module->most_shared_bytes);
+    mock_take_parameters(&work.kernel, kernel->parameters);
     return work;
 }
 
@@ -321,7 +328,7 @@ int cuDeviceGet(int *device, int index)
 
 int cuDeviceGetName(char *name, int size, int device)
 {
-    (void)snprintf(name, (size_t)size, "Mock GPU %d", device);
+    (void)snprintf(name, (size_t)size, "%s %d", mock_traits().name, device);
     return CUDA_OK;
 }
 
@@ -329,14 +336,15 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     REQUIRE(device < MOCK_GPUS);
     if (attribute == CUDA_ATTRIBUTE_MULTIPROCESSORS)
-        return give(value, MOCK_PROCESSORS);
-    return give(value, attribute == CUDA_ATTRIBUTE_MINOR ? 0 : 9);
+        return give(value, mock_traits().processors);
+    int architecture = mock_traits().architecture;
+    return give(value, attribute == CUDA_ATTRIBUTE_MINOR ? architecture % 10 : architecture / 10);
 }
 
 int cuDeviceTotalMem_v2(size_t *size, int device)
 {
     REQUIRE(device < MOCK_GPUS);
-    *size = MOCK_MEMORY;
+    *size = mock_traits().memory;
     return CUDA_OK;
 }
 
@@ -395,7 +403,7 @@ int cuMemHostAlloc(void **block, size_t size, unsigned flags)
     ENTER();
     REQUIRE(size > 0 && flags == CUDA_HOST_PORTABLE_AND_MAPPED);
     pthread_mutex_lock(&lock);
-    bool fits = size <= MOCK_MEMORY - allocated;
+    bool fits = size <= mock_traits().memory - allocated;
     if (fits) {
         int i = 0;
         while (i < MAX_ALLOCATIONS && allocations[i].block)
@@ -472,12 +480,9 @@ int cuModuleLoadDataEx(void **loaded, const void *image, unsigned option_count, 
     ENTER();
     REQUIRE(option_count >= 2 && options[0] == CUDA_JIT_ERROR_LOG &&
             options[1] == CUDA_JIT_ERROR_LOG_SIZE);
-    struct module module = {.most_shared_bytes = 48 << 10};
-    memcpy(&module.cubin, image, sizeof module.cubin);
-    if (module.cubin.complaint) {
-        (void)snprintf(values[0], (uintptr_t)values[1], "%s", module.cubin.complaint);
+    struct module module = {mock_load(image, values[0], (uintptr_t)values[1]), 48 << 10};
+    if (!module.code)
         return INVALID_PTX;
-    }
     *loaded = memcpy(zeroed(sizeof module), &module, sizeof module);
     mock_state.modules++;
     return CUDA_OK;
@@ -486,7 +491,7 @@ int cuModuleLoadDataEx(void **loaded, const void *image, unsigned option_count, 
 int cuModuleGetFunction(void **function, void *module, const char *name)
 {
     ENTER();
-    REQUIRE(strncmp(name, "tile_", 5) == 0);
+    REQUIRE(mock_has_entry(((struct module *)module)->code, name));
     *function = module;
     return CUDA_OK;
 }
@@ -495,6 +500,7 @@ int cuModuleUnload(void *module)
 {
     ENTER();
     mock_state.modules--;
+    mock_unload(((struct module *)module)->code);
     free(module);
     return CUDA_OK;
 }
@@ -503,6 +509,8 @@ int cuFuncSetAttribute(void *function, int attribute, int value)
 {
     ENTER();
     REQUIRE(function && attribute == CUDA_FUNCTION_MAX_DYNAMIC_SHARED && value > 0);
+    if ((size_t)value > mock_traits().most_shared_bytes)
+        return INVALID_VALUE;
     ((struct module *)function)->most_shared_bytes = (unsigned)value;
     return CUDA_OK;
 }
@@ -512,7 +520,7 @@ int cuOccupancyMaxActiveClusters(int *count, void *function, const struct cuda_l
     ENTER();
     REQUIRE(function && launch->attribute_count == 1 &&
             launch->attributes[0].id == CUDA_LAUNCH_CLUSTER);
-    return give(count, MOCK_CLUSTERS);
+    return give(count, mock_clusters((int)launch->attributes[0].values[0]));
 }
 
 int cuTensorMapEncodeTiled(struct cuda_tensor_map *map, int type, unsigned rank, void *base,
@@ -524,7 +532,10 @@ int cuTensorMapEncodeTiled(struct cuda_tensor_map *map, int type, unsigned rank,
     REQUIRE((uintptr_t)map % 64 == 0 && rank >= 1 && rank <= 5 && is_allocated((uintptr_t)base, 1));
     REQUIRE(interleave == 0 && fill == 0 && promotion <= CUDA_MAP_PROMOTE_256);
     struct mock_map encoded = {(uintptr_t)base, .type = type, .rank = rank, .swizzle = swizzle};
-    bool is_valid = encoded.base % 16 == 0;
+    static const unsigned sizes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4}; // by type
+    REQUIRE(type >= 0 && type < COUNT_OF(sizes) && swizzle >= 0 && swizzle <= CUDA_MAP_SWIZZLE_128);
+    unsigned row = box[0] * sizes[type];
+    bool is_valid = encoded.base % 16 == 0 && row % 16 == 0 && (!swizzle || row <= 16U << swizzle);
     for (unsigned axis = 0; axis < rank; axis++) {
         encoded.extents[axis] = extents[axis];
         encoded.box[axis] = box[axis];
@@ -551,7 +562,7 @@ int cuLaunchKernelEx(const struct cuda_launch *launch, void *function, void **pa
     for (unsigned i = 0; i < launch->attribute_count; i++) {
         const struct cuda_launch_attribute *attribute = &launch->attributes[i];
         if (attribute->id == CUDA_LAUNCH_CLUSTER)
-            work.cluster = attribute->values[0];
+            work.kernel.cluster = attribute->values[0];
         else
             REQUIRE(attribute->id == CUDA_LAUNCH_OVERLAPPED && attribute->values[0] == 1);
         mock_state.overlaps += attribute->id == CUDA_LAUNCH_OVERLAPPED;
@@ -673,14 +684,14 @@ int cuEventQuery(void *queried)
     pthread_mutex_lock(&lock);
     bool happened = event->stream->done >= event->count;
     pthread_mutex_unlock(&lock);
-    return happened ? CUDA_OK : CUDA_NOT_READY;
+    return happened ? mock_state.fault : CUDA_NOT_READY;
 }
 
 int cuEventSynchronize(void *event)
 {
     ENTER();
     await(*(struct event *)event);
-    return CUDA_OK;
+    return mock_state.fault;
 }
 
 int cuGraphCreate(void **graph, unsigned flags)
@@ -727,7 +738,7 @@ int cuGraphKernelNodeSetAttribute(void *node, int id, const unsigned *values)
 {
     ENTER();
     REQUIRE(((struct work *)node)->kind == KERNEL && id == CUDA_LAUNCH_CLUSTER);
-    ((struct work *)node)->cluster = values[0];
+    ((struct work *)node)->kernel.cluster = values[0];
     return CUDA_OK;
 }
 

@@ -1,0 +1,59 @@
+// Gives the mock driver a GPU whose cubins are each a struct mock_cubin.
+#include "mock_device.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct mock_traits mock_traits(void)
+{
+    return (struct mock_traits){"Mock GPU", 90, MOCK_PROCESSORS, MOCK_MEMORY, 227 << 10};
+}
+
+int mock_clusters(int size)
+{
+    (void)size;
+    return MOCK_CLUSTERS;
+}
+
+void *mock_load(const void *image, char *log, size_t log_size)
+{
+    struct mock_cubin *cubin = malloc(sizeof *cubin);
+    if (!cubin)
+        abort();
+    memcpy(cubin, image, sizeof *cubin);
+    if (!cubin->complaint)
+        return cubin;
+    (void)snprintf(log, log_size, "%s", cubin->complaint);
+    free(cubin);
+    return NULL;
+}
+
+void mock_unload(void *code)
+{
+    free(code);
+}
+
+bool mock_has_entry(const void *code, const char *name)
+{
+    (void)code;
+    return strncmp(name, "tile_", 5) == 0;
+}
+
+void mock_take_parameters(struct mock_kernel *kernel, void *const *parameters)
+{
+    const struct mock_cubin *cubin = kernel->code;
+    int count = cubin->parameter_count;
+    for (int i = 0; i < count; i++)
+        memcpy(&kernel->parameters[i], parameters[i], sizeof kernel->parameters[i]);
+    if (cubin->map_count > 1)
+        abort();
+    if (cubin->map_count > 0)
+        memcpy(&kernel->parameters[count], parameters[count], sizeof(struct mock_map));
+}
+
+int mock_run(const struct mock_kernel *kernel)
+{
+    ((const struct mock_cubin *)kernel->code)->run(kernel->parameters, kernel->blocks);
+    return 0;
+}

@@ -1,0 +1,40 @@
+// The GPU behind the mock driver: what it is, and how it loads and runs code. mock_device.c is one
+// whose kernels are C functions; tests/simulator has one that runs PTX.
+#ifndef TESTS_HOST_MOCK_DEVICE_H
+#define TESTS_HOST_MOCK_DEVICE_H
+
+#include "mock_cuda.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifndef MOCK_PARAMETER_BYTES
+#define MOCK_PARAMETER_BYTES (MOCK_MAX_PARAMETERS * sizeof(uint64_t))
+#endif
+
+struct mock_traits {
+    const char *name;
+    int architecture, processors;
+    size_t memory, most_shared_bytes;
+};
+
+struct mock_kernel { // one launch
+    const void *code;
+    unsigned blocks, threads, shared_bytes, cluster; // cluster is 0 if none was asked for
+    uint64_t parameters[MOCK_PARAMETER_BYTES / sizeof(uint64_t)];
+};
+
+struct mock_traits mock_traits(void);
+int mock_clusters(int size); // how many can run at once
+
+void *mock_load(const void *image, char *log, size_t log_size); // NULL if it is refused
+void mock_unload(void *code);
+bool mock_has_entry(const void *code, const char *name);
+
+void mock_take_parameters(struct mock_kernel *kernel, void *const *parameters);
+int mock_run(const struct mock_kernel *kernel); // gives the driver's number for a fault, or 0
+
+// From the driver: the size and start of the allocation that holds `address`; 0 if none does.
+size_t mock_allocation_at(uint64_t address, uint64_t *start);
+
+#endif

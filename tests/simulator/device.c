@@ -1,0 +1,117 @@
+// Gives the mock driver a GPU whose modules are PTX text, and which runs them.
+#include "host/mock_device.h"
+#include "simulator.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PROCESSORS = 4, MAX_THREADS = 1024, MAX_CLUSTER = 8, INVALID_VALUE = 1 };
+
+_Static_assert((int)MOCK_PARAMETER_BYTES == MAX_PARAMETER_BYTES, "a launch holds any parameters");
+
+static long setting(const char *name, long absent)
+{
+    const char *text = getenv(name);
+    return text && *text ? strtol(text, NULL, 10) : absent;
+}
+
+struct mock_traits mock_traits(void)
+{
+    int architecture = (int)setting("SIMULATOR_ARCH", 90);
+    return (struct mock_traits){"Simulated GPU", architecture, PROCESSORS,
+                                .memory = (size_t)2 << 30,
+                                .most_shared_bytes = (architecture < 90 ? 163 : 227) << 10};
+}
+
+int mock_clusters(int size)
+{
+    return PROCESSORS / size;
+}
+
+// Leaves the text where a report's line numbers can be looked up.
+static void save(const char *text)
+{
+    const char *path = getenv("SIMULATOR_SAVE");
+    FILE *file = path ? fopen(path, "w") : NULL;
+    if (file) {
+        (void)fputs(text, file);
+        (void)fclose(file);
+    }
+}
+
+void *mock_load(const void *image, char *log, size_t log_size)
+{
+    if (strncmp(image, "\177ELF", 4) == 0) {
+        (void)snprintf(log, log_size, "the simulator runs only PTX; set TEGULA_BACKEND=ptx");
+        return NULL;
+    }
+    save(image);
+    struct program *program = program_parse(image, log, log_size);
+    if (program && program->target > mock_traits().architecture) {
+        (void)snprintf(log, log_size, "the module needs sm_%d", program->target);
+        program_free(program);
+        return NULL;
+    }
+    return program;
+}
+
+void mock_unload(void *code)
+{
+    program_free(code);
+}
+
+bool mock_has_entry(const void *code, const char *name)
+{
+    return strcmp(((const struct program *)code)->entry->name, name) == 0;
+}
+
+void mock_take_parameters(struct mock_kernel *kernel, void *const *parameters)
+{
+    const struct program *program = kernel->code;
+    for (int i = 0; i < program->parameter_count; i++)
+        memcpy((char *)kernel->parameters + program->parameters[i].offset, parameters[i],
+               (size_t)program->parameters[i].size);
+}
+
+static struct range allocation_at(uint64_t address)
+{
+    struct range range;
+    range.size = mock_allocation_at(address, &range.start);
+    return range;
+}
+
+static bool is_shape_allowed(const struct launch *launch)
+{
+    const struct program *program = launch->program;
+    return launch->threads <= (program->max_threads ? program->max_threads : MAX_THREADS) &&
+           (!program->required_threads || launch->threads == program->required_threads) &&
+           (!program->required_cluster || launch->cluster == program->required_cluster) &&
+           launch->cluster <= (mock_traits().architecture < 90 ? 1 : MAX_CLUSTER) &&
+           launch->grid[0] % launch->cluster == 0;
+}
+
+// Launches take turns, which makes their atomic instructions atomic.
+int mock_run(const struct mock_kernel *kernel)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    static uint64_t launches;
+    const struct program *program = kernel->code;
+    unsigned cluster = kernel->cluster ? kernel->cluster : program->required_cluster;
+    struct launch launch = {program,
+                            {kernel->blocks, 1, 1},
+                            kernel->threads,
+                            cluster ? cluster : 1,
+                            kernel->shared_bytes,
+                            (const uint8_t *)kernel->parameters,
+                            .allocation_at = allocation_at};
+    char report[REPORT_BYTES] = "the kernel does not allow this block or cluster";
+    pthread_mutex_lock(&turn);
+    launch.seed = ((uint64_t)setting("SIMULATOR_SEED", 0) << 32) + launches++;
+    int fault = is_shape_allowed(&launch) ? (int)simulate(&launch, report) : INVALID_VALUE;
+    pthread_mutex_unlock(&turn);
+    if (fault)
+        (void)fprintf(stderr, "simulator: %s: %s\n", program->entry->name, report);
+    return fault;
+}

@@ -1,0 +1,152 @@
+// Each fault that the simulator looks for: a kernel that has it, beside the same kernel mended.
+#include "host/mock_cuda.h"
+#include "simulator.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { SEEDS = 8, SHARED_BYTES = 8192 };
+
+// %mine and %other are the shared words of this thread and of one in another warp.
+static const char prologue[] =
+    ".version 8.0\n.target sm_90a\n.address_size 64\n.file 1 \"case.tile\"\n"
+    ".extern .shared .align 1024 .b8 shared[];\n"
+    ".visible .entry test(.param .u64 memory, .param .align 64 .b8 map[128]) {\n"
+    ".reg .pred %first, %p; .reg .b32 %t, %s, %mine, %other, %bar, %r<4>, %f<4>;\n"
+    ".reg .b64 %g, %map, %desc, %d;\n"
+    "mov.u32 %t, %tid.x; setp.eq.u32 %first, %t, 0; mov.u32 %s, shared; add.u32 %bar, %s, 4096;\n"
+    "mad.lo.u32 %mine, %t, 4, %s; xor.b32 %other, %mine, 128; ld.param.u64 %g, [memory];\n"
+    "cvta.param.u64 %map, map; bfe.u32 %r0, %s, 4, 14; cvt.u64.u32 %desc, %r0;\n"
+    "@%first mbarrier.init.shared.b64 [%bar], 1; barrier.cluster.arrive; barrier.cluster.wait;\n"
+    ".loc 1 7 1\n";
+
+#define WRITE "st.shared.u32 [%mine], %t;"
+#define READ_OTHER "ld.shared.u32 %r0, [%other];"
+#define SYNC "bar.sync 0;"
+#define PROXY "fence.proxy.async;"
+#define AWAIT "again: mbarrier.try_wait.parity.shared.b64 %p, [%bar], 0; @!%p bra again;"
+#define EXPECT(bytes) "@%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], " #bytes ";"
+#define LOAD_BOX                                                                          \
+    "@%first cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes" \
+    " [%s], [%map, {0}], [%bar];"
+#define STORE_BOX                                                                      \
+    "@%first cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%map, {0}], [%s];" \
+    "cp.async.bulk.commit_group;"
+#define STORED "cp.async.bulk.wait_group.read 0;"
+#define COPY "cp.async.ca.shared.global [%mine], [%g], 4; cp.async.commit_group;"
+#define FENCE "wgmma.fence.sync.aligned;"
+#define WGMMA                                                                                  \
+    "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%f0, %f1, %f2, %f3}, %desc, %desc, 0," \
+    " 1, 1, 0, 0; wgmma.commit_group.sync.aligned;"
+#define MULTIPLIED "wgmma.wait_group.sync.aligned 0;"
+
+// The faulty kernel is `before` and `after`; the sound one has `mend` between them.
+static const struct flaw {
+    const char *report, *before, *mend, *after;
+} flaws[] = {
+    {"outside any allocation", "add.u64 %g, %g, 1024;", "sub.u64 %g, %g, 4;", "ld.u32 %r0, [%g];"},
+    {"no multiple of 8", "add.u64 %g, %g, 4;", "add.u64 %g, %g, 4;", "st.global.u64 [%g], %g;"},
+    {"outside shared memory", "", "sub.u32 %s, %s, 4;", "ld.shared.u32 %r0, [%s+8192];"},
+    {"uniform branch", "", "mov.pred %first, 1;", "@%first bra.uni end; end:"},
+    {"the whole warp must", "", "mov.pred %first, 1;", "@%first bar.sync 0;"},
+    {"the kernel traps", "", "ret;", "trap;"},
+    {"deadlock", "", "@%first mbarrier.arrive.shared.b64 _, [%bar];", AWAIT},
+    {"deadlock", "shr.u32 %r0, %t, 6;", "mov.u32 %r0, 1;", "bar.sync %r0, 128;"},
+    {"race between warps", WRITE, SYNC, READ_OTHER},
+    {"race between warps", READ_OTHER, SYNC, WRITE},
+    {"race between", "", "mov.u32 %t, 5;", "st.shared.u32 [%s], %t;"},
+    {"race between lanes", WRITE "xor.b32 %other, %mine, 4;", "bar.warp.sync -1;", READ_OTHER},
+    {"not awaited", COPY, "cp.async.wait_group 0;", "ld.shared.u32 %r0, [%mine];"},
+    {"race between warps", COPY "cp.async.wait_group 0;", SYNC, READ_OTHER},
+    {"not awaited", EXPECT(512) LOAD_BOX, AWAIT, READ_OTHER SYNC},
+    {"not awaited", STORE_BOX, STORED, SYNC WRITE STORED},
+    {"not awaited", FENCE WGMMA, MULTIPLIED, WRITE MULTIPLIED},
+    {"fence.proxy.async is missing", WRITE, PROXY, SYNC STORE_BOX STORED},
+    {"fence.proxy.async is missing", WRITE SYNC, PROXY, FENCE WGMMA MULTIPLIED},
+    {"wgmma in flight", FENCE WGMMA, MULTIPLIED, "mov.b32 %r0, %f2;" MULTIPLIED},
+    {"wgmma.fence is missing", FENCE "mov.b32 %f0, 0;", FENCE, WGMMA MULTIPLIED},
+    {"has exited", STORE_BOX, STORED, ""},
+    {"has exited",
+     "mov.u32 %r0, %cluster_ctarank; xor.b32 %r0, %r0, 1; mapa.shared::cluster.u32 %r1, %bar, %r0;"
+     "@%first mbarrier.arrive.shared::cluster.b64 _, [%r1];",
+     "barrier.cluster.arrive; barrier.cluster.wait;", ""},
+    {"not initialised", "@%first st.shared.u32 [%bar], 0;",
+     "@%first mbarrier.init.shared.b64 [%bar], 1;", SYNC EXPECT(0)},
+};
+
+static _Alignas(64) uint8_t memory[1024];
+
+static struct range allocation_at(uint64_t address)
+{
+    (void)address;
+    return (struct range){(uintptr_t)memory, sizeof memory};
+}
+
+// Gives the first fault under any seed.
+static enum fault run(const struct flaw *flaw, const char *mend, char report[REPORT_BYTES])
+{
+    char text[4096];
+    (void)snprintf(text, sizeof text, "%s%s%s%s}", prologue, flaw->before, mend, flaw->after);
+    struct program *program = program_parse(text, report, REPORT_BYTES);
+    if (!program)
+        fail_msg("%s", report);
+    struct {
+        uint64_t memory;
+        _Alignas(64) struct mock_map map;
+    } parameters = {(uintptr_t)memory, {(uintptr_t)memory, {256}, .box = {128}, 2, 1}};
+    struct launch launch = {
+        program, {2, 1, 1}, 128, 2, SHARED_BYTES, (const uint8_t *)&parameters, allocation_at, 0};
+    enum fault fault = NO_FAULT;
+    for (; launch.seed < SEEDS && !fault; launch.seed++)
+        fault = simulate(&launch, report);
+    program_free(program);
+    return fault;
+}
+
+static void each_flaw_is_reported_until_it_is_mended(void **state)
+{
+    (void)state;
+    char report[REPORT_BYTES];
+    for (size_t i = 0; i < sizeof flaws / sizeof *flaws; i++) {
+        const struct flaw *flaw = &flaws[i];
+        if (!run(flaw, "", report) || !strstr(report, flaw->report) ||
+            !strstr(report, "PTX line 14 (case.tile:7)"))
+            fail_msg("flaw %zu gives '%s', not '%s'", i, report, flaw->report);
+        if (run(flaw, flaw->mend, report))
+            fail_msg("flaw %zu, mended, gives '%s'", i, report);
+    }
+}
+
+static void what_is_not_understood_is_refused(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"frob.b32 %r0, %r1;", "line 2: unknown instruction: frob.b32 %r0, %r1"},
+        {"add.frob.s32 %r0, %r1, 1;", "unknown instruction"},
+        {"add.s32 %r0, %r1;", "too few operands"},
+        {"add.s32 %r0, %q, 1;", "'%q' is not declared"},
+        {"bra nowhere;", "no such label"},
+        {"wgmma.fence.sync.aligned;", "target lacks"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        char text[200], error[200];
+        (void)snprintf(text, sizeof text, ".target sm_80\n.entry e() { .reg .b32 %%r<2>; %s }",
+                       cases[i][0]);
+        assert_null(program_parse(text, error, sizeof error));
+        if (!strstr(error, cases[i][1]))
+            fail_msg("'%s' gives '%s'", cases[i][0], error);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_flaw_is_reported_until_it_is_mended),
+        cmocka_unit_test(what_is_not_understood_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
