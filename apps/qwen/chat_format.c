@@ -4,8 +4,6 @@
 
 #include "json.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,22 +16,11 @@ struct qwen_chat_format {
     struct qwen_text default_system; // empty if there is none
 };
 
-static bool read_file(const char *path, struct qwen_text *text)
-{
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        return QWEN_FAIL("%s: %s", path, strerror(errno));
-    bool ok = qwen_text_read(text, file, path);
-    fclose(file);
-    return ok;
-}
-
 // Leaves `source` empty if the folder has no template.
 static bool read_template(const char *folder, struct qwen_text *source)
 {
-    char path[QWEN_PATH_SIZE];
     if (qwen_file_exists(folder, "chat_template.jinja"))
-        return qwen_path(folder, "chat_template.jinja", path) && read_file(path, source);
+        return qwen_file_read_text(folder, "chat_template.jinja", source);
     if (!qwen_file_exists(folder, "tokenizer_config.json"))
         return true;
     json_t *file = qwen_json_load(folder, "tokenizer_config.json");

@@ -2,7 +2,9 @@
 #include "json.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 bool qwen_path(const char *folder, const char *name, char path[QWEN_PATH_SIZE])
@@ -14,28 +16,54 @@ bool qwen_path(const char *folder, const char *name, char path[QWEN_PATH_SIZE])
 bool qwen_file_exists(const char *folder, const char *name)
 {
     char path[QWEN_PATH_SIZE];
-    return qwen_path(folder, name, path) && access(path, F_OK) == 0;
+    struct stat about;
+    return qwen_path(folder, name, path) && lstat(path, &about) == 0;
+}
+
+FILE *qwen_file_open(const char *path)
+{
+    FILE *file = fopen(path, "rbe");
+    if (file)
+        return file;
+    int cause = errno;
+    char target[QWEN_PATH_SIZE];
+    ssize_t length = cause == ENOENT ? readlink(path, target, sizeof target) : -1;
+    if (length > 0)
+        qwen_set_error("it is a symbolic link to %.*s, which is missing", (int)length, target);
+    else
+        qwen_set_error("%s", strerror(cause));
+    return NULL;
+}
+
+bool qwen_file_read_text(const char *folder, const char *name, struct qwen_text *text)
+{
+    char path[QWEN_PATH_SIZE];
+    if (!qwen_path(folder, name, path))
+        return false;
+    FILE *file = qwen_file_open(path);
+    if (!file)
+        return QWEN_FAIL("%s: %s", path, qwen_error());
+    bool ok = qwen_text_read(text, file, path);
+    fclose(file);
+    return ok;
 }
 
 json_t *qwen_json_load(const char *folder, const char *name)
 {
-    char path[QWEN_PATH_SIZE];
-    if (!qwen_path(folder, name, path))
-        return NULL;
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        qwen_set_error("%s: %s", path, strerror(errno));
+    struct qwen_text text = {0};
+    if (!qwen_file_read_text(folder, name, &text)) {
+        free(text.bytes);
         return NULL;
     }
     json_error_t error;
-    json_t *root = json_loadf(file, JSON_ALLOW_NUL, &error);
-    fclose(file);
+    json_t *root = json_loadb(text.bytes, text.size, JSON_ALLOW_NUL, &error);
+    free(text.bytes);
     if (json_is_object(root))
         return root;
     if (root)
-        qwen_set_error("%s: it is not a JSON object", path);
+        qwen_set_error("%s/%s: it is not a JSON object", folder, name);
     else
-        qwen_set_error("%s:%d:%d: %s", path, error.line, error.column, error.text);
+        qwen_set_error("%s/%s:%d:%d: %s", folder, name, error.line, error.column, error.text);
     json_decref(root);
     return NULL;
 }

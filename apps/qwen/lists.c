@@ -44,6 +44,16 @@ bool qwen_text_append(struct qwen_text *text, const char *bytes, size_t size)
     return true;
 }
 
+size_t qwen_make_plain(char *bytes, size_t size)
+{
+    size_t kept = 0;
+    for (size_t at = size >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0; at < size; at++)
+        if (bytes[at] != '\r' || bytes[at + 1] != '\n')
+            bytes[kept++] = bytes[at];
+    bytes[kept] = '\0';
+    return kept;
+}
+
 bool qwen_text_read(struct qwen_text *text, FILE *stream, const char *name)
 {
     char block[4096];
@@ -55,6 +65,7 @@ bool qwen_text_read(struct qwen_text *text, FILE *stream, const char *name)
         if (!qwen_text_append(text, block, size))
             return false;
     } while (size == sizeof block);
+    text->size = qwen_make_plain(text->bytes, text->size);
     return true;
 }
 

@@ -20,7 +20,12 @@ bool qwen_text_reserve(struct qwen_text *text, size_t size); // room for that ma
 bool qwen_text_append(struct qwen_text *text, const char *bytes, size_t size);
 bool qwen_tokens_append(struct qwen_tokens *tokens, int32_t id);
 
-// Appends the rest of a stream. `name` is for the message of a failure.
+// Drops a byte order mark, and the CR of each CRLF, from bytes that a zero follows. Gives their
+// size.
+size_t qwen_make_plain(char *bytes, size_t size);
+
+// Reads the rest of a stream into empty text, and makes it plain. `name` is for the message of a
+// failure.
 bool qwen_text_read(struct qwen_text *text, FILE *stream, const char *name);
 
 // As calloc, but it leaves a message when it fails.

@@ -112,7 +112,8 @@ static bool read_message(bool is_terminal, struct qwen_text *message)
         ssize_t size = getline(&line, &capacity, stdin);
         if (size < 0)
             break;
-        size -= line[size - 1] == '\n';
+        size = (ssize_t)qwen_make_plain(line, (size_t)size);
+        size -= size > 0 && line[size - 1] == '\n';
         goes_on = size > 0 && line[size - 1] == '\\';
         if (goes_on)
             line[size - 1] = '\n';

@@ -5,12 +5,10 @@
 #include "json.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define WHOLE "model.safetensors"
 #define INDEX "model.safetensors.index.json"
@@ -33,17 +31,17 @@ struct safetensors {
 
 static bool map_file(struct shard *shard)
 {
-    int file = open(shard->path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return QWEN_FAIL("%s", strerror(errno));
+    FILE *file = qwen_file_open(shard->path);
+    if (!file)
+        return false;
     struct stat status;
-    if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < 8) {
-        close(file);
+    if (fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < 8) {
+        fclose(file);
         return QWEN_FAIL("it is cut short, or is not a safetensors file");
     }
-    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
     int cause = errno;
-    close(file);
+    fclose(file);
     if (bytes == MAP_FAILED)
         return QWEN_FAIL("%s", strerror(cause));
     shard->bytes = bytes;

@@ -271,6 +271,7 @@ static void the_program_answers_or_says_why_not(void **state)
         {"Hello", "--prompt - --top-k 1 --seed 7", 0, " GB/s]\n"},
         {"", "--prompt a --no-think --max-tokens 3", 0, "\nzzz\n"},
         {"a\\\\\\nb\\n\\n/clear\\nc", "", 0, "GB/s]\n" REPLY "\n"},
+        {"\\357\\273\\277/clear\\r\\n\\r\\n\\377", "--context 4", 1, "not valid UTF-8"},
         {"", "--help", 0, "usage: tegula-qwen"},
         {"", "--prompt Hello --context 4", 1, "no room in a context of 4"},
         {"", "--prompt a --context 80001", 1, "80000"},

@@ -6,6 +6,7 @@
 #include "model.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,19 +42,23 @@ static bool take_word(struct job *job, const char *word)
            qwen_precompile(&config, job->dtype, job->architecture, write_bytes, job->output);
 }
 
+// The file gets its name only when it is whole, so that a build that was stopped starts it again.
 static bool write_file(const char *path, char **words)
 {
-    struct job job = {fopen(path, "wb"), 90, TG_BF16};
+    char unfinished[PATH_MAX];
+    if (snprintf(unfinished, sizeof unfinished, "%s.tmp", path) >= PATH_MAX)
+        return QWEN_FAIL("%s: %s", path, strerror(ENAMETOOLONG));
+    struct job job = {fopen(unfinished, "wb"), 90, TG_BF16};
     if (!job.output)
         return QWEN_FAIL("%s: %s", path, strerror(errno));
     bool ok = true;
     while (ok && *words)
         ok = take_word(&job, *words++);
     bool was_cut = ferror(job.output);
-    if (fclose(job.output) != 0 || was_cut)
+    if (fclose(job.output) != 0 || was_cut || (ok && rename(unfinished, path) != 0))
         ok = QWEN_FAIL("%s: %s", path, strerror(errno));
     if (!ok)
-        remove(path);
+        remove(unfinished);
     return ok;
 }
 
