@@ -103,14 +103,25 @@ static int open_beside(const char *path, char name[PATH_MAX])
     }
 }
 
+// Such a path may lead to a file that the shell has opened, and that holds earlier output.
+static bool names_descriptor(const char *path)
+{
+    static const char *const starts[] = {"/dev/std", "/dev/fd/", "/proc/self/fd/"};
+    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+        if (strncmp(path, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
 tg_status file_replace(const char *path, const void *bytes, size_t size)
 {
     struct stat old;
     bool exists = stat(path, &old) == 0;
-    bool in_place = exists && !S_ISREG(old.st_mode);
+    bool in_place = exists && (!S_ISREG(old.st_mode) || names_descriptor(path));
     char resolved[PATH_MAX], temporary[PATH_MAX];
     const char *target = exists && realpath(path, resolved) ? resolved : path; // keeps a link
-    int descriptor = in_place ? open(path, O_WRONLY | O_CLOEXEC) : open_beside(target, temporary);
+    int descriptor =
+        in_place ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : open_beside(target, temporary);
     if (descriptor < 0)
         return fail("write", path, errno);
     if (exists && !in_place)

@@ -7,7 +7,7 @@
 // Appends the file to `contents`. One of more than `limit` bytes is TG_INVALID.
 tg_status file_read(const char *path, size_t limit, struct buffer *contents);
 
-// Replaces the file whole or not at all. A device or a pipe is written in place.
+// Replaces the file whole or not at all. A device, a pipe or /dev/stdout is appended to.
 tg_status file_replace(const char *path, const void *bytes, size_t size);
 
 // Makes the folder and its parents, with permissions `mode`.

@@ -4,6 +4,7 @@
 #include "runtime/tensor.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <tegula/data.h>
@@ -11,6 +12,7 @@
 static const char magic[6] = "\x93NUMPY";
 
 enum { VERSION_AT = 6, LENGTH_AT = 8, HEADER_ALIGNMENT = 64 };
+enum { MAX_HEADER_BYTES = 1 << 20, CHUNK_SIZE = 16 << 10 };
 
 // NumPy's kind and size for each type that it has.
 static const char *const codes[DTYPE_COUNT] = {
@@ -23,8 +25,6 @@ struct header {
     tg_dtype dtype;
     tg_shape shape;
     bool is_big_endian, is_fortran;
-    const char *data;
-    size_t data_size;
 };
 
 struct cursor {
@@ -156,10 +156,29 @@ static tg_status parse_dictionary(struct cursor *cursor, struct header *header)
     return header->dtype != DTYPE_NONE && has_order && has_shape ? TG_OK : malformed();
 }
 
-static tg_status parse_header(const struct buffer *file, struct header *header)
+// The buffer grows only as bytes arrive, since a short file can claim any size.
+static tg_status read_up_to(FILE *file, size_t size, struct buffer *bytes)
 {
-    const uint8_t *bytes = (const uint8_t *)file->bytes;
-    if (file->size < LENGTH_AT + 4 || memcmp(bytes, magic, sizeof magic) != 0)
+    char chunk[CHUNK_SIZE];
+    while (bytes->size < size && !bytes->failed && !feof(file)) {
+        size_t wanted = size - bytes->size < sizeof chunk ? size - bytes->size : sizeof chunk;
+        buffer_append(bytes, chunk, fread(chunk, 1, wanted, file));
+        if (ferror(file) && errno != EINTR)
+            return FAIL(TG_IO_ERROR, "%s", strerror(errno));
+        if (ferror(file))
+            clearerr(file);
+    }
+    return buffer_status(bytes);
+}
+
+static tg_status read_header(FILE *file, struct buffer *text, struct header *header)
+{
+    TRY(read_up_to(file, LENGTH_AT + 4, text));
+    const uint8_t *bytes = (const uint8_t *)buffer_text(text);
+    if (strncmp(buffer_text(text), "PK\3\4", 4) == 0)
+        return FAIL(TG_INVALID, "it is an archive, such as a .npz file: save one array of it with "
+                                "numpy.save");
+    if (text->size < LENGTH_AT + 4 || memcmp(bytes, magic, sizeof magic) != 0)
         return FAIL(TG_INVALID, "it is not a .npy file");
     if (bytes[VERSION_AT] < 1 || bytes[VERSION_AT] > 3)
         return FAIL(TG_INVALID, "it has version %d of the .npy format; 1 to 3 can be read",
@@ -167,15 +186,16 @@ static tg_status parse_header(const struct buffer *file, struct header *header)
     size_t width = bytes[VERSION_AT] == 1 ? 2 : 4, start = LENGTH_AT + width, length = 0;
     for (size_t i = 0; i < width; i++)
         length |= (size_t)bytes[LENGTH_AT + i] << 8 * i;
-    if (length > file->size - start)
+    if (length > MAX_HEADER_BYTES)
+        return FAIL(TG_INVALID, "its header is over the limit of 1 MiB");
+    TRY(read_up_to(file, start + length, text));
+    if (text->size < start + length)
         return FAIL(TG_INVALID, "it ends inside its header");
-    header->data = file->bytes + start + length;
-    header->data_size = file->size - start - length;
-    return parse_dictionary(&(struct cursor){file->bytes + start, header->data}, header);
+    return parse_dictionary(&(struct cursor){text->bytes + start, text->bytes + start + length},
+                            header);
 }
 
-// Checked before anything is allocated, since a few bytes of header can claim any size.
-static tg_status count_elements(const struct header *header, size_t *count)
+static tg_status read_elements(FILE *file, const struct header *header, struct buffer *data)
 {
     size_t size = (size_t)dtype_size(header->dtype);
     bool overflows = false, is_empty = false;
@@ -183,10 +203,11 @@ static tg_status count_elements(const struct header *header, size_t *count)
         overflows |= __builtin_mul_overflow(size, header->shape.extents[axis], &size);
         is_empty |= header->shape.extents[axis] == 0;
     }
-    if (!is_empty && (overflows || size > header->data_size))
-        return FAIL(TG_INVALID, "it is cut short: %zu bytes do not hold %s%s", header->data_size,
+    overflows &= !is_empty;
+    TRY(read_up_to(file, overflows ? 0 : size, data));
+    if (overflows || data->size < size)
+        return FAIL(TG_INVALID, "it is cut short: it does not hold all of %s%s",
                     tg_dtype_name(header->dtype), shape_text(&header->shape).text);
-    *count = size / (size_t)dtype_size(header->dtype);
     return TG_OK;
 }
 
@@ -205,13 +226,12 @@ static size_t position_in_file(const struct header *header, size_t position)
 }
 
 // Into zeroed bytes, as a contiguous tensor holds them.
-static void rearrange(const struct header *header, size_t count, uint8_t *bytes)
+static void rearrange(const struct header *header, const struct buffer *data, uint8_t *bytes)
 {
     size_t width = (size_t)dtype_size(header->dtype);
     bool is_packed = dtype_in(header->dtype, DTYPES_PACKED);
-    for (size_t i = 0; i < count; i++) {
-        const uint8_t *element =
-            (const uint8_t *)header->data + position_in_file(header, i) * width;
+    for (size_t i = 0; i < data->size / width; i++) {
+        const uint8_t *element = (const uint8_t *)data->bytes + position_in_file(header, i) * width;
         if (is_packed)
             bytes[i / 2] |= (uint8_t)((*element & 0xf) << i % 2 * 4);
         else if (header->dtype == TG_BOOL)
@@ -222,44 +242,50 @@ static void rearrange(const struct header *header, size_t count, uint8_t *bytes)
     }
 }
 
-static tg_status write_elements(const struct header *header, size_t count, tg_tensor tensor)
+static tg_status write_elements(const struct header *header, const struct buffer *data,
+                                tg_tensor tensor)
 {
     tg_tensor_info info;
     TRY(tg_tensor_describe(tensor, &info));
     if (!header->is_fortran && !header->is_big_endian &&
         !dtype_in(header->dtype, DTYPES_PACKED | DTYPES_BOOL))
-        return tg_submit(tg_write(tensor, header->data, info.size));
+        return tg_submit(tg_write(tensor, buffer_text(data), info.size));
     uint8_t *bytes = memory_allocate(info.size + 1);
     if (!bytes)
         return FAIL_OUT_OF_MEMORY();
-    rearrange(header, count, bytes);
+    rearrange(header, data, bytes);
     tg_status status = tg_submit(tg_write(tensor, bytes, info.size));
     memory_free(bytes);
     return status;
 }
 
-static tg_status load(const struct buffer *file, tg_tensor *tensor)
+// The header is judged first, so that a large file that is past a limit is refused at once.
+static tg_status load(const char *path, tg_tensor *tensor)
 {
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return FAIL(TG_IO_ERROR, "%s", strerror(errno));
     struct header header = {0};
-    size_t count;
-    TRY(parse_header(file, &header));
-    TRY(count_elements(&header, &count));
-    *tensor = tg_empty(header.dtype, header.shape);
-    return write_elements(&header, count, *tensor);
+    struct buffer text = {0}, data = {0};
+    tg_status status = read_header(file, &text, &header);
+    if (status == TG_OK)
+        status = read_elements(file, &header, &data);
+    (void)fclose(file);
+    if (status == TG_OK) {
+        *tensor = tg_empty(header.dtype, header.shape);
+        status = write_elements(&header, &data, *tensor);
+    }
+    buffer_release(&text);
+    buffer_release(&data);
+    return status;
 }
 
 tg_tensor tg_load_npy(const char *path)
 {
-    struct buffer file = {0};
     tg_tensor tensor = {0};
-    tg_status status = path ? file_read(path, PTRDIFF_MAX / 2, &file)
-                            : FAIL(TG_INVALID, "a .npy file's path is NULL");
-    if (status == TG_OK) {
-        status = load(&file, &tensor);
-        if (status != TG_OK)
-            status_set("cannot load '%s': %s", path, tg_error());
-    }
-    buffer_release(&file);
+    tg_status status = path ? load(path, &tensor) : FAIL(TG_INVALID, "a .npy file's path is NULL");
+    if (path && status != TG_OK)
+        status_set("cannot load '%s': %s", path, tg_error());
     if (status == TG_OK)
         return tensor;
     tg_tensor failed = tensor_handle(status, NULL);
