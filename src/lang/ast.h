@@ -172,7 +172,7 @@ struct formal {
     enum parameter_kind kind; // PARAMETER_SCALAR for a helper's tile too
     struct node *type;
     int rank;
-    struct formal_axis axes[TG_MAX_RANK];
+    struct formal_axis *axes;
     const struct token *at; // or NULL
 };
 

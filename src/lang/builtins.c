@@ -95,7 +95,7 @@ static const char *text_argument(struct lowering *l, const struct call *call, in
     if (call->arguments[index].kind != VALUE_STRING)
         lower_error(l, call->arguments[index].node, "write it in quotes",
                     "'%s' needs a string here", call->builtin->name);
-    return call->arguments[index].node->text;
+    return lower_charge_text(l, call->arguments[index].node->text);
 }
 
 static const char *assertion_text(struct lowering *l, const struct call *call)

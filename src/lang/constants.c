@@ -32,7 +32,7 @@ void evaluate_globals(struct module *module)
     lowering_start(&l, &module->arena, module, &outside,
                    &(struct location){&source, 0, 1, 1, NULL});
     for (int k = 0; k < unit->constant_count; k++)
-        l.constants[k] = lower_declaration(&l, unit->constants[k]->declaration);
+        lower_constant(&l, unit->constants[k]);
     for (int k = 0; k < unit->assertion_count; k++)
         lower_expression(&l, unit->assertions[k]);
     for (int k = 0; k < unit->variable_count; k++)

@@ -48,8 +48,7 @@ static bool leaves_comment_open(const char *c, const char *end, bool is_open)
 
 bool extract_kernel_text(const struct source *file, struct buffer *text)
 {
-    const char *line = file->text + lex_start(text->arena, file).at.offset;
-    const char *stop = file->text + file->size;
+    const char *line = file->text, *stop = file->text + file->size;
     bool found = false, in_comment = false;
     struct location opening = {file, 0, 0, 1, NULL};
     int depth = 0;

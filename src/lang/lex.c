@@ -6,8 +6,7 @@
 
 struct lexer lex_start(struct arena *arena, const struct source *source)
 {
-    uint32_t mark = strncmp(source->text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    return (struct lexer){arena, {source, mark, 1, 1, NULL}};
+    return (struct lexer){arena, {source, 0, 1, 1, NULL}};
 }
 
 static const char *here(const struct lexer *lexer)
@@ -52,8 +51,8 @@ static bool skip_blanks(struct lexer *lexer)
                 advance(lexer, 1);
         } else if (c[0] == '/' && c[1] == '*') {
             skip_block_comment(lexer);
-        } else if (c[0] == '\\' && (c[1] == '\n' || (c[1] == '\r' && c[2] == '\n'))) {
-            advance(lexer, c[1] == '\n' ? 2 : 3);
+        } else if (c[0] == '\\' && c[1] == '\n') {
+            advance(lexer, 2);
         } else if (c[0] == ' ' || (c[0] >= '\t' && c[0] <= '\r')) {
             is_new_line |= c[0] == '\n';
             advance(lexer, 1);
@@ -132,6 +131,45 @@ struct token lex_next(struct lexer *lexer)
     token.length = (uint32_t)length;
     token.end = lexer->at.offset;
     return token;
+}
+
+// Gives 0 unless the text begins with a UTF-8 character of several bytes.
+static unsigned wide_character(const char *text)
+{
+    unsigned first = (unsigned char)text[0];
+    int count = first < 0xC2 || first > 0xF4 ? 0 : first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
+    unsigned character = count ? first & 0x7FU >> count : 0;
+    for (int k = 1; k < count; k++) {
+        if ((text[k] & 0xC0) != 0x80)
+            return 0;
+        character = character << 6 | (text[k] & 0x3F);
+    }
+    return character;
+}
+
+// Text that is pasted from a page has characters that look like C's, or like nothing.
+static const char *advice_for_character(unsigned character)
+{
+    if (character == 0xA0 || character == 0xFEFF || (character >= 0x2000 && character <= 0x200F))
+        return "this is an invisible character: write a plain space in its place";
+    if (character == 0x2212 || (character >= 0x2010 && character <= 0x2015))
+        return "write `-`";
+    if (character >= 0x2018 && character <= 0x201F)
+        return "write `\"`";
+    return "outside comments, write only C's ASCII characters, in UTF-8";
+}
+
+void lex_refuse(struct arena *arena, const struct token *bad, const struct location *at)
+{
+    unsigned byte = (unsigned char)bad->text[0], character = wide_character(bad->text);
+    if (byte == '"')
+        source_error(arena, at, "close it with `\"`", "this string never ends");
+    if (character)
+        source_error(arena, at, advice_for_character(character), "unexpected character U+%04X",
+                     character);
+    source_error(arena, at, advice_for_character(character),
+                 byte > ' ' && byte < 127 ? "unexpected character '%c'" : "unexpected byte 0x%02X",
+                 byte);
 }
 
 bool token_is(const struct token *token, const char *text)

@@ -25,6 +25,8 @@ struct lexer lex_start(struct arena *arena, const struct source *source);
 // Text that is no token gives TOKEN_BAD, which is an error only if it is used.
 struct token lex_next(struct lexer *lexer);
 
+_Noreturn void lex_refuse(struct arena *arena, const struct token *bad, const struct location *at);
+
 bool token_is(const struct token *token, const char *text);
 
 #endif

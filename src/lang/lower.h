@@ -80,9 +80,10 @@ struct lowering {
     struct ir_function *f;
     const struct module *module;
     struct frame frame;
-    struct value *constants, *variables; // the module's, by slot
-    struct ir_op *mask;                  // of the `where`s around; or NULL
-    int chain;                           // of the token in force; or 0
+    struct table constants;  // the module's that were needed so far, by slot
+    struct value *variables; // the module's, by slot
+    struct ir_op *mask;      // of the `where`s around; or NULL
+    int chain;               // of the token in force; or 0
     bool is_unchecked, in_subscript;
     bool has_open_grid;    // the launch gives the grid, of any rank
     bool failed_assertion; // a static_assert is what stopped it
@@ -137,6 +138,11 @@ struct ir_op *lower_check(struct lowering *l, const struct location *at, enum ch
 // Around each node: moves the position to it, and keeps to the limits. Gives the outer position.
 const struct location *lower_enter(struct lowering *l, const struct node *node);
 void lower_leave(struct lowering *l, const struct location *outer);
+
+// Counts the work of reading or copying a text against the limit on inlining. Gives the text.
+const char *lower_charge_text(struct lowering *l, const char *text);
+
+struct value lower_constant(struct lowering *l, const struct symbol *symbol);
 
 struct value lower_expression(struct lowering *l, const struct node *node);
 struct value lower_number(struct lowering *l, const struct node *node);

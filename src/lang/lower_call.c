@@ -18,7 +18,7 @@ struct value lower_generic(struct lowering *l, const struct formal_generic *gene
     if (generic->kind == GENERIC_TYPE)
         return (struct value){.kind = VALUE_TYPE, .dtype = type_of(l, value)};
     int32_t number =
-        constant_of(l, value, arena_format(l->arena, "the generic '%s'", generic->symbol->name));
+        constant_of(l, value, arena_format(l->arena, "the generic '%.80s'", generic->symbol->name));
     return data_value(ir_integer(l->f, generic->kind == GENERIC_BOOL ? TG_BOOL : TG_I32, number));
 }
 
@@ -160,8 +160,8 @@ static void require_counts(struct lowering *l, const struct function *function,
 static void bind_defaults(struct lowering *l, const struct function *function,
                           const struct frame *outer, const struct node *node)
 {
-    for (const struct formal_generic *generic = function->generics;
-         generic < function->generics + function->generic_count; generic++) {
+    for (int k = 0; k < function->generic_count; k++) {
+        const struct formal_generic *generic = &function->generics[k];
         struct value *slot = &l->frame.values[generic->symbol->slot];
         if (slot->kind == VALUE_VOID && generic->fallback)
             *slot = lower_generic(l, generic, lower_expression(l, generic->fallback));
@@ -197,10 +197,10 @@ struct value inline_call(struct lowering *l, const struct function *function,
 
     l->frame = frame;
     bind_defaults(l, function, &outer, call->node);
-    for (const struct formal *formal = function->formals;
-         formal < function->formals + function->formal_count; formal++)
-        frame.values[formal->symbol->slot] =
-            bind_argument(l, formal, frame.values[formal->symbol->slot]);
+    for (int k = 0; k < function->formal_count; k++) {
+        struct value *value = &frame.values[function->formals[k].symbol->slot];
+        *value = bind_argument(l, &function->formals[k], *value);
+    }
     for (int k = 0; k < function->requirement_count; k++) {
         const struct node *condition = function->requirements[k];
         require_in_helper(

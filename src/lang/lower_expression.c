@@ -1,7 +1,9 @@
 // Names, subscripts, choices, and the switch over all expressions.
 #include "lang/lower.h"
 
-enum { MAX_DEPTH = 1500, MAX_STEPS = 1 << 20 };
+#include <string.h>
+
+enum { MAX_DEPTH = 1500, MAX_STEPS = 1 << 20, BYTES_IN_A_STEP = 32 };
 
 struct value lower_number(struct lowering *l, const struct node *node)
 {
@@ -9,24 +11,26 @@ struct value lower_number(struct lowering *l, const struct node *node)
 }
 
 // A module's constant is lowered once, where the whole kernel can see it.
-static struct value constant_value(struct lowering *l, const struct symbol *symbol)
+struct value lower_constant(struct lowering *l, const struct symbol *symbol)
 {
-    if (l->constants[symbol->slot].kind == VALUE_VOID) {
-        struct lowering outer = *l;
-        struct ir_region *cursor = l->f->cursor;
-        if (l->constants[symbol->slot].node)
-            lower_error(l, symbol->declaration, NULL, "the constant '%s' depends on itself",
-                        symbol->name);
-        l->constants[symbol->slot].node = symbol->declaration;
-        l->f->cursor = l->f->body;
-        l->frame = frame_new(l, &(struct function){.slot_count = FRAME_FIRST_SYMBOL}, NULL);
-        l->mask = NULL;
-        l->constants[symbol->slot] = lower_declaration(l, symbol->declaration);
-        l->f->cursor = cursor;
-        l->frame = outer.frame;
-        l->mask = outer.mask;
-    }
-    return l->constants[symbol->slot];
+    void **known = table_slot(l->arena, &l->constants, &symbol->slot, sizeof symbol->slot);
+    struct value *value = *known;
+    if (value && value->kind == VALUE_VOID)
+        lower_error(l, symbol->declaration, NULL, "the constant '%s' depends on itself",
+                    symbol->name);
+    if (value)
+        return *value;
+    *known = value = ARENA_NEW(l->arena, struct value, 1);
+    struct lowering outer = *l;
+    struct ir_region *cursor = l->f->cursor;
+    l->f->cursor = l->f->body;
+    l->frame = frame_new(l, &(struct function){.slot_count = FRAME_FIRST_SYMBOL}, NULL);
+    l->mask = NULL;
+    *value = lower_declaration(l, symbol->declaration);
+    l->f->cursor = cursor;
+    l->frame = outer.frame;
+    l->mask = outer.mask;
+    return *value;
 }
 
 static struct value lower_name(struct lowering *l, const struct node *node)
@@ -35,7 +39,7 @@ static struct value lower_name(struct lowering *l, const struct node *node)
     if (symbol->kind >= SYMBOL_FUNCTION)
         return (struct value){.kind = VALUE_FUNCTION};
     if (symbol->kind == SYMBOL_CONSTANT)
-        return constant_value(l, symbol);
+        return lower_constant(l, symbol);
     struct value value =
         (symbol->kind == SYMBOL_VARIABLE ? l->variables : l->frame.values)[symbol->slot];
     if (value.kind == VALUE_VOID)
@@ -223,6 +227,12 @@ void lower_leave(struct lowering *l, const struct location *outer)
 {
     l->depth--;
     l->f->position = outer;
+}
+
+const char *lower_charge_text(struct lowering *l, const char *text)
+{
+    l->steps += (long)strlen(text) / BYTES_IN_A_STEP;
+    return text;
 }
 
 struct value lower_expression(struct lowering *l, const struct node *node)

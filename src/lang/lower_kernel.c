@@ -26,7 +26,6 @@ void lowering_start(struct lowering *l, struct arena *arena, const struct module
         .arena = arena,
         .f = ir_function_new(arena, function->name, location),
         .module = module,
-        .constants = ARENA_NEW(arena, struct value, (size_t)module->unit->constant_count),
         .variables = ARENA_NEW(arena, struct value, (size_t)module->unit->variable_count)};
     l->frame = frame_new(l, function, NULL);
 }

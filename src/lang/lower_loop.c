@@ -15,20 +15,22 @@ static bool is_name_of(const struct node *node, const struct symbol *symbol)
     return node->kind == NODE_NAME && node->symbol == symbol;
 }
 
-static int count_assignments(const struct lowering *l, const struct node *loop,
+static int count_assignments(struct lowering *l, const struct node *loop,
                              const struct symbol *symbol)
 {
     int count = 0;
+    l->steps += (loop->end_assigned - loop->d->end_assigned) / 64;
     for (int k = loop->d->end_assigned; k < loop->end_assigned; k++)
         count += l->frame.function->assigned[k] == symbol;
     return count;
 }
 
 // Whether the expression has no effect, and one value throughout the loop.
-static bool is_fixed(const struct lowering *l, const struct node *loop, const struct node *node)
+static bool is_fixed(struct lowering *l, const struct node *loop, const struct node *node)
 {
     if (!node)
         return true;
+    lower_leave(l, lower_enter(l, node)); // the search counts against the limit on inlining
     const struct symbol *symbol = node->symbol;
     if (node->kind == NODE_ASSIGN || node->kind == NODE_POINTER ||
         (symbol && symbol->kind == SYMBOL_VARIABLE))
@@ -51,7 +53,7 @@ static bool is_fixed(const struct lowering *l, const struct node *loop, const st
     return is_fixed(l, loop, node->a) && is_fixed(l, loop, node->b) && is_fixed(l, loop, node->c);
 }
 
-static bool match_counting(const struct lowering *l, const struct node *loop, struct counting *c)
+static bool match_counting(struct lowering *l, const struct node *loop, struct counting *c)
 {
     const struct node *test = loop->a,
                       *move = loop->c && loop->c->count == 1 ? loop->c->items[0] : NULL;

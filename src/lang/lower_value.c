@@ -5,6 +5,8 @@
 
 #include <stdio.h>
 
+enum { MOST_QUOTED_TOKENS = 40, MOST_QUOTED_BYTES = 200 };
+
 // A place in the prelude would tell a user nothing, so the call stands for it.
 const struct location *lower_location(const struct lowering *l, const struct location *location)
 {
@@ -33,10 +35,14 @@ const char *node_text(const struct lowering *l, const struct node *node)
 {
     if (!node)
         return "the value";
-    if (node->last - node->first > 40)
-        return arena_format(l->arena, "%.200s ...",
-                            source_between(l->arena, node->first, node->first + 40));
-    return source_between(l->arena, node->first, node->last);
+    const struct token *end = node->first;
+    for (size_t bytes = 0; end <= node->last && end - node->first <= MOST_QUOTED_TOKENS; end++)
+        if ((bytes += end->length) > MOST_QUOTED_BYTES)
+            break;
+    if (end == node->first)
+        return arena_format(l->arena, "%.*s ...", MOST_QUOTED_BYTES, end->text);
+    const char *text = source_between(l->arena, node->first, end - 1);
+    return end > node->last ? text : arena_format(l->arena, "%s ...", text);
 }
 
 const char *tile_text(const struct lowering *l, struct ir_type type)
@@ -281,6 +287,7 @@ struct ir_op *lower_check(struct lowering *l, const struct location *at, enum ch
     struct check_site site = {kind, first && first->type.dtype == TG_U64,
                               arena_format(l->arena, "%s:%u:%u: error: %s", at->source->name,
                                            at->line, at->column, message)};
+    lower_charge_text(l, message);
     struct ir_op *operands[] = {condition, first, second};
     for (int k = 1; k < 3; k++)
         operands[k] = ir_broadcast(

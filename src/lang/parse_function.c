@@ -57,6 +57,7 @@ static void skip_axes(struct parser *p, struct formal *formal)
                          "'%s' has rank %d, but its `at` has rank %d", formal->symbol->name,
                          formal->rank, count);
     }
+    formal->axes = ARENA_NEW(p->arena, struct formal_axis, (size_t)formal->rank);
     for (int axis = 0; axis < formal->rank; axis++)
         formal->axes[axis] =
             (struct formal_axis){.extent_token = extents[axis], .cut_token = cuts[axis]};

@@ -21,7 +21,7 @@ struct preprocessor {
     struct module *module;
     const struct module_options *options;
     struct table macros, opened; // by name; by real path
-    size_t bytes;
+    size_t bytes, expanded_bytes;
     int depth, steps, count;
     struct token *tokens;
 };
@@ -44,6 +44,9 @@ static void emit(struct preprocessor *p, struct token token, const struct token 
         source_error(p->arena, &use->location, NULL,
                      "the source is too long: the limit, after #define expansion, is %d tokens",
                      MAX_TOKENS);
+    if ((p->expanded_bytes += token.length) > MAX_SOURCE_BYTES)
+        source_error(p->arena, &use->location, NULL,
+                     "the source is too long: the limit, after #define expansion, is 16 MiB");
     struct macro *macro =
         token.kind == TOKEN_NAME ? table_find(&p->macros, token.text, token.length) : NULL;
     if (macro && !macro->is_expanding) {
@@ -57,14 +60,8 @@ static void emit(struct preprocessor *p, struct token token, const struct token 
         p->depth--;
         return;
     }
-    unsigned char byte = (unsigned char)token.text[0];
-    if (token.kind == TOKEN_BAD && byte == '"')
-        source_error(p->arena, &use->location, "close it with `\"`", "this string never ends");
     if (token.kind == TOKEN_BAD)
-        source_error(
-            p->arena, &use->location, "outside comments, write only C's ASCII characters, in UTF-8",
-            byte > ' ' && byte < 127 ? "unexpected character '%c'" : "unexpected byte 0x%02X",
-            byte);
+        lex_refuse(p->arena, &token, &use->location);
     token.location = use->location;
     token.end = use->end;
     ARENA_PUSH(p->arena, p->tokens, p->count, token);
@@ -140,8 +137,11 @@ static int add_file(struct preprocessor *p, struct module_file file)
         file.size = is_large ? (size_t)about.st_size : text.size;
     }
     if ((p->bytes += file.size) > MAX_SOURCE_BYTES)
-        arena_fail(p->arena, TG_COMPILE_ERROR, "%s: error: the source passes the limit of 16 MiB",
-                   file.name);
+        source_error(p->arena,
+                     &(struct location){&(struct source){.name = file.name}, 0, 1, 1, NULL}, NULL,
+                     "the source passes the limit of 16 MiB");
+    if (!p->options->sealed)
+        make_plain_text(file.name, &text);
 
     struct source source = {arena_string(p->arena, file.name, strlen(file.name)),
                             buffer_text(&text), text.size};

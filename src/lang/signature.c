@@ -122,7 +122,7 @@ static void add_parameter(struct arena *arena, struct kernel *kernel, struct par
         parameter.kind == PARAMETER_POINTER || parameter.kind == PARAMETER_CONST_POINTER;
     parameter.slot = kernel->slot_count;
     kernel->slot_count += 1 + 2 * (is_pointer ? 1 : parameter.rank);
-    ARENA_PUSH(arena, kernel->parameters, kernel->parameter_count, parameter);
+    kernel->parameters[kernel->parameter_count++] = parameter;
     if (kernel->slot_count > MAX_SLOTS || kernel->parameter_count > MAX_PARAMETERS)
         source_error(arena, kernel->location, "split the kernel",
                      "this passes the limit of %d parameters and module variables, with %d "
@@ -133,6 +133,7 @@ static void add_parameter(struct arena *arena, struct kernel *kernel, struct par
 void describe_kernel(struct module *module, const struct function *function, struct kernel *kernel)
 {
     struct arena *arena = &module->arena;
+    int parameter_count = function->formal_count + __builtin_popcountll(function->variables);
     *kernel = (struct kernel){
         .name = function->name,
         .location = &function->name_token->location,
@@ -141,6 +142,7 @@ void describe_kernel(struct module *module, const struct function *function, str
         .extent_count = function->extent_count,
         .extents = ARENA_NEW(arena, struct extent, (size_t)function->extent_count),
         .declared_count = function->formal_count,
+        .parameters = ARENA_NEW(arena, struct parameter, (size_t)parameter_count),
         .slot_count = SLOT_FIRST_PARAMETER,
         .function = function};
     for (int k = 0; k < function->attribute_count; k++)

@@ -153,6 +153,29 @@ static void macro_expansion_is_bounded(void **state)
     }
 }
 
+// A long text is little on the page, but much once it is repeated.
+static void repeated_text_is_bounded(void **state)
+{
+    (void)state;
+    static const char *const forms[][3] = {{"#define M0 ", "a", "\n"},
+                                           {"#define M0 0.", "1", ";\n"},
+                                           {"void g0() { printf(\"", "a", "\"); }"},
+                                           {"void g0() { assert(1, \"", "a", "\"); }"}};
+    for (size_t form = 0; form < sizeof forms / sizeof *forms; form++) {
+        bool is_macro = forms[form][0][0] == '#';
+        struct buffer source = {0};
+        append_many(&source, forms[form][0], 1);
+        append_many(&source, forms[form][1], 1 << 20);
+        append_many(&source, forms[form][2], 1);
+        for (int i = 1; i <= 14; i++)
+            buffer_print(&source,
+                         is_macro ? "#define M%d M%d M%d\n" : "void g%d() { g%d(); g%d(); }\n", i,
+                         i - 1, i - 1);
+        buffer_print(&source, HEAD "%s }", is_macro ? "M14" : "g14();");
+        judge_buffer(&source, is_macro ? "expansion, is 16 MiB" : "limit on inlining");
+    }
+}
+
 static void a_long_loop_is_not_unrolled(void **state)
 {
     (void)state;
@@ -188,6 +211,17 @@ static void editors_habits_are_accepted(void **state)
     judge(HEAD "/* \xFF\xFE \xE2\x88\x9A \x01 ' \" */ } // \xC3 no newline", NULL, NULL);
 }
 
+static void pasted_characters_are_named(void **state)
+{
+    (void)state;
+    judge(HEAD "n =\xC2\xA0 1; }", NULL, "U+00A0");
+    judge(HEAD "n =\xC2\xA0 1; }", NULL, "write a plain space");
+    judge(HEAD "n = \xE2\x88\x92n; }", NULL, "write `-`");
+    judge(HEAD "printf(\xE2\x80\x9Cn\xE2\x80\x9D); }", NULL, "write `\"`");
+    judge(HEAD "int \xF0\x9F\x99\x82; }", NULL, "U+1F642");
+    judge(HEAD "n = \xE2\x88", NULL, "byte 0xE2");
+}
+
 static void positions_count_lines_and_characters(void **state)
 {
     (void)state;
@@ -221,9 +255,11 @@ int main(void)
         cmocka_unit_test(long_chains_do_not_exhaust_the_stack),
         cmocka_unit_test(inlining_is_bounded),
         cmocka_unit_test(macro_expansion_is_bounded),
+        cmocka_unit_test(repeated_text_is_bounded),
         cmocka_unit_test(a_long_loop_is_not_unrolled),
         cmocka_unit_test(signatures_are_bounded),
         cmocka_unit_test(editors_habits_are_accepted),
+        cmocka_unit_test(pasted_characters_are_named),
         cmocka_unit_test(positions_count_lines_and_characters),
         cmocka_unit_test(no_unsafe_refuses_kernels_and_blocks),
     };
