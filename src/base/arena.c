@@ -6,6 +6,20 @@
 #include <stdio.h>
 #include <string.h>
 
+// AddressSanitizer is told where each allocation ends, as it would otherwise see only the blocks.
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define HAS_ASAN
+#endif
+#endif
+#if defined(HAS_ASAN) || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+enum { GAP = 1 };
+#else
+#define ASAN_POISON_MEMORY_REGION(bytes, size) ((void)0)
+enum { GAP = 0 };
+#endif
+
 enum { ALIGNMENT = 16, BLOCK_SIZE = 64 << 10, FIRST_CAPACITY = 4 };
 
 struct arena_block {
@@ -69,16 +83,17 @@ void *arena_allocate(struct arena *arena, size_t count, size_t size)
     size_t total;
     if (__builtin_mul_overflow(count, size, &total) || total > PTRDIFF_MAX / 2)
         arena_unwind(arena, FAIL_OUT_OF_MEMORY());
-    total = total ? (total + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
     if (total > BLOCK_SIZE / 4)
         return add_block(arena, total);
-    if (total > arena->room) {
+    size_t padded = total ? (total + GAP + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
+    if (padded > arena->room) {
         arena->free = add_block(arena, BLOCK_SIZE);
         arena->room = BLOCK_SIZE;
     }
     char *bytes = arena->free;
-    arena->free += total;
-    arena->room -= total;
+    arena->free += padded;
+    arena->room -= padded;
+    ASAN_POISON_MEMORY_REGION(bytes + total, padded - total);
     return bytes;
 }
 

@@ -1,0 +1,30 @@
+# Each harness NAME.c becomes replay_NAME, which the test fuzz.NAME runs on corpus/NAME. In the build
+# that the script `run` makes, it also becomes the libFuzzer program fuzz_NAME.
+
+add_library(fuzz_support OBJECT support.c)
+add_library(fuzz_replay OBJECT replay.c)
+target_link_libraries(fuzz_support PUBLIC tegula_testing)
+target_link_libraries(fuzz_replay PUBLIC tegula_testing)
+
+function(tegula_add_harness name)
+    add_executable(replay_${name} ${name}.c)
+    target_link_libraries(replay_${name} PRIVATE fuzz_support fuzz_replay ${ARGN})
+    tegula_add_test(fuzz.${name} replay_${name} ${CMAKE_CURRENT_SOURCE_DIR}/corpus/${name})
+    if(CMAKE_C_FLAGS MATCHES "fuzzer-no-link")
+        add_executable(fuzz_${name} ${name}.c)
+        target_link_libraries(fuzz_${name} PRIVATE fuzz_support ${ARGN})
+        target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    endif()
+endfunction()
+
+foreach(name source npy tuning)
+    tegula_add_harness(${name})
+endforeach()
+if(TARGET fuzz_source)
+    target_sources(fuzz_source PRIVATE source_mutator.c)
+endif()
+if(TARGET tegula_qwen)
+    foreach(name safetensors tokenizer config)
+        tegula_add_harness(${name} tegula_qwen)
+    endforeach()
+endif()
