@@ -2,7 +2,7 @@
 . "$(dirname "$0")/common.sh"
 need_assembler
 
-exits 0 tegula emit "$examples/add.c" add B=128 --to cubin --arch sm_90a -o add.cubin
+exits 0 tegula emit "$examples/add.c" add B=128 --to cubin --backend tileir --arch sm_90a -o add.cubin
 contains add.cubin ELF tile_add
 
 exits 0 tegula cache list

@@ -396,6 +396,9 @@ int main(int argc, char **argv)
     }
     has_gpu = device.is_cuda;
     architecture = has_gpu ? device.architecture : architecture;
+    // Only the tileir back end needs an assembler, and so can be left without one.
+    if (tg_device_use(tg_device_default()) != TG_OK || setenv("TEGULA_BACKEND", "tileir", 1) != 0)
+        return 1;
     if (backend_open(&tileir_target, architecture, &toolchain) != TG_OK)
         toolchain.target = NULL;
     const struct CMUnitTest tests[] = {
