@@ -54,9 +54,15 @@ struct work {
     struct work *next;   // in a stream
 };
 
+struct function {
+    const void *entry;
+    unsigned most_shared_bytes;
+    struct function *next;
+};
+
 struct module {
     void *code;
-    unsigned most_shared_bytes;
+    struct function *functions; // that have been asked for
 };
 
 struct graph {
@@ -227,6 +233,10 @@ static void *serve(void *argument)
 static int queue(struct stream *stream, struct work work)
 {
     ENTER();
+    if (!stream) { // the default stream, which no other waits for
+        run(&work);
+        return CUDA_OK;
+    }
     REQUIRE(stream->context == contexts[depth]);
     if (stream->capture) {
         REQUIRE(stream->capture->count < MAX_ITEMS);
@@ -276,11 +286,11 @@ static int update(struct graph *executable, void *node, struct work work)
 
 static struct work kernel_work(const struct cuda_kernel_node *kernel)
 {
-    const struct module *module = kernel->function;
-    struct work work = {KERNEL, .kernel = {module->code, kernel->grid[0], kernel->block[0],
+    const struct function *function = kernel->function;
+    struct work work = {KERNEL, .kernel = {function->entry, kernel->grid[0], kernel->block[0],
                                            .shared_bytes = kernel->shared_bytes}};
     REQUIRE(kernel->grid[0] > 0 && kernel->grid[1] * kernel->grid[2] == 1 && kernel->block[0] > 0);
-    REQUIRE(kernel->shared_bytes <= module->most_shared_bytes);
+    REQUIRE(kernel->shared_bytes <= function->most_shared_bytes);
     mock_take_parameters(&work.kernel, kernel->parameters);
     return work;
 }
@@ -478,9 +488,14 @@ int cuModuleLoadDataEx(void **loaded, const void *image, unsigned option_count, 
                        void **values)
 {
     ENTER();
-    REQUIRE(option_count >= 2 && options[0] == CUDA_JIT_ERROR_LOG &&
-            options[1] == CUDA_JIT_ERROR_LOG_SIZE);
-    struct module module = {mock_load(image, values[0], (uintptr_t)values[1]), 48 << 10};
+    REQUIRE(option_count == 0 || (option_count >= 2 && options[0] == CUDA_JIT_ERROR_LOG &&
+                                  options[1] == CUDA_JIT_ERROR_LOG_SIZE));
+    char log[1024];
+    struct module module = {mock_load(image, log, sizeof log), NULL};
+    if (!module.code && option_count > 0)
+        (void)snprintf(values[0], (uintptr_t)values[1], "%s", log);
+    else if (!module.code)
+        (void)fprintf(stderr, "mock driver: %s\n", log);
     if (!module.code)
         return INVALID_PTX;
     *loaded = memcpy(zeroed(sizeof module), &module, sizeof module);
@@ -488,19 +503,27 @@ int cuModuleLoadDataEx(void **loaded, const void *image, unsigned option_count, 
     return CUDA_OK;
 }
 
-int cuModuleGetFunction(void **function, void *module, const char *name)
+int cuModuleGetFunction(void **found, void *loaded, const char *name)
 {
     ENTER();
-    REQUIRE(mock_has_entry(((struct module *)module)->code, name));
-    *function = module;
+    struct module *module = loaded;
+    struct function *function = *found = zeroed(sizeof *function);
+    *function = (struct function){mock_find_entry(module->code, name), 48 << 10, module->functions};
+    REQUIRE(function->entry);
+    module->functions = function;
     return CUDA_OK;
 }
 
-int cuModuleUnload(void *module)
+int cuModuleUnload(void *loaded)
 {
     ENTER();
     mock_state.modules--;
-    mock_unload(((struct module *)module)->code);
+    struct module *module = loaded;
+    for (struct function *function = module->functions, *next; function; function = next) {
+        next = function->next;
+        free(function);
+    }
+    mock_unload(module->code);
     free(module);
     return CUDA_OK;
 }
@@ -511,7 +534,7 @@ int cuFuncSetAttribute(void *function, int attribute, int value)
     REQUIRE(function && attribute == CUDA_FUNCTION_MAX_DYNAMIC_SHARED && value > 0);
     if ((size_t)value > mock_traits().most_shared_bytes)
         return INVALID_VALUE;
-    ((struct module *)function)->most_shared_bytes = (unsigned)value;
+    ((struct function *)function)->most_shared_bytes = (unsigned)value;
     return CUDA_OK;
 }
 
@@ -617,7 +640,8 @@ static struct event end_of(struct stream *stream)
 
 int cuStreamSynchronize(void *stream)
 {
-    await(end_of(stream)); // even after a fault, nothing runs once this returns
+    if (stream)
+        await(end_of(stream)); // even after a fault, nothing runs once this returns
     ENTER();
     return CUDA_OK;
 }

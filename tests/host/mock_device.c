@@ -29,20 +29,19 @@ void *mock_load(const void *image, char *log, size_t log_size)
     return NULL;
 }
 
-void mock_unload(void *code)
+void mock_unload(void *module)
 {
-    free(code);
+    free(module);
 }
 
-bool mock_has_entry(const void *code, const char *name)
+const void *mock_find_entry(const void *module, const char *name)
 {
-    (void)code;
-    return strncmp(name, "tile_", 5) == 0;
+    return strncmp(name, "tile_", 5) == 0 ? module : NULL;
 }
 
 void mock_take_parameters(struct mock_kernel *kernel, void *const *parameters)
 {
-    const struct mock_cubin *cubin = kernel->code;
+    const struct mock_cubin *cubin = kernel->entry;
     int count = cubin->parameter_count;
     for (int i = 0; i < count; i++)
         memcpy(&kernel->parameters[i], parameters[i], sizeof kernel->parameters[i]);
@@ -54,6 +53,6 @@ void mock_take_parameters(struct mock_kernel *kernel, void *const *parameters)
 
 int mock_run(const struct mock_kernel *kernel)
 {
-    ((const struct mock_cubin *)kernel->code)->run(kernel->parameters, kernel->blocks);
+    ((const struct mock_cubin *)kernel->entry)->run(kernel->parameters, kernel->blocks);
     return 0;
 }

@@ -19,7 +19,7 @@ struct mock_traits {
 };
 
 struct mock_kernel { // one launch
-    const void *code;
+    const void *entry;
     unsigned blocks, threads, shared_bytes, cluster; // cluster is 0 if none was asked for
     uint64_t parameters[MOCK_PARAMETER_BYTES / sizeof(uint64_t)];
 };
@@ -28,8 +28,8 @@ struct mock_traits mock_traits(void);
 int mock_clusters(int size); // how many can run at once
 
 void *mock_load(const void *image, char *log, size_t log_size); // NULL if it is refused
-void mock_unload(void *code);
-bool mock_has_entry(const void *code, const char *name);
+void mock_unload(void *module);
+const void *mock_find_entry(const void *module, const char *name); // or NULL
 
 void mock_take_parameters(struct mock_kernel *kernel, void *const *parameters);
 int mock_run(const struct mock_kernel *kernel); // gives the driver's number for a fault, or 0

@@ -7,7 +7,7 @@
 
 #include "device/cuda/driver.h"
 #include "device/device.h"
-#include "target/tileir/process.h"
+#include "target/process.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -114,7 +114,7 @@ static void return_from(struct warp *warp, const struct instruction *in)
 {
     const struct program *program = warp->machine->program;
     const struct function *function = in->function;
-    if (function == program->entry) {
+    if (function == &warp->machine->launch.entry->function) {
         leave(warp, in);
         return;
     }

@@ -33,8 +33,13 @@ int mock_clusters(int size)
 // Leaves the text where a report's line numbers can be looked up.
 static void save(const char *text)
 {
-    const char *path = getenv("SIMULATOR_SAVE");
-    FILE *file = path ? fopen(path, "w") : NULL;
+    static atomic_int count;
+    const char *prefix = getenv("SIMULATOR_SAVE");
+    if (!prefix)
+        return;
+    char path[4096];
+    (void)snprintf(path, sizeof path, "%s%d.ptx", prefix, ++count);
+    FILE *file = fopen(path, "w");
     if (file) {
         (void)fputs(text, file);
         (void)fclose(file);
@@ -57,22 +62,25 @@ void *mock_load(const void *image, char *log, size_t log_size)
     return program;
 }
 
-void mock_unload(void *code)
+void mock_unload(void *module)
 {
-    program_free(code);
+    program_free(module);
 }
 
-bool mock_has_entry(const void *code, const char *name)
+const void *mock_find_entry(const void *module, const char *name)
 {
-    return strcmp(((const struct program *)code)->entry->name, name) == 0;
+    const struct kernel *entry = ((const struct program *)module)->entries;
+    while (entry && strcmp(entry->function.name, name) != 0)
+        entry = entry->next;
+    return entry;
 }
 
 void mock_take_parameters(struct mock_kernel *kernel, void *const *parameters)
 {
-    const struct program *program = kernel->code;
-    for (int i = 0; i < program->parameter_count; i++)
-        memcpy((char *)kernel->parameters + program->parameters[i].offset, parameters[i],
-               (size_t)program->parameters[i].size);
+    const struct kernel *entry = kernel->entry;
+    for (int i = 0; i < entry->parameter_count; i++)
+        memcpy((char *)kernel->parameters + entry->parameters[i].offset, parameters[i],
+               (size_t)entry->parameters[i].size);
 }
 
 static struct range allocation_at(uint64_t address)
@@ -84,10 +92,10 @@ static struct range allocation_at(uint64_t address)
 
 static bool is_shape_allowed(const struct launch *launch)
 {
-    const struct program *program = launch->program;
-    return launch->threads <= (program->max_threads ? program->max_threads : MAX_THREADS) &&
-           (!program->required_threads || launch->threads == program->required_threads) &&
-           (!program->required_cluster || launch->cluster == program->required_cluster) &&
+    const struct kernel *entry = launch->entry;
+    return launch->threads <= (entry->max_threads ? entry->max_threads : MAX_THREADS) &&
+           (!entry->required_threads || launch->threads == entry->required_threads) &&
+           (!entry->required_cluster || launch->cluster == entry->required_cluster) &&
            launch->cluster <= (mock_traits().architecture < 90 ? 1 : MAX_CLUSTER) &&
            launch->grid[0] % launch->cluster == 0;
 }
@@ -97,9 +105,9 @@ int mock_run(const struct mock_kernel *kernel)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     static uint64_t launches;
-    const struct program *program = kernel->code;
-    unsigned cluster = kernel->cluster ? kernel->cluster : program->required_cluster;
-    struct launch launch = {program,
+    const struct kernel *entry = kernel->entry;
+    unsigned cluster = kernel->cluster ? kernel->cluster : entry->required_cluster;
+    struct launch launch = {entry,
                             {kernel->blocks, 1, 1},
                             kernel->threads,
                             cluster ? cluster : 1,
@@ -112,6 +120,6 @@ int mock_run(const struct mock_kernel *kernel)
     int fault = is_shape_allowed(&launch) ? (int)simulate(&launch, report) : INVALID_VALUE;
     pthread_mutex_unlock(&turn);
     if (fault)
-        (void)fprintf(stderr, "simulator: %s: %s\n", program->entry->name, report);
+        (void)fprintf(stderr, "simulator: %s: %s\n", entry->function.name, report);
     return fault;
 }

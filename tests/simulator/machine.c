@@ -192,20 +192,27 @@ static uint64_t special_value(const struct warp *warp, enum special special, uns
     return values[special];
 }
 
+static void fill_slot(struct warp *warp, int number)
+{
+    const struct slot *slot = &warp->machine->program->slots[number];
+    uint64_t *values = warp->registers[number];
+    uint64_t value = slot->kind == REGISTER ? POISON & low_bits(slot->bits) : slot->value;
+    if (slot->kind == SHARED_ADDRESS)
+        value += ((uint64_t)warp->block->rank << RANK_SHIFT) + SHARED_START;
+    for (int lane = 0; lane < LANES; lane++)
+        values[lane] = value;
+    for (unsigned lane = 0; slot->kind == SPECIAL && lane < LANES; lane++)
+        values[lane] = special_value(warp, slot->value, lane);
+    warp->wgmma_uses[number] = (struct wgmma_use){0};
+}
+
 static void fill_registers(struct warp *warp)
 {
-    const struct program *program = warp->machine->program;
-    uint64_t shared = ((uint64_t)warp->block->rank << RANK_SHIFT) + SHARED_START;
-    for (int i = 0; i < program->slot_count; i++) {
-        const struct slot *slot = &program->slots[i];
-        uint64_t value = slot->kind == REGISTER
-                             ? POISON & low_bits(slot->bits)
-                             : slot->value + (slot->kind == SHARED_ADDRESS) * shared;
-        for (int lane = 0; lane < LANES; lane++)
-            warp->registers[i][lane] = value;
-        for (unsigned lane = 0; slot->kind == SPECIAL && lane < LANES; lane++)
-            warp->registers[i][lane] = special_value(warp, slot->value, lane);
-    }
+    const struct kernel *entry = warp->machine->launch.entry;
+    for (int i = 0; i < entry->program->common_slot_count; i++)
+        fill_slot(warp, entry->program->common_slots[i]);
+    for (int i = entry->first_slot; i < entry->end_slot; i++)
+        fill_slot(warp, i);
 }
 
 static void poison(uint8_t *bytes, size_t size)
@@ -217,11 +224,11 @@ static void poison(uint8_t *bytes, size_t size)
 // What the assembler gives each thread of a kernel that uses setmaxnreg.
 static unsigned register_limit(const struct machine *machine)
 {
-    const struct program *program = machine->program;
-    unsigned threads = machine->launch.threads * (program->min_blocks ? program->min_blocks : 1);
+    const struct kernel *entry = machine->launch.entry;
+    unsigned threads = machine->launch.threads * (entry->min_blocks ? entry->min_blocks : 1);
     unsigned limit = REGISTERS_PER_PROCESSOR / threads / 8 * 8;
-    if (program->max_registers && program->max_registers < limit)
-        return program->max_registers;
+    if (entry->max_registers && entry->max_registers < limit)
+        return entry->max_registers;
     return limit < 256 ? limit : 256;
 }
 
@@ -232,7 +239,7 @@ static void start_warp(struct machine *machine, struct block *block, int number)
     *warp = (struct warp){warp->registers,
                           .active = live,
                           .live = live,
-                          .pc = machine->program->entry->start,
+                          .pc = machine->launch.entry->function.start,
                           .lowest_parked = INT_MAX,
                           .machine = machine,
                           .block = block,
@@ -244,7 +251,6 @@ static void start_warp(struct machine *machine, struct block *block, int number)
                           .wgmma_uses = warp->wgmma_uses};
     fill_registers(warp);
     poison(warp->local, (size_t)machine->program->local_bytes * LANES);
-    memset(warp->wgmma_uses, 0, (size_t)machine->program->slot_count * sizeof *warp->wgmma_uses);
 }
 
 static size_t history_bytes(const struct machine *machine)
@@ -298,7 +304,7 @@ static void run_grid(struct machine *machine)
 
 static struct machine *machine_create(const struct launch *launch)
 {
-    const struct program *program = launch->program;
+    const struct program *program = launch->entry->program;
     struct machine *machine = zeroed(sizeof *machine);
     machine->launch = *launch;
     machine->program = program;

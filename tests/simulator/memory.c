@@ -63,7 +63,8 @@ struct place locate(struct warp *warp, const struct instruction *in, enum space 
         if (holds((struct range){0, machine->program->local_bytes}, address, size))
             place.bytes = warp->local + warp->lane * machine->program->local_bytes + address;
     } else if (space == PARAM) {
-        if (holds((struct range){0, (uint64_t)machine->program->parameter_bytes}, address, size))
+        if (holds((struct range){0, (uint64_t)machine->launch.entry->parameter_bytes}, address,
+                  size))
             place.bytes = (uint8_t *)machine->launch.parameters + address;
     } else if (is_global(machine, address, size)) {
         place.bytes = (uint8_t *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)

@@ -13,7 +13,7 @@ static int immediate(struct parser *p, uint64_t value)
     (void)snprintf(name, sizeof name, "%llx#", (unsigned long long)value);
     struct symbol *symbol = symbol_named(p, name);
     if (symbol->kind == UNDECLARED)
-        *symbol = (struct symbol){.kind = VALUE,
+        *symbol = (struct symbol){p->function, VALUE,
                                   .slot = add_slot(p, (struct slot){IMMEDIATE, 64, value, false})};
     return symbol->slot;
 }

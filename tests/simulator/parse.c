@@ -261,44 +261,56 @@ static unsigned take_product(struct parser *p)
 
 static void parse_entry_directives(struct parser *p)
 {
-    struct program *program = p->program;
     while (!is_token(p, "{")) {
         if (take(p, ".reqntid"))
-            program->required_threads = take_product(p);
+            p->entry->required_threads = take_product(p);
         else if (take(p, ".maxntid"))
-            program->max_threads = take_product(p);
+            p->entry->max_threads = take_product(p);
         else if (take(p, ".maxnreg"))
-            program->max_registers = take_product(p);
+            p->entry->max_registers = take_product(p);
         else if (take(p, ".minnctapersm"))
-            program->min_blocks = take_product(p);
+            p->entry->min_blocks = take_product(p);
         else if (take(p, ".reqnctapercluster"))
-            program->required_cluster = take_product(p);
+            p->entry->required_cluster = take_product(p);
         else if (!take(p, ".explicitcluster"))
             parse_fail(p, "unknown directive '%s'", p->token);
     }
 }
 
-static void parse_entry(struct parser *p)
+static void parse_entry_parameters(struct parser *p)
 {
-    struct program *program = p->program;
-    if (program->entry)
-        parse_fail(p, "a module may have only one entry");
-    program->entry = p->function = own(p, sizeof *p->function);
-    p->function->name = own_text(p, p->token, strlen(p->token));
-    advance(p);
+    struct kernel *entry = p->entry;
+    struct parameter parameters[MAX_PARAMETER_BYTES / 4];
     unsigned used = 0;
     for (expect(p, "("); !take(p, ")"); take(p, ",")) {
         expect(p, ".param");
         struct declaration declaration = parse_declaration(p);
         int offset = (int)place(p, &declaration, IMMEDIATE, &used);
-        if (used > MAX_PARAMETER_BYTES || program->parameter_count == MAX_PARAMETER_BYTES / 4)
+        if (used > MAX_PARAMETER_BYTES || entry->parameter_count == MAX_PARAMETER_BYTES / 4)
             parse_fail(p, "the parameters take more than %d bytes", MAX_PARAMETER_BYTES);
-        program->parameters[program->parameter_count].offset = offset;
-        program->parameters[program->parameter_count++].size = (int)declaration.size;
+        parameters[entry->parameter_count++] = (struct parameter){offset, (int)declaration.size};
     }
-    program->parameter_bytes = (int)used;
+    size_t size = (size_t)entry->parameter_count * sizeof *parameters;
+    entry->parameters = memcpy(own(p, size), parameters, size);
+    entry->parameter_bytes = (int)used;
+}
+
+static void parse_entry(struct parser *p)
+{
+    struct program *program = p->program;
+    struct kernel *entry = p->entry = own(p, sizeof *entry);
+    *entry = (struct kernel){{.name = own_text(p, p->token, strlen(p->token))},
+                             program,
+                             program->slot_count,
+                             .next = program->entries};
+    program->entries = entry;
+    p->function = &entry->function;
+    advance(p);
+    parse_entry_parameters(p);
     parse_entry_directives(p);
     parse_body(p);
+    entry->end_slot = program->slot_count;
+    p->entry = NULL;
 }
 
 static void declare_special_registers(struct parser *p)
@@ -342,7 +354,7 @@ static void parse_module(struct parser *p)
             parse_fail(p, "unknown directive '%s'", p->token);
         }
     }
-    if (!p->program->entry)
+    if (!p->program->entries)
         parse_fail(p, "the module has no entry");
     mark_wgmma_operands(p->program);
 }

@@ -20,6 +20,7 @@ struct parser {
     char token[160];          // empty at the end
     int line, file, source_line;
     struct function *function;
+    struct kernel *entry; // if that is one
     struct hsearch_data symbols;
     jmp_buf failed;
     char *error;

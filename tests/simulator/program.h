@@ -99,20 +99,28 @@ struct variable {
     struct variable *next;
 };
 
+struct kernel {
+    struct function function;
+    const struct program *program;
+    int first_slot, end_slot; // those that it adds to the common ones
+    int parameter_count, parameter_bytes;
+    struct parameter {
+        int offset, size;
+    } * parameters;
+    unsigned required_threads, max_threads, max_registers, min_blocks, required_cluster;
+    struct kernel *next;
+};
+
 struct program {
     struct owned *owned;
     int target; // such as 90
-    int instruction_count, slot_count;
+    int instruction_count, slot_count, common_slot_count;
     struct instruction *instructions;
     struct slot *slots; // slot 0 takes the results that nobody wants
+    int *common_slots;  // that any entry may use
     const char *files[64];
     struct variable *variables;
-    struct function *entry;
-    int parameter_count, parameter_bytes;
-    struct {
-        int offset, size;
-    } parameters[MAX_PARAMETER_BYTES / 4];
-    unsigned required_threads, max_threads, max_registers, min_blocks, required_cluster;
+    struct kernel *entries;
     unsigned local_bytes, static_shared_bytes;
 };
 

@@ -19,7 +19,7 @@ struct range {
 };
 
 struct launch {
-    const struct program *program;
+    const struct kernel *entry;
     unsigned grid[3], threads, cluster, shared_bytes; // blocks and clusters have one dimension
     const uint8_t *parameters;
     struct range (*allocation_at)(uint64_t address); // of size 0 if there is none

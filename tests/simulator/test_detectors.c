@@ -99,7 +99,8 @@ static enum fault run(const struct flaw *flaw, const char *mend, char report[REP
         _Alignas(64) struct mock_map map;
     } parameters = {(uintptr_t)memory, {(uintptr_t)memory, {256}, .box = {128}, 2, 1}};
     struct launch launch = {
-        program, {2, 1, 1}, 128, 2, SHARED_BYTES, (const uint8_t *)&parameters, allocation_at, 0};
+        program->entries, {2, 1, 1}, 128, 2, SHARED_BYTES, (const uint8_t *)&parameters,
+        allocation_at,    0};
     enum fault fault = NO_FAULT;
     for (; launch.seed < SEEDS && !fault; launch.seed++)
         fault = simulate(&launch, report);

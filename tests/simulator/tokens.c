@@ -64,6 +64,7 @@ void program_free(struct program *program)
     }
     free(program->instructions);
     free(program->slots);
+    free(program->common_slots);
     free(program);
 }
 
@@ -152,5 +153,10 @@ int add_slot(struct parser *p, struct slot slot)
     struct program *program = p->program;
     program->slots = grown(program->slots, program->slot_count, sizeof slot);
     program->slots[program->slot_count] = slot;
+    if (!p->entry) {
+        program->common_slots =
+            grown(program->common_slots, program->common_slot_count, sizeof(int));
+        program->common_slots[program->common_slot_count++] = program->slot_count;
+    }
     return program->slot_count++;
 }
