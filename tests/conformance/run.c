@@ -139,8 +139,8 @@ static void assemble(struct arena *arena, const struct call *call)
 {
     if (call->ending == IS_REFUSED)
         return;
-    tg_op launch = launch_with_flags(make_launch(arena, call),
-                                     call->script->way->is_ptx ? VARIANT_BY_PTX : VARIANT_BY_TILEIR);
+    tg_op launch = launch_with_flags(
+        make_launch(arena, call), call->script->way->is_ptx ? VARIANT_BY_PTX : VARIANT_BY_TILEIR);
     size_t size = 0;
     tg_status status =
         tg_precompile_to(&launch, 1, call->script->way->architecture, count_bytes, &size);

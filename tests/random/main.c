@@ -132,11 +132,15 @@ static bool parse(int count, char **arguments, struct campaign *campaign)
         long *number;
         bool *flag;
     } options[] = {
-        {"--count", .number = &campaign->count},     {"--seed", .number = &campaign->seed},
-        {"--threads", .number = &campaign->threads}, {"--assemble", .number = &architecture},
-        {"--cpu", .flag = &campaign->cpu_only},      {"--reduce", .flag = &campaign->reduces},
+        {"--count", .number = &campaign->count},
+        {"--seed", .number = &campaign->seed},
+        {"--threads", .number = &campaign->threads},
+        {"--assemble", .number = &architecture},
+        {"--cpu", .flag = &campaign->cpu_only},
+        {"--reduce", .flag = &campaign->reduces},
         {"--show", .flag = &campaign->shows},
- {"--ptx", .flag = &by_ptx}, {"--tileir", .flag = &by_tileir},
+        {"--ptx", .flag = &by_ptx},
+        {"--tileir", .flag = &by_tileir},
     };
     for (int i = 1; i < count; i++) {
         size_t k = 0, known = sizeof options / sizeof *options;
