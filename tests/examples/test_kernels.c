@@ -38,7 +38,7 @@ static void require_gpu(void)
 {
     tg_device_info device;
     require(tg_device_describe(tg_device_default(), &device));
-    if (!device.is_cuda)
+    if (!device.is_cuda || strstr(device.name, "Simulated"))
         skip();
 }
 

@@ -34,7 +34,7 @@ bool on_gpu(void)
 {
     tg_device_info info;
     assert_ok(tg_device_describe(tg_device_default(), &info));
-    return info.is_cuda;
+    return info.is_cuda && !strstr(info.name, "Simulated");
 }
 
 static struct sample *keep(tg_tensor tensor)

@@ -21,7 +21,7 @@ struct sample {
     int64_t count;
 };
 
-bool on_gpu(void);
+bool on_gpu(void); // a real one, which can take the large sizes
 
 struct sample sample_of(tg_tensor tensor); // takes the handle, and reads the tensor as it is now
 struct sample sample_normal(tg_dtype dtype, tg_shape shape); // another draw at each call

@@ -20,3 +20,10 @@ foreach(name detectors hardware)
     target_link_libraries(simulator_test_${name} PRIVATE simulator_engine tegula_testing)
     tegula_add_test(simulator.${name} simulator_test_${name})
 endforeach()
+
+# add_simulated_test(NAME ARCHITECTURE PROGRAM ARGUMENT...): the test simulator.NAME.
+function(add_simulated_test name architecture program)
+    tegula_add_test(simulator.${name} ${CMAKE_COMMAND} -E env
+        --unset=TEGULA_PTXAS LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator> TEGULA_BACKEND=ptx
+        SIMULATOR_ARCH=${architecture} $<TARGET_FILE:${program}> ${ARGN})
+endfunction()

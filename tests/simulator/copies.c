@@ -41,6 +41,10 @@ static void add_piece(struct copy *copy, struct piece piece)
     enum access access = copy->kind == BULK_STORE ? READS_PENDING : WRITES_PENDING;
     track(copy->warp, copy->in, piece.shared, piece.size, stamp_of(copy->warp, access, piece.lane),
           NULL);
+    if (piece.global_size)
+        track(copy->warp, copy->in, (struct place){.bytes = piece.global}, piece.global_size,
+              stamp_of(copy->warp, copy->kind == BULK_STORE ? WRITES_PENDING : READS, piece.lane),
+              NULL);
     copy->pieces[copy->count++] = piece;
     copy->bytes += piece.size;
 }
@@ -283,8 +287,11 @@ static void read_for_store(struct copy *copy)
 static void write_for_store(const struct copy *copy)
 {
     for (const struct piece *piece = copy->pieces; piece < copy->pieces + copy->count; piece++)
-        if (piece->global_size)
+        if (piece->global_size) {
             memcpy(piece->global, piece->held, piece->global_size);
+            settle(copy->warp, copy->in, (struct place){.bytes = piece->global}, piece->global_size,
+                   stamp_of(copy->warp, WRITES, copy->lane));
+        }
 }
 
 static void wait_for_stores(struct warp *warp, const struct instruction *in)

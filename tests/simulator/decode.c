@@ -95,7 +95,7 @@ static bool add_size(struct instruction *in, const char *word)
 static bool is_ignored(const char *word)
 {
     return strncmp(word, "L1::", 4) == 0 || strncmp(word, "L2::", 4) == 0 ||
-           find_word("sync cta cluster gpu sys gl sc weak nc ca cg cs lu cv wb wt L1 L2 row col "
+           find_word("sync cta cluster gpu sys gl sc weak ca cg cs lu cv wb wt L1 L2 row col "
                      "noftz full clamp tile bulk_group mbarrier::complete_tx::bytes tensormap "
                      "fractional ",
                      word) >= 0;

@@ -129,7 +129,7 @@ VARIANT(maximum, compute, MAXIMUM)
 static inline float single(const struct instruction *in, uint64_t bits)
 {
     uint32_t word = (uint32_t)bits;
-    return as_float(HAS(in, FTZ) & !(word & 0x7f800000) ? word & 0x80000000 : word);
+    return as_float((HAS(in, FTZ) & !(word & 0x7f800000)) ? word & 0x80000000 : word);
 }
 
 #define SINGLE(name, expression) LANEWISE(name, float_bits(single(in, float_bits(expression))))

@@ -293,6 +293,7 @@ static void run_grid(struct machine *machine)
     if (setjmp(machine->stopped))
         return;
     for (uint64_t i = 0; i < count; i++) {
+        machine->cluster_number = i;
         machine->agent_count = machine->warp_count;
         machine->cluster_barrier = (struct barrier){0};
         for (unsigned rank = 0; rank < launch->cluster; rank++)
@@ -310,6 +311,7 @@ static struct machine *machine_create(const struct launch *launch)
     machine->program = program;
     machine->random = launch->seed * 0x9e3779b97f4a7c15U;
     machine->copies_end = &machine->copies;
+    machine->global_histories = zeroed(GLOBAL_HISTORIES * sizeof *machine->global_histories);
     machine->shared_bytes = program->static_shared_bytes + launch->shared_bytes;
     machine->warps_per_block = (int)(launch->threads + LANES - 1) / LANES;
     machine->warp_count = machine->warps_per_block * (int)launch->cluster;
@@ -345,6 +347,7 @@ static void machine_free(struct machine *machine)
         free(block->histories);
     }
     free(machine->warps);
+    free(machine->global_histories);
     free(machine);
 }
 

@@ -15,6 +15,7 @@ enum {
     MAX_AGENTS = 512,
     MAX_MBARRIERS = 128, // in a block
     BARRIERS = 16,
+    GLOBAL_HISTORIES = 1 << 14,
     SHARED_START = 1024, // the system keeps what lies below
     RANK_SHIFT = 24,     // a shared address holds its block's rank in the cluster
     WHOLE_WARP = LANES,  // in place of a lane
@@ -27,7 +28,7 @@ enum {
 
 typedef uint64_t lanes[LANES];
 
-// An agent is what accesses shared memory: a warp, the wgmmas of a warpgroup, or the copies that
+// An agent is what accesses memory: a warp, the wgmmas of a warpgroup, or the copies that
 // complete on an mbarrier. These are the times of each that are known to have passed, and those
 // that a proxy fence has followed too.
 struct clocks {
@@ -98,6 +99,8 @@ struct machine {
     struct copy *copies, **copies_end; // in flight, the oldest first
     struct range ranges[8];            // of global memory, lately used
     unsigned next_range;
+    struct global_history *global_histories;
+    uint64_t cluster_number;
     uint64_t random;
     jmp_buf stopped;
     enum fault fault;
@@ -185,6 +188,7 @@ struct place {
     uint8_t *bytes;
     struct block *block; // NULL unless it is in shared memory
     uint32_t offset;     // from SHARED_START
+    bool is_private;     // local memory or a parameter
 };
 
 // Fails unless all `size` bytes are there, and aligned.
@@ -219,7 +223,12 @@ struct stamp {
 };
 
 struct history {
-    uint64_t records[4]; // of one word of shared memory
+    uint64_t records[4]; // of one word
+};
+
+struct global_history {
+    uint64_t tag; // the word and the cluster
+    struct history history;
 };
 
 static inline struct stamp stamp_of(const struct warp *warp, enum access access, uint32_t lane)

@@ -44,7 +44,7 @@ static struct place locate_shared(struct warp *warp, const struct instruction *i
     if (block->live_warps == 0)
         fail(warp, in, ILLEGAL_ADDRESS, "block %u has exited, and its shared memory is gone",
              block->index[0]);
-    return (struct place){block->shared + offset, block, offset};
+    return (struct place){block->shared + offset, block, offset, false};
 }
 
 struct place locate(struct warp *warp, const struct instruction *in, enum space space,
@@ -56,7 +56,7 @@ struct place locate(struct warp *warp, const struct instruction *in, enum space 
         space = space == SHARED_CLUSTER || space == LOCAL || space == PARAM ? space : GLOBAL;
         address -= window_of(space);
     }
-    struct place place = {0};
+    struct place place = {.is_private = space == LOCAL || space == PARAM};
     if (space == SHARED || space == SHARED_CLUSTER) {
         place = locate_shared(warp, in, space, (uint32_t)address, size);
     } else if (space == LOCAL) {
@@ -116,9 +116,7 @@ static void load(struct warp *warp, const struct instruction *in)
     uint64_t mask = in->sign_bit ? in->result_mask : in->mask;
     EACH_LANE (lane, warp->mask) {
         struct place place = locate_lane(warp, in, 1, lane, total);
-        if (place.block)
-            track(warp, in, place, total, stamp_of(warp, is_strong(in) ? ATOMIC : READS, lane),
-                  NULL);
+        track(warp, in, place, total, stamp_of(warp, is_strong(in) ? ATOMIC : READS, lane), NULL);
         for (int i = 0; i < in->vector; i++) {
             uint64_t value = 0;
             copy_element(&value, place.bytes + (size_t)i * size, size);
@@ -135,9 +133,7 @@ static void store(struct warp *warp, const struct instruction *in)
         for (int i = 0; i < in->vector; i++)
             copy_element(bytes + (size_t)i * size, &element(warp, in, 1, i)[lane], size);
         struct place place = locate_lane(warp, in, 0, lane, total);
-        if (place.block)
-            track(warp, in, place, total, stamp_of(warp, is_strong(in) ? ATOMIC : WRITES, lane),
-                  bytes);
+        track(warp, in, place, total, stamp_of(warp, is_strong(in) ? ATOMIC : WRITES, lane), bytes);
         memcpy(place.bytes, bytes, total);
     }
 }
@@ -179,8 +175,7 @@ static void update(struct warp *warp, const struct instruction *in, int first)
     size_t size = element_bytes(warp, in, first + 1), total = size * (size_t)in->vector;
     EACH_LANE (lane, warp->mask) {
         struct place place = locate_lane(warp, in, first, lane, total);
-        if (place.block)
-            track(warp, in, place, total, stamp_of(warp, ATOMIC, lane), NULL);
+        track(warp, in, place, total, stamp_of(warp, ATOMIC, lane), NULL);
         for (int i = 0; i < in->vector; i++, place.bytes += size) {
             uint64_t old = 0;
             copy_element(&old, place.bytes, size);

@@ -137,6 +137,7 @@ static void finish(struct parser *p, struct instruction *in, const char *opcode)
     in->line = p->line;
     in->file = p->file;
     in->source_line = p->source_line;
+    in->column = p->column;
     program->instructions = grown(program->instructions, program->instruction_count, sizeof *in);
     program->instructions[program->instruction_count++] = *in;
 }

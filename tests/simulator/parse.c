@@ -151,6 +151,7 @@ static bool parse_directive(struct parser *p)
     if (take(p, ".loc")) {
         p->file = (int)take_number(p);
         p->source_line = (int)take_number(p);
+        p->column = (int)take_number(p);
         skip_line(p, line);
     } else if (take(p, ".file")) {
         uint64_t number = take_number(p);

@@ -18,7 +18,7 @@ struct parser {
     struct program *program;
     const char *next, *start; // after the token, and at it
     char token[160];          // empty at the end
-    int line, file, source_line;
+    int line, file, source_line, column;
     struct function *function;
     struct kernel *entry; // if that is one
     struct hsearch_data symbols;

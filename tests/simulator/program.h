@@ -33,7 +33,7 @@ enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
     X(SHIFT_AMOUNT, "shiftamt") X(TRANS, "trans") X(PARITY, "parity") X(NOINC, "noinc") \
     X(READ, "read") X(MULTICAST, "multicast::cluster") X(EXPECT, "expect_tx") \
     X(RELAXED, "relaxed") X(ACQUIRE, "acquire") X(RELEASE, "release") X(VOLATILE, "volatile") \
-    X(CACHE_HINT, "L2::cache_hint") X(ALIGNED, "aligned") X(POPC, "popc") \
+    X(CACHE_HINT, "L2::cache_hint") X(ALIGNED, "aligned") X(POPC, "popc") X(NONCOHERENT, "nc") \
     X(DIRECTED, "") X(INTEGRAL, "")
 
 enum special {
@@ -83,7 +83,7 @@ struct instruction {
     int operand_count;
     struct operand *operands;
     const char *text;
-    int line, file, source_line;
+    int line, file, source_line, column;
 };
 
 struct function {

@@ -1,9 +1,12 @@
-// Finds the accesses to shared memory that nothing orders, by vector clocks.
+// Finds the accesses of a cluster that nothing orders, by vector clocks.
 //
 // A word keeps four records, and forgets one if a fifth must be kept: a race can be missed then,
-// but none is made up. Lanes of one warp are ordered only by a barrier. What one lane releases or
-// acquires counts for its whole warp.
+// but none is made up. Words of global memory share places in a table, and are forgotten likewise.
+// Lanes of one warp are ordered only by a barrier. What one lane releases or acquires counts for
+// its whole warp.
 #include "machine.h"
+
+#include <stdio.h>
 
 struct record {
     __extension__ uint64_t bytes : 4, access : 3, agent : 9, lane : 6, pc : 20, time : 22;
@@ -59,32 +62,44 @@ static bool conflict(struct record a, struct record b)
     return (a.access >= ATOMIC || b.access >= ATOMIC) && (a.access != ATOMIC || b.access != ATOMIC);
 }
 
-static _Noreturn void report_race(struct warp *warp, const struct instruction *in, uint32_t offset,
-                                  struct record old, const char *problem)
+static _Noreturn void report_race(struct warp *warp, const struct instruction *in,
+                                  struct place place, struct record old, const char *problem)
 {
     static const char *const accesses[] = {"a read",           "a wgmma's read", "a copy's read",
                                            "an atomic access", "a write",        "a copy's write",
                                            "a copy's write"};
     const struct machine *machine = warp->machine;
-    char text[400];
-    describe(machine->program, &machine->program->instructions[old.pc], text);
-    if (old.agent >= machine->warp_count)
-        fail(warp, in, LAUNCH_FAILED, "%s at shared offset %u, after %s by\n  %s", problem, offset,
-             accesses[old.access], text);
-    const struct warp *other = &machine->warps[old.agent];
-    fail(warp, in, LAUNCH_FAILED, "%s at shared offset %u, after %s by\n  block %u, warp %d, %s",
-         problem, offset, accesses[old.access], other->block->index[0], other->number, text);
+    char where[40] = "in global memory", who[40] = "", text[400];
+    if (place.block)
+        (void)snprintf(where, sizeof where, "at shared offset %u", place.offset);
+    if (old.agent < machine->warp_count)
+        (void)snprintf(who, sizeof who, "block %u, warp %d, ",
+                       machine->warps[old.agent].block->index[0], machine->warps[old.agent].number);
+    fail(warp, in, LAUNCH_FAILED, "%s %s, after %s by\n  %s%s", problem, where,
+         accesses[old.access], who,
+         describe(machine->program, &machine->program->instructions[old.pc], text));
+}
+
+// Lanes of one scatter may hit one element, and it takes many instructions.
+static bool is_one_scatter(const struct instruction *a, const struct instruction *b)
+{
+    return a->source_line && a->source_line == b->source_line && a->column == b->column &&
+           a->file == b->file && a->vector == 1;
 }
 
 // Gives whether `old` is known to come first. `changed` has the bytes that a write changes.
-static bool check(struct warp *warp, const struct instruction *in, uint32_t offset,
+static bool check(struct warp *warp, const struct instruction *in, struct place place,
                   struct record old, struct record new, unsigned changed)
 {
     bool is_ordered = is_before(warp, old, new);
+    const struct instruction *earlier = &warp->machine->program->instructions[old.pc];
     bool is_repeat =
-        old.access == WRITES && new.access == WRITES && !(old.bytes & new.bytes &changed);
+        old.access == WRITES && new.access == WRITES &&
+        (!(changed & old.bytes & new.bytes) || (!place.block && is_one_scatter(earlier, in)));
+    if (HAS(in, NONCOHERENT) && old.access >= ATOMIC)
+        report_race(warp, in, place, old, "ld.global.nc may be stale");
     if (!is_ordered && conflict(old, new) && !is_repeat)
-        report_race(warp, in, offset, old,
+        report_race(warp, in, place, old,
                     is_pending(old) || old.access == READS_ASYNC || old.access == WRITES_ASYNC
                         ? "an asynchronous operation is not awaited"
                     : old.agent == warp->agent ? "a race between lanes"
@@ -92,7 +107,7 @@ static bool check(struct warp *warp, const struct instruction *in, uint32_t offs
     bool reads_async = new.access == READS_ASYNC || new.access == READS_PENDING;
     if (reads_async && (old.access == WRITES || old.access == ATOMIC) &&
         old.time > warp->clocks.fenced[old.agent])
-        report_race(warp, in, offset, old, "fence.proxy.async is missing");
+        report_race(warp, in, place, old, "fence.proxy.async is missing");
     return is_ordered;
 }
 
@@ -111,12 +126,12 @@ static struct record *victim(struct machine *machine, struct record *records)
 }
 
 static void track_word(struct warp *warp, const struct instruction *in, struct record *records,
-                       uint32_t offset, struct record new, unsigned changed)
+                       struct place place, struct record new, unsigned changed)
 {
     struct record *spare = NULL;
     for (struct record *old = records; old < records + RECORDS; old++) {
         if (old->bytes & new.bytes) {
-            bool is_ordered = check(warp, in, offset, *old, new, changed);
+            bool is_ordered = check(warp, in, place, *old, new, changed);
             bool is_alike = old->access == new.access && !is_pending(new);
             if (is_ordered && (new.access >= WRITES || is_alike)) {
                 old->bytes &= ~new.bytes;
@@ -140,24 +155,35 @@ static struct record record_of(const struct warp *warp, const struct instruction
         stamp.time};
 }
 
-static struct record *records_at(struct place place, uint32_t offset)
+// Of the word that holds the byte `done` after the place.
+static struct record *records_at(struct machine *machine, struct place place, uint32_t done)
 {
-    return (struct record *)&place.block->histories[offset / 4];
+    if (place.block)
+        return (struct record *)&place.block->histories[(place.offset + done) / 4];
+    uint64_t word = ((uintptr_t)place.bytes + done) / 4,
+             tag = word + (machine->cluster_number << 48);
+    struct global_history *kept =
+        &machine->global_histories[(word + word / GLOBAL_HISTORIES * 1021) % GLOBAL_HISTORIES];
+    if (kept->tag != tag)
+        *kept = (struct global_history){.tag = tag};
+    return (struct record *)&kept->history;
 }
 
 void track(struct warp *warp, const struct instruction *in, struct place place, size_t size,
            struct stamp stamp, const void *written)
 {
+    if (place.is_private)
+        return;
     struct record new = record_of(warp, in, stamp);
     for (uint32_t done = 0, count; done < size; done += count) {
-        uint32_t offset = place.offset + done, first = offset % 4;
+        uint32_t first = ((uintptr_t)place.bytes + done) % 4;
         count = size - done < 4 - first ? (uint32_t)size - done : 4 - first;
         new.bytes = ((1U << count) - 1) << first;
         unsigned changed = written ? 0 : new.bytes;
         for (uint32_t i = 0; written && i < count; i++)
             changed |= (unsigned)(((const uint8_t *)written)[done + i] != place.bytes[done + i])
                        << (first + i);
-        track_word(warp, in, records_at(place, offset), offset, new, changed);
+        track_word(warp, in, records_at(warp->machine, place, done), place, new, changed);
     }
 }
 
@@ -166,7 +192,7 @@ void settle(const struct warp *warp, const struct instruction *in, struct place 
 {
     struct record settled = record_of(warp, in, stamp);
     for (uint32_t done = 0; done < size; done += 4) {
-        struct record *records = records_at(place, place.offset + done);
+        struct record *records = records_at(warp->machine, place, done);
         for (struct record *old = records; old < records + RECORDS; old++)
             if (old->bytes && is_pending(*old) && old->pc == settled.pc &&
                 old->agent == warp->agent) {

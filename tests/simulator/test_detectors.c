@@ -16,11 +16,13 @@ static const char prologue[] =
     ".version 8.0\n.target sm_90a\n.address_size 64\n.file 1 \"case.tile\"\n"
     ".extern .shared .align 1024 .b8 shared[];\n"
     ".visible .entry test(.param .u64 memory, .param .align 64 .b8 map[128]) {\n"
-    ".reg .pred %first, %p; .reg .b32 %t, %s, %mine, %other, %bar, %r<4>, %f<4>;\n"
+    ".reg .pred %first, %p; .reg .b32 %t, %s, %mine, %other, %bar, %x, %r<4>, %f<4>;\n"
     ".reg .b64 %g, %map, %desc, %d;\n"
     "mov.u32 %t, %tid.x; setp.eq.u32 %first, %t, 0; mov.u32 %s, shared; add.u32 %bar, %s, 4096;\n"
     "mad.lo.u32 %mine, %t, 4, %s; xor.b32 %other, %mine, 128; ld.param.u64 %g, [memory];\n"
+    "mov.u32 %r0, %ctaid.x; mad.wide.u32 %g, %r0, 1024, %g;"
     "cvta.param.u64 %map, map; bfe.u32 %r0, %s, 4, 14; cvt.u64.u32 %desc, %r0;\n"
+    "mov.u32 %x, %ctaid.x; shl.b32 %x, %x, 8;"
     "@%first mbarrier.init.shared.b64 [%bar], 1; barrier.cluster.arrive; barrier.cluster.wait;\n"
     ".loc 1 7 1\n";
 
@@ -32,9 +34,9 @@ static const char prologue[] =
 #define EXPECT(bytes) "@%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], " #bytes ";"
 #define LOAD_BOX                                                                          \
     "@%first cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes" \
-    " [%s], [%map, {0}], [%bar];"
-#define STORE_BOX                                                                      \
-    "@%first cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%map, {0}], [%s];" \
+    " [%s], [%map, {%x}], [%bar];"
+#define STORE_BOX                                                                       \
+    "@%first cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%map, {%x}], [%s];" \
     "cp.async.bulk.commit_group;"
 #define STORED "cp.async.bulk.wait_group.read 0;"
 #define COPY "cp.async.ca.shared.global [%mine], [%g], 4; cp.async.commit_group;"
@@ -59,6 +61,9 @@ static const struct flaw {
     {"race between warps", WRITE, SYNC, READ_OTHER},
     {"race between warps", READ_OTHER, SYNC, WRITE},
     {"race between", "", "mov.u32 %t, 5;", "st.shared.u32 [%s], %t;"},
+    {"in global memory", "@%first st.u32 [%g+512], %t;", SYNC, "ld.u32 %r0, [%g+512];"},
+    {"may be stale", "@%first st.u32 [%g], %t;" SYNC, "add.u64 %g, %g, 4;",
+     "ld.global.nc.u32 %r0, [%g];"},
     {"race between lanes", WRITE "xor.b32 %other, %mine, 4;", "bar.warp.sync -1;", READ_OTHER},
     {"not awaited", COPY, "cp.async.wait_group 0;", "ld.shared.u32 %r0, [%mine];"},
     {"race between warps", COPY "cp.async.wait_group 0;", SYNC, READ_OTHER},
@@ -78,7 +83,7 @@ static const struct flaw {
      "@%first mbarrier.init.shared.b64 [%bar], 1;", SYNC EXPECT(0)},
 };
 
-static _Alignas(64) uint8_t memory[1024];
+static _Alignas(64) uint8_t memory[2048];
 
 static struct range allocation_at(uint64_t address)
 {
@@ -97,7 +102,7 @@ static enum fault run(const struct flaw *flaw, const char *mend, char report[REP
     struct {
         uint64_t memory;
         _Alignas(64) struct mock_map map;
-    } parameters = {(uintptr_t)memory, {(uintptr_t)memory, {256}, .box = {128}, 2, 1}};
+    } parameters = {(uintptr_t)memory, {(uintptr_t)memory, {512}, .box = {128}, 2, 1}};
     struct launch launch = {
         program->entries, {2, 1, 1}, 128, 2, SHARED_BYTES, (const uint8_t *)&parameters,
         allocation_at,    0};
