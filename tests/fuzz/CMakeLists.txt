@@ -17,7 +17,7 @@ function(tegula_add_harness name)
     endif()
 endfunction()
 
-foreach(name source npy tuning)
+foreach(name source npy stored tuning)
     tegula_add_harness(${name})
 endforeach()
 if(TARGET fuzz_source)
