@@ -2,6 +2,8 @@
 
 #include "ir/facts.h"
 
+#include <string.h>
+
 struct finder {
     struct lowering *l;
     const struct place *place;
@@ -63,6 +65,17 @@ struct ir_op *require_even(struct lowering *l, const struct place *place, struct
                            message);
 }
 
+// `[i : i + 8]` is how Python would write `[i : 8]`.
+static const char *advice_for_length(const struct lowering *l, const struct node *section)
+{
+    const struct node *length = section->b;
+    if (length->kind == NODE_BINARY && length->operation == OPERATION_ADD &&
+        strcmp(node_text(l, length->a), node_text(l, section->a)) == 0)
+        return arena_format(l->arena, "a section is `[start : length]`: write `%s`",
+                            node_text(l, length->b));
+    return "make it a generic such as `<int B>`, or use window(a[s : n])";
+}
+
 static int32_t span_of(struct finder *s, int index)
 {
     struct lowering *l = s->l;
@@ -71,8 +84,7 @@ static int32_t span_of(struct finder *s, int index)
         return 0;
     if (axis->count) {
         if (!ir_is_constant(axis->count))
-            lower_error(l, axis->subscript->b,
-                        "make it a generic such as `<int B>`, or use window(a[s : n])",
+            lower_error(l, axis->subscript->b, advice_for_length(l, axis->subscript),
                         "a section's length must be a compile-time value, and `%s` is not",
                         node_text(l, axis->subscript->b));
         return extent_of(

@@ -167,7 +167,8 @@ void lex_refuse(struct arena *arena, const struct token *bad, const struct locat
     if (character)
         source_error(arena, at, advice_for_character(character), "unexpected character U+%04X",
                      character);
-    source_error(arena, at, advice_for_character(character),
+    const char *advice = advice_for_foreign(arena, bad);
+    source_error(arena, at, advice ? advice : advice_for_character(character),
                  byte > ' ' && byte < 127 ? "unexpected character '%c'" : "unexpected byte 0x%02X",
                  byte);
 }

@@ -27,6 +27,9 @@ struct token lex_next(struct lexer *lexer);
 
 _Noreturn void lex_refuse(struct arena *arena, const struct token *bad, const struct location *at);
 
+// What serves here for a word or sign of another language; or NULL.
+const char *advice_for_foreign(struct arena *arena, const struct token *token);
+
 bool token_is(const struct token *token, const char *text);
 
 #endif

@@ -117,6 +117,18 @@ static struct ir_op *replace_box(struct ir_function *f, struct ir_op *tile, cons
                         : result;
 }
 
+static int32_t tile_start(struct lowering *l, const struct node *node)
+{
+    struct value start = lower_number(l, node);
+    if (!ir_is_constant(integer_of(l, start)))
+        lower_error(l, node,
+                    "work on the whole tile, choosing lanes by `iota<n>() == j ? a : b`; or use a "
+                    "literal, a `constexpr` or a generic such as `<int B>`",
+                    "a tile's subscript must be a compile-time value, and `%s` is not",
+                    node_text(l, node));
+    return constant_of(l, start, "a tile's subscript");
+}
+
 // With `update`, gives the tile with that in the place of the slice, and leaves the slice there.
 struct value slice_tile(struct lowering *l, const struct node *subscripts, struct ir_op *tile,
                         struct value *update)
@@ -131,8 +143,7 @@ struct value slice_tile(struct lowering *l, const struct node *subscripts, struc
         const struct node *item = axis < subscripts->count ? subscripts->items[axis] : NULL;
         bool is_index = item && item->kind != NODE_SECTION;
         if (is_index || (item && item->a)) {
-            box.starts[axis] = constant_of(l, lower_expression(l, is_index ? item : item->a),
-                                           "a tile's subscript");
+            box.starts[axis] = tile_start(l, is_index ? item : item->a);
             box.type.shape[axis] = is_index ? 1 : extent_of(l, lower_expression(l, item->b));
         }
         if (box.starts[axis] < 0 ||

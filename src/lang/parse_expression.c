@@ -321,6 +321,9 @@ static struct node *parse_binary(struct parser *p, int lowest)
         if (operations[operation].precedence < lowest ||
             (p->in_generics && p->token->text[0] == '>'))
             return node;
+        if (operation == OPERATION_MULTIPLY && token_is(p->token + 1, "*") && !p->in_unsafe)
+            source_error(p->arena, &p->token->location, "write pow(a, b), or `a * a`",
+                         "there is no `**` operator");
         node = node_around(p, NODE_BINARY, node);
         node->operation = operation;
         p->token++;

@@ -49,7 +49,8 @@ static void skip_axes(struct parser *p, struct formal *formal)
         int count = skip_brackets(p, cuts);
         if (!p->function->is_kernel)
             source_error(p->arena, &formal->at->location,
-                         "remove it: a tensor keeps its piece when it is passed",
+                         "write `kernel` before the function; or remove it: a tensor keeps its "
+                         "piece when it is passed",
                          "only a kernel's parameter takes `at`");
         if (count != formal->rank || count == 0)
             source_error(p->arena, &formal->at->location,

@@ -30,9 +30,16 @@ static const char *found(const struct parser *p)
                         p->token->text);
 }
 
+static const char *advice_or(const struct parser *p, const struct token *token, const char *fix)
+{
+    const char *advice = advice_for_foreign(p->arena, token);
+    return advice ? advice : fix;
+}
+
 void parser_expected(const struct parser *p, const char *what)
 {
-    source_error(p->arena, &p->token->location, arena_format(p->arena, "write %s here", what),
+    source_error(p->arena, &p->token->location,
+                 advice_or(p, p->token, arena_format(p->arena, "write %s here", what)),
                  "expected %s, found %s", what, found(p));
 }
 
@@ -42,14 +49,16 @@ void parser_expect(struct parser *p, const char *text)
         return;
     struct location at = p->token->location;
     const struct token *before = p->token - 1;
+    const char *fix = arena_format(p->arena, "add `%s`", text);
     if (strchr(";)]", text[0]) &&
         before->location.line != at.line) { // it belongs on the line before
         at = before->location;
         at.column += before->end - at.offset;
         at.offset = before->end;
+    } else if (parser_at(p, ".") || parser_at(p, "and") || parser_at(p, "or")) {
+        fix = advice_or(p, p->token, fix);
     }
-    source_error(p->arena, &at, arena_format(p->arena, "add `%s`", text), "expected '%s', found %s",
-                 text, found(p));
+    source_error(p->arena, &at, fix, "expected '%s', found %s", text, found(p));
 }
 
 static bool is_keyword(const struct token *token)
@@ -94,13 +103,22 @@ void parser_descend(struct parser *p)
                      "this passes the nesting limit of %d", MAX_NESTING);
 }
 
+// Most who write a pointer want a tensor, so the safe way comes first.
+static const char *way_to_safety(const struct parser *p, const struct token *token)
+{
+    if (p->function->body_token && token < p->function->body_token)
+        return "take a tensor, as in `const f32 x[N]`; or write `unsafe` before the function, as "
+               "in `unsafe kernel`";
+    if (p->function->body_token && token_is(token, "&") && token_is(token - 1, "(") &&
+        strncmp(token[-2].text, "atomic_", strlen("atomic_")) == 0)
+        return "remove the `&`: an atomic function takes the element, as in atomic_add(a[i], v)";
+    return "put it in `unsafe { ... }`, or in an `unsafe kernel`";
+}
+
 void parser_need_unsafe(const struct parser *p, const struct token *token, const char *what)
 {
     if (!p->in_unsafe)
-        source_error(p->arena, &token->location,
-                     token < p->function->body_token
-                         ? "write `unsafe` before the function, as in `unsafe kernel`"
-                         : "put it in `unsafe { ... }`, or in an `unsafe kernel`",
+        source_error(p->arena, &token->location, way_to_safety(p, token),
                      "%s is allowed only in unsafe code", what);
 }
 
@@ -219,42 +237,12 @@ struct symbol *scope_find(struct parser *p, const struct token *name)
     return symbol;
 }
 
-// What C and CUDA programmers reach for, and what serves here.
-static const char *advice_for(struct parser *p, const struct token *name)
-{
-    static const char *const advice[][2] = {
-        {" char short long signed unsigned size_t half ",
-         "use a sized type, such as i8, i64, u32 or f16"},
-        {" switch case default goto ", "use `if` and loops"},
-        {" struct union enum typedef ", "use tiles, generics and `constexpr`"},
-        {" threadIdx blockIdx blockDim gridDim ",
-         "a program works on whole tiles: use `at` or program_id(axis)"},
-    };
-    const char *word = arena_format(p->arena, " %.*s ", (int)name->length, name->text);
-    for (int k = 0; k < COUNT_OF(advice); k++)
-        if (strstr(advice[k][0], word))
-            return advice[k][1];
-    for (int k = 0; k < p->unit->function_count; k++)
-        if (token_is(name, p->unit->functions[k]->name) && p->unit->functions[k]->is_kernel)
-            return "a kernel cannot be called: move what is shared into a function without "
-                   "`kernel`";
-    struct token plain = *name;
-    plain.length--;
-    if (plain.length && name->text[plain.length] == 'f' && token_is(name + 1, "(") &&
-        scope_find(p, &plain))
-        return arena_format(p->arena, "write `%s`, which takes every float type",
-                            parser_text(p, &plain));
-    if (name < p->function->body_token)
-        return "check its spelling; an extent must stand alone in some parameter's brackets";
-    return "check its spelling, or declare it first";
-}
-
 void scope_unknown(struct parser *p, const struct token *name)
 {
     if (is_keyword(name))
-        source_error(p->arena, &name->location, "write an expression here",
+        source_error(p->arena, &name->location, advice_or(p, name, "write an expression here"),
                      "unexpected keyword '%s'", parser_text(p, name));
-    source_error(p->arena, &name->location, advice_for(p, name), "unknown name '%.80s'",
+    source_error(p->arena, &name->location, advice_for_name(p, name), "unknown name '%.80s'",
                  parser_text(p, name));
 }
 

@@ -39,6 +39,7 @@ void scope_close(struct parser *p, int outer);
 struct symbol *scope_declare(struct parser *p, const struct token *name, enum symbol_kind kind);
 struct symbol *scope_find(struct parser *p, const struct token *name); // or NULL
 _Noreturn void scope_unknown(struct parser *p, const struct token *name);
+const char *advice_for_name(struct parser *p, const struct token *unknown);
 
 bool parser_at_type(struct parser *p);
 struct node *parse_type(struct parser *p); // takes a `const`, and notes it on the node
