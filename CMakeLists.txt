@@ -70,6 +70,15 @@ endif()
 set_source_files_properties(${interpreter_sources} PROPERTIES COMPILE_OPTIONS
     "${interpreter_level};-fno-math-errno;-fno-trapping-math")
 
+# NVTX is a few headers of the CUDA toolkit. Without them, profilers get no ranges.
+find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
+          HINTS ENV CUDA_TOOLKIT_PATH ENV CUDA_HOME PATHS /usr/local/cuda /opt/cuda
+          PATH_SUFFIXES include)
+if(NVTX_INCLUDE_DIR)
+    set_source_files_properties(src/runtime/observe.c PROPERTIES
+        COMPILE_DEFINITIONS TEGULA_NVTX COMPILE_OPTIONS "-idirafter${NVTX_INCLUDE_DIR}")
+endif()
+
 # What code that sees the internal headers needs.
 add_library(tegula_internal INTERFACE)
 target_include_directories(tegula_internal INTERFACE include src)

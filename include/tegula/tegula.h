@@ -13,6 +13,7 @@
 #include <tegula/kernel.h>
 #include <tegula/op.h>
 #include <tegula/tensor.h>
+#include <tegula/trace.h>
 #include <tegula/tune.h>
 
 #endif

@@ -1,12 +1,11 @@
 // The text of an error that points into a source.
 #include "base/source.h"
 
-#include "base/buffer.h"
-
 #include <stdio.h>
 #include <string.h>
 
 enum { SHOWN_BEFORE = 100, SHOWN_AFTER = 60, SHOWN_CALLERS = 8, SHOWN_MESSAGE = 2048 };
+enum { SHOWN_GENERICS = 120 }; // bytes, for each function
 
 static bool continues_character(char byte)
 {
@@ -57,16 +56,43 @@ static void show_place(struct buffer *out, const struct location *location)
     buffer_print(out, "%s:%u:%u", location->source->name, location->line, location->column);
 }
 
-// A long chain keeps its innermost calls and its outermost, which is in the kernel.
-static void show_callers(struct buffer *out, const struct location *caller)
+static void show_instance(struct buffer *out, const struct instance *instance)
 {
-    for (int depth = 1; caller && caller->source; caller = caller->caller, depth++) {
-        if (depth >= SHOWN_CALLERS && caller->caller)
+    size_t start = out->size;
+    buffer_print(out, " in %.80s", instance->name);
+    for (int i = 0; i < instance->generic_count; i++) {
+        const struct instance_generic *generic = &instance->generics[i];
+        buffer_print(out, "%s", i == 0 ? "<" : ", ");
+        if (out->size - start > SHOWN_GENERICS) {
+            buffer_print(out, "...");
+            break;
+        }
+        if (generic->word)
+            buffer_print(out, "%.40s = %s", generic->name, generic->word);
+        else
+            buffer_print(out, "%.40s = %d", generic->name, generic->number);
+    }
+    if (instance->generic_count > 0)
+        buffer_byte(out, '>');
+}
+
+// A long chain keeps its innermost calls and its outermost, which is in the kernel.
+void source_write_notes(struct buffer *out, const struct location *location)
+{
+    if (location->instance) {
+        buffer_print(out, "\nnote:");
+        show_instance(out, location->instance);
+    }
+    const struct location *caller = location_caller(location);
+    for (int depth = 1; caller && caller->source; caller = location_caller(caller), depth++) {
+        if (depth >= SHOWN_CALLERS && location_caller(caller))
             continue;
         if (depth > SHOWN_CALLERS)
             buffer_print(out, "\nnote: through %d more calls", depth - SHOWN_CALLERS);
         buffer_print(out, "\nnote: called from ");
         show_place(out, caller);
+        if (caller->instance)
+            show_instance(out, caller->instance);
     }
 }
 
@@ -86,7 +112,7 @@ _Noreturn void source_error(struct arena *arena, const struct location *location
         buffer_print(&out, ": error: %s", message);
         if (source->text && location->offset <= source->size)
             show_line(&out, source, location->offset);
-        show_callers(&out, location->caller);
+        source_write_notes(&out, location);
     } else {
         buffer_print(&out, "error: %s", message);
     }

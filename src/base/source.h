@@ -2,7 +2,7 @@
 #ifndef TEGULA_BASE_SOURCE_H
 #define TEGULA_BASE_SOURCE_H
 
-#include "base/arena.h"
+#include "base/buffer.h"
 
 struct source {
     const char *name;
@@ -10,12 +10,32 @@ struct source {
     size_t size;
 };
 
+// One call or launch of a function, with the values that its generics have there.
+struct instance {
+    const char *name;
+    const struct location *caller; // where it was inlined; NULL for a kernel
+    int generic_count;
+    struct instance_generic {
+        const char *name;
+        const char *word; // a type, `true` or `false`; or NULL, and it is the number
+        int32_t number;
+    } generics[];
+};
+
 struct location {
     const struct source *source;
     uint32_t offset;
-    uint32_t line, column;         // from 1; a column counts characters
-    const struct location *caller; // where the enclosing function was inlined, or NULL
+    uint32_t line, column;           // from 1; a column counts characters
+    const struct instance *instance; // of the enclosing function; NULL in a kernel with no generics
 };
+
+static inline const struct location *location_caller(const struct location *location)
+{
+    return location->instance ? location->instance->caller : NULL;
+}
+
+// Appends the generics and the calls that led there, each as a new line that begins `note:`.
+void source_write_notes(struct buffer *out, const struct location *location);
 
 // Unwinds with TG_COMPILE_ERROR and `file:line:column: error: ...`, the line, a caret, the calls
 // that led there, and `fix` unless it is NULL.

@@ -29,6 +29,14 @@ enum ir_options {
 struct ir_function *ir_prepare(struct ir_function *f, const struct ir_traits *traits,
                                unsigned options);
 
+// Sees the function after each pass.
+struct ir_observer {
+    void (*after)(struct ir_observer *observer, const char *pass, const struct ir_function *f);
+};
+
+struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_traits *traits,
+                                        unsigned options, struct ir_observer *observer);
+
 // Proves checks, moves them to the plan's guard, or lifts them out of loops.
 struct ir_function *ir_place_checks(const struct ir_function *f, unsigned options);
 

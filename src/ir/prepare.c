@@ -1,9 +1,12 @@
 // The order of the passes.
 #include "ir/passes.h"
 
-static struct ir_function *verified(struct ir_function *f, const char *stage)
+static struct ir_function *verified(struct ir_function *f, const char *stage,
+                                    struct ir_observer *observer)
 {
     ir_verify(f, stage);
+    if (observer)
+        observer->after(observer, stage, f);
     return f;
 }
 
@@ -23,27 +26,33 @@ static void list_slots(const struct ir_function *f)
                        ((struct plan_slot){slot, dtypes[slot]}));
 }
 
-struct ir_function *ir_prepare(struct ir_function *f, const struct ir_traits *traits,
-                               unsigned options)
+struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_traits *traits,
+                                        unsigned options, struct ir_observer *observer)
 {
-    f = verified(f, "lowering");
-    f = verified(ir_place_checks(f, options), "placing checks");
-    f = verified(ir_report_checks(f), "reporting checks");
+    f = verified(f, "lowering", observer);
+    f = verified(ir_place_checks(f, options), "placing checks", observer);
+    f = verified(ir_report_checks(f), "reporting checks", observer);
     if (f->optimize) {
         ir_choose_order(f, traits);
-        f = verified(ir_split_loops(f), "splitting loops");
-        f = verified(ir_relax_math(f), "relaxing math");
+        f = verified(ir_split_loops(f), "splitting loops", observer);
+        f = verified(ir_relax_math(f), "relaxing math", observer);
     }
-    f = verified(ir_emulate_types(f, traits), "emulating types");
+    f = verified(ir_emulate_types(f, traits), "emulating types", observer);
     if (!traits->any_extents)
-        f = verified(ir_pad_tiles(f), "padding tiles");
+        f = verified(ir_pad_tiles(f), "padding tiles", observer);
     if (!traits->any_section)
-        f = verified(ir_guard_sections(f), "guarding sections");
-    f = verified(ir_map_programs(f, options), "mapping programs");
+        f = verified(ir_guard_sections(f), "guarding sections", observer);
+    f = verified(ir_map_programs(f, options), "mapping programs", observer);
     if (!traits->any_arithmetic) {
-        f = verified(ir_count_loops(f), "counting loops");
-        f = verified(ir_define_arithmetic(f), "defining arithmetic");
+        f = verified(ir_count_loops(f), "counting loops", observer);
+        f = verified(ir_define_arithmetic(f), "defining arithmetic", observer);
     }
     list_slots(f);
     return f;
+}
+
+struct ir_function *ir_prepare(struct ir_function *f, const struct ir_traits *traits,
+                               unsigned options)
+{
+    return ir_prepare_observed(f, traits, options, NULL);
 }

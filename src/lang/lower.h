@@ -73,6 +73,7 @@ struct frame {
     const struct function *function;
     struct value *values; // by slot
     const struct location *caller;
+    const struct instance *instance; // see struct location
 };
 
 struct lowering {
@@ -86,6 +87,7 @@ struct lowering {
     int chain;               // of the token in force; or 0
     bool is_unchecked, in_subscript;
     bool has_open_grid;    // the launch gives the grid, of any rank
+    bool has_guesses;      // for generics, whose values a message must not show
     bool failed_assertion; // a static_assert is what stopped it
     int depth, loops_with_jumps;
     int unreached; // sides of `?:` around that are lowered only for their type
@@ -176,6 +178,8 @@ void lower_loop(struct lowering *l, const struct node *node);
 
 // lower_call.c and lower_kernel.c
 
+// Records in the current frame the generics that have values by now.
+void frame_name_instance(struct lowering *l);
 struct frame frame_new(struct lowering *l, const struct function *function,
                        const struct location *caller);
 struct value lower_generic(struct lowering *l, const struct formal_generic *generic,

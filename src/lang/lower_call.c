@@ -5,11 +5,37 @@ struct frame frame_new(struct lowering *l, const struct function *function,
                        const struct location *caller)
 {
     struct frame frame = {function, ARENA_NEW(l->arena, struct value, (size_t)function->slot_count),
-                          caller};
+                          caller, NULL};
     l->steps += function->slot_count / 4;
     for (int slot = FRAME_RETURNED; slot < FRAME_FIRST_SYMBOL; slot++)
         frame.values[slot] = data_value(ir_bool(l->f, false));
     return frame;
+}
+
+void frame_name_instance(struct lowering *l)
+{
+    const struct function *function = l->frame.function;
+    int count = l->has_guesses ? 0 : function->generic_count;
+    if (function->in_prelude || (function->is_kernel && count == 0))
+        return;
+    struct instance *instance =
+        arena_allocate(l->arena, 1, sizeof *instance + (size_t)count * sizeof *instance->generics);
+    instance->name = function->name;
+    instance->caller = l->frame.caller;
+    for (const struct formal_generic *formal = function->generics; count > 0; formal++, count--) {
+        struct value value = l->frame.values[formal->symbol->slot];
+        struct instance_generic generic = {.name = formal->symbol->name};
+        if (value.kind == VALUE_TYPE)
+            generic.word = value.dtype == DTYPE_NONE ? "auto" : tg_dtype_name(value.dtype);
+        else if (value.kind != VALUE_DATA || !ir_is_constant(value.op))
+            continue;
+        else if (formal->kind == GENERIC_BOOL)
+            generic.word = ir_is_integer(value.op, 0) ? "false" : "true";
+        else
+            generic.number = (int32_t)value.op->attributes.bits;
+        instance->generics[instance->generic_count++] = generic;
+    }
+    l->frame.instance = instance;
 }
 
 struct value lower_generic(struct lowering *l, const struct formal_generic *generic,
@@ -196,7 +222,10 @@ struct value inline_call(struct lowering *l, const struct function *function,
             }
 
     l->frame = frame;
+    frame_name_instance(l);
     bind_defaults(l, function, &outer, call->node);
+    if (function->generic_count > 0)
+        frame_name_instance(l);
     for (int k = 0; k < function->formal_count; k++) {
         struct value *value = &frame.values[function->formals[k].symbol->slot];
         *value = bind_argument(l, &function->formals[k], *value);

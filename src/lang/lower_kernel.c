@@ -366,6 +366,7 @@ void lower_kernel(struct lowering *l, const struct kernel *kernel, const struct 
     f->plan->grid_rank = kernel->needs_grid ? variant->grid_rank : kernel->grid_rank;
     l->has_open_grid = kernel->needs_grid;
     lower_generics(l, kernel, variant->data);
+    frame_name_instance(l);
     bool fast_math = lower_attributes(l, variant);
     lower_signature(
         &(struct entry){l, kernel, (const uint8_t *)(variant->data + kernel->generic_count)});

@@ -10,12 +10,12 @@ enum { MOST_QUOTED_TOKENS = 40, MOST_QUOTED_BYTES = 200 };
 // A place in the prelude would tell a user nothing, so the call stands for it.
 const struct location *lower_location(const struct lowering *l, const struct location *location)
 {
-    if (!l->frame.caller)
+    if (!l->frame.caller && !l->frame.instance)
         return location;
     if (l->frame.function->in_prelude)
         return l->frame.caller;
     struct location *inlined = arena_copy(l->arena, location, 1, sizeof *location);
-    inlined->caller = l->frame.caller;
+    inlined->instance = l->frame.instance;
     return inlined;
 }
 
@@ -284,10 +284,11 @@ struct ir_op *lower_check(struct lowering *l, const struct location *at, enum ch
 {
     struct ir_function *f = l->f;
     const struct location *position = f->position;
-    struct check_site site = {kind, first && first->type.dtype == TG_U64,
-                              arena_format(l->arena, "%s:%u:%u: error: %s", at->source->name,
-                                           at->line, at->column, message)};
-    lower_charge_text(l, message);
+    struct buffer text = {.arena = l->arena};
+    buffer_print(&text, "%s:%u:%u: error: %s", at->source->name, at->line, at->column, message);
+    source_write_notes(&text, at);
+    struct check_site site = {kind, first && first->type.dtype == TG_U64, text.bytes};
+    lower_charge_text(l, text.bytes);
     struct ir_op *operands[] = {condition, first, second};
     for (int k = 1; k < 3; k++)
         operands[k] = ir_broadcast(

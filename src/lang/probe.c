@@ -30,6 +30,8 @@ static void lower_guess(struct arena *arena, void *context)
 {
     struct probe *p = context;
     lowering_start(&p->lowering, arena, p->module, p->kernel->function, p->kernel->location);
+    for (int k = 0; k < p->kernel->generic_count; k++)
+        p->lowering.has_guesses |= !p->kernel->generics[k].has_default;
     lower_kernel(&p->lowering, p->kernel, &p->variant);
     ir_place_checks(p->lowering.f, 0);
 }

@@ -71,6 +71,11 @@ static void destroy_call(struct node *node)
     object_release(&((struct call_node *)node)->callee->object);
 }
 
+static const char *name_call(const struct node *node)
+{
+    return ((const struct call_node *)node)->callee->name;
+}
+
 static void destroy_callee(struct object *object)
 {
     struct callee *callee = (struct callee *)object;
@@ -101,7 +106,7 @@ static struct callee *create_callee(const tg_call *call, enum command_kind kind)
 static tg_status create_call(struct callee *callee, const tg_call *call, struct node **created)
 {
     static const struct node_class call_class = {
-        .prepare = prepare_call, .copied = copied_call, .destroy = destroy_call};
+        .prepare = prepare_call, .copied = copied_call, .destroy = destroy_call, .name = name_call};
     if (!callee->function && !callee->plain_function)
         return FAIL(TG_INVALID, "the function of '%s' is NULL", callee->name);
     if (call->use_count < 0 || call->use_count > MAX_USES || (call->use_count > 0 && !call->uses))

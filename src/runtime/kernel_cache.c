@@ -8,6 +8,7 @@
 #include "runtime/backend.h"
 #include "runtime/disk_cache.h"
 #include "runtime/precompiled.h"
+#include "runtime/stages.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -68,6 +69,7 @@ struct translation {
     struct compiled *compiled;
     const struct plan *plan;
     struct buffer code;
+    struct stages *stages;
 };
 
 static void translate(struct arena *arena, void *context)
@@ -80,11 +82,15 @@ static void translate(struct arena *arena, void *context)
     variant.flags &= FLAGS_OF_LOWERING;
     struct ir_function *function =
         module_lower(arena, job->kernel->owner->module, job->kernel->kernel, &variant);
-    function = ir_prepare(function, &traits, variant.flags & FLAGS_OF_IR);
-    if (toolchain->target->build)
+    function =
+        ir_prepare_observed(function, &traits, variant.flags & FLAGS_OF_IR, &job->stages->observer);
+    if (toolchain->target->build) {
         toolchain->target->build(toolchain, function, &job->compiled->image);
-    else
+        stages_pass(job->stages, "building");
+    } else {
         toolchain->target->emit(toolchain, function, &job->code);
+        stages_emitted(job->stages, toolchain, &job->code);
+    }
     job->plan = function->plan;
 }
 
@@ -110,10 +116,12 @@ static tg_status assemble(const struct translation *job)
     key = digest_add_text(key, TG_VERSION); // which settles the assembler's options
     if (disk_cache_find(key, image)) {
         counts.from_disk++;
+        stages_assembled(job->stages, "reading the disk cache", image);
         return TG_OK;
     }
     TRY(toolchain->target->assemble(toolchain, &job->code, image));
     counts.assembled++;
+    stages_assembled(job->stages, "assembling", image);
     struct stored_kernel stored =
         stored_from_image(key, toolchain->architecture, job->kernel->kernel->name, image);
     disk_cache_store(&stored);
@@ -124,13 +132,16 @@ static tg_status compile_source(const struct loaded_kernel *kernel,
                                 const struct toolchain *toolchain, struct compiled *compiled)
 {
     struct arena arena = {0};
-    struct translation job = {kernel, toolchain, compiled, NULL, {.arena = &arena}};
+    struct stages stages;
+    stages_begin_kernel(&stages, kernel->kernel, &compiled->variant, toolchain);
+    struct translation job = {kernel, toolchain, compiled, NULL, {.arena = &arena}, &stages};
     tg_status status = arena_try(&arena, translate, &job);
     if (status == TG_OK)
         status = arena_try(&compiled->arena, keep_plan, &job);
     if (status == TG_OK && !toolchain->target->build)
         status = assemble(&job);
     arena_release(&arena);
+    stages_end(&stages);
     counts.compiled += status == TG_OK;
     return status;
 }
@@ -256,6 +267,19 @@ tg_status kernel_cache_compile(struct loaded_kernel *kernel, const struct varian
     return status;
 }
 
+// For PTX, this is where the driver assembles it.
+__attribute__((noinline)) static tg_status load(const struct kernel *kernel,
+                                                const struct compiled *compiled,
+                                                struct device *device, struct device_code **code)
+{
+    struct stages stages;
+    stages_begin(&stages, "load", kernel->name);
+    tg_status status =
+        code_load(device, &compiled->image, kernel->name, compiled->plan, kernel->slot_count, code);
+    stages_end(&stages);
+    return status;
+}
+
 tg_status kernel_cache_load(const struct loaded_kernel *kernel, struct compiled *compiled,
                             struct device *device, const struct device_code **code)
 {
@@ -263,8 +287,7 @@ tg_status kernel_cache_load(const struct loaded_kernel *kernel, struct compiled 
     struct device_code *known = atomic_load_explicit(place, memory_order_acquire);
     if (!known) {
         struct device_code *loaded;
-        TRY(code_load(device, &compiled->image, kernel->kernel->name, compiled->plan,
-                      kernel->kernel->slot_count, &loaded));
+        TRY(load(kernel->kernel, compiled, device, &loaded));
         if (atomic_compare_exchange_strong(place, &known, loaded))
             known = loaded;
         else

@@ -85,8 +85,16 @@ HOT static void destroy(struct node *node)
         object_release(&module->object);
 }
 
-static const struct node_class launch_class = {
-    .prepare = prepare, .copied = copied, .bind_scalar = bind_scalar, .destroy = destroy};
+static const char *name_launch(const struct node *node)
+{
+    return launch_kernel(node)->name;
+}
+
+static const struct node_class launch_class = {.prepare = prepare,
+                                               .copied = copied,
+                                               .bind_scalar = bind_scalar,
+                                               .destroy = destroy,
+                                               .name = name_launch};
 
 static struct access access_of(const struct parameter *parameter)
 {

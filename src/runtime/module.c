@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/launch.h"
+#include "runtime/stages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -70,7 +71,11 @@ static tg_status open_module(const struct module_options *options, const void *p
                              size_t precompiled_size, struct loaded_module **result)
 {
     struct module *module;
-    TRY(module_create(options, &module));
+    struct stages stages;
+    stages_begin(&stages, "check", options->files[0].name ? options->files[0].name : "");
+    tg_status status = module_create(options, &module);
+    stages_end(&stages);
+    TRY(status);
     struct loaded_module *loaded = wrap(module);
     if (!loaded)
         return FAIL_OUT_OF_MEMORY();

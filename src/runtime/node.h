@@ -69,6 +69,8 @@ struct node_class {
 
     void (*destroy)(struct node *node); // what the class owns
 
+    const char *(*name)(const struct node *node); // in a trace, if its command does not tell
+
     // A replay has these in place of a command; the first two run under the schedule's lock.
     tg_status (*admit)(struct node *node);
     tg_status (*enqueue)(struct node *node, struct device_stream *stream);

@@ -1,6 +1,7 @@
 // Submits ops: chooses each node's stream, makes it wait for what it conflicts with, and queues it.
 #include "runtime/op.h"
 #include "runtime/storage.h"
+#include "runtime/trace.h"
 
 #include <string.h>
 
@@ -76,26 +77,23 @@ static tg_status after_all_lanes(const struct submission *submission, struct str
     return TG_OK;
 }
 
-// A node counts as a command even if this fails, as it may have queued some work by then.
-static inline tg_status run_node(struct node *node, struct stream *stream)
+// Makes the node the stream's latest command, after all that it conflicts with. It stays so even if
+// queueing it fails, as some of its work may be queued by then.
+static inline tg_status order_node(const struct node *node, struct stream *stream)
 {
     struct point point = {stream, ++stream->queued};
     const struct access *end = &node->accesses[node->access_count];
     for (const struct access *access = node->accesses; access < end; access++)
         if (access->tensor)
             TRY(storage_use(access->tensor->storage, access->mode != ACCESS_READ, point));
-    struct device *device = stream->device;
-    if (node->class->enqueue)
-        return node->class->enqueue(node, stream->native);
-    if (node->command.kind == COMMAND_NOTHING)
-        return TG_OK;
-    return device->class->enqueue(device, stream->native, &node->command);
+    return TG_OK;
 }
 
 // The node may last long after it is queued, so it gives up what it needs no more.
-static tg_status run_lasting_node(struct node *node, struct stream *stream)
+static tg_status run_node(struct node *node, struct stream *stream)
 {
-    tg_status status = run_node(node, stream);
+    TRY(order_node(node, stream));
+    tg_status status = observers_now() ? trace_enqueue(node, stream) : node_enqueue(node, stream);
     enum command_kind kind = node->command.kind;
     if (kind == COMMAND_HOST || (kind == COMMAND_FOREIGN && !stream->device->info.is_cuda))
         stream->last_call = stream->queued;
@@ -132,13 +130,13 @@ static tg_status queue_node(struct submission *submission, struct node *node)
         TRY(stream_after(stream, node->point));
         stream->queued++;
     } else {
-        TRY(run_lasting_node(node, stream));
+        TRY(run_node(node, stream));
     }
     lane->sequence = stream->queued;
     if (node->is_barrier)
         submission->barrier = *lane;
     submission->latest = stream;
-    submission->must_outlast |= !is_spent_once_queued(node, stream->device);
+    submission->must_outlast |= !is_spent_once_queued(node, stream->device) || stream->timed;
     return TG_OK;
 }
 
@@ -311,7 +309,9 @@ static tg_status submit_alone(struct node *node)
     else
         status = follow_tensors(node, node->device, &stream);
     if (status == TG_OK)
-        status = run_node(node, stream);
+        status = order_node(node, stream);
+    if (status == TG_OK)
+        status = node_enqueue(node, stream);
     if (status == TG_OK)
         keep_up(stream, &backlog);
     schedule_unlock();
@@ -325,7 +325,8 @@ HOT tg_status tg_submit(tg_op op)
     struct object *object;
     TRY(op_take_object(op, &object));
     struct node *node = node_of(object);
-    if (!node || node->is_shared || !node->device || node->destination || object_is_deferring())
+    if (!node || node->is_shared || !node->device || node->destination || object_is_deferring() ||
+        observers_now())
         return submit_object(object);
     tg_status status = node_prepare(node);
     if (status == TG_OK && !is_spent_once_queued(node, node->device))

@@ -5,6 +5,7 @@
 #include "runtime/op.h"
 #include "runtime/state.h"
 #include "runtime/storage.h"
+#include "runtime/trace.h"
 
 #include <pthread.h>
 #include <tegula/interop.h>
@@ -97,6 +98,7 @@ static void advance(struct stream *stream, uint64_t sequence, tg_status status)
         stream->pending_count--;
         op_retire(op, status);
     }
+    trace_collect(stream, status);
     storage_collect();
 }
 
@@ -151,20 +153,13 @@ tg_status stream_after_other(struct stream *stream, struct point point)
     return TG_OK;
 }
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static tg_status wait_for_mark(struct stream *stream, const struct mark *mark, double seconds)
 {
     if (isinf(seconds))
         return look_at(stream, mark, true);
-    for (double start = now();;) {
+    for (double start = observe_clock();;) {
         tg_status status = look_at(stream, mark, false);
-        double spent = now() - start;
+        double spent = 1e-6 * (observe_clock() - start);
         if (status != TG_TIMEOUT || spent >= seconds)
             return status;
         // Oversleeping costs an eighth of the wait at most, and never more than a millisecond.
@@ -188,7 +183,9 @@ tg_status point_wait(struct point point, double seconds)
         mark->users++;
     pthread_mutex_unlock(&lock);
 
+    struct range range = seconds > 0 ? range_begin("wait", NULL) : (struct range){0};
     status = mark ? wait_for_mark(stream, mark, seconds) : drain_on_failure(stream, status);
+    range_end(&range);
 
     pthread_mutex_lock(&lock);
     if (status != TG_TIMEOUT)

@@ -33,6 +33,9 @@ struct stream {
 
     struct future *watched; // those with a notice to give
     bool has_watcher;
+
+    struct timed_command *timed, *last_timed; // in flight, for the trace
+    struct stream *next_timed;
 };
 
 // What a tg_stream names.
@@ -70,6 +73,16 @@ static inline tg_status stream_after(struct stream *stream, struct point point)
 {
     return point.stream == stream || point_reached(point) ? TG_OK
                                                           : stream_after_other(stream, point);
+}
+
+static inline tg_status node_enqueue(struct node *node, struct stream *stream)
+{
+    struct device *device = stream->device;
+    if (node->class->enqueue)
+        return node->class->enqueue(node, stream->native);
+    if (node->command.kind == COMMAND_NOTHING)
+        return TG_OK;
+    return device->class->enqueue(device, stream->native, &node->command);
 }
 
 // Makes sure that an event follows the point at once, or soon after.

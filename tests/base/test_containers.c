@@ -115,10 +115,10 @@ static void report(struct arena *arena, void *location)
     source_error(arena, location, "mend it", "bad %s", "thing");
 }
 
-static const char *error_at(const char *text, const struct location *caller)
+static const char *error_at(const char *text, const struct instance *instance)
 {
     struct source source = {"a.tile", text, strlen(text)};
-    struct location location = {&source, (uint32_t)(strchr(text, '@') - text), 2, 7, caller};
+    struct location location = {&source, (uint32_t)(strchr(text, '@') - text), 2, 7, instance};
     assert_int_equal(try_job(report, &location), TG_COMPILE_ERROR);
     return tg_error();
 }
@@ -127,10 +127,12 @@ static void errors_point_at_their_place(void **state)
 {
     (void)state;
     struct location caller = {&(struct source){"b.tile", "", 0}, 0, 9, 3, NULL};
-    assert_string_equal(error_at("one\r\n\t/*\xc3\xa9*/@ x\r\nthree", &caller),
+    assert_string_equal(error_at("one\r\n\t/*\xc3\xa9*/@ x\r\nthree",
+                                 &(struct instance){.name = "f", .caller = &caller}),
                         "a.tile:2:7: error: bad thing\n"
                         "\t/*\xc3\xa9*/@ x\n"
                         "\t     ^\n"
+                        "note: in f\n"
                         "note: called from b.tile:9:3\n"
                         "fix: mend it");
 }

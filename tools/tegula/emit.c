@@ -4,6 +4,7 @@
 #include "bindings.h"
 #include "lang/bind.h"
 #include "runtime/backend.h"
+#include "runtime/stages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -111,19 +112,23 @@ static tg_status save(const char *path, const struct buffer *output)
 }
 
 static tg_status save_stage(enum stage stage, const struct toolchain *toolchain,
-                            struct ir_function *function, const char *path)
+                            struct ir_function *function, const char *path, struct stages *stages)
 {
     struct buffer code = {.arena = function->arena};
-    if (stage == STAGE_IR)
+    if (stage == STAGE_IR) {
         ir_print(function, &code);
-    else
+    } else {
         toolchain->target->emit(toolchain, function, &code);
+        stages_emitted(stages, toolchain, &code);
+    }
     if (stage != STAGE_CUBIN)
         return save(path, &code);
     struct image image = {0};
     tg_status status = toolchain->target->assemble(toolchain, &code, &image);
-    if (status == TG_OK)
+    if (status == TG_OK) {
+        stages_assembled(stages, "assembling", &image);
         status = save(path, &image.cubin);
+    }
     image_release(&image);
     return status;
 }
@@ -148,13 +153,16 @@ void subcommand_emit(struct command *command)
     struct variant variant = {0};
     select_variant(command, bindings, toolchain.architecture, &variant);
 
+    struct stages stages;
+    stages_begin_kernel(&stages, kernel, &variant, &toolchain);
     struct buffer explanation = {.arena = command->arena};
     struct ir_function *function = module_lower(command->arena, command->module, kernel, &variant);
     function->explanation = explains ? &explanation : NULL;
-    function = ir_prepare(function, &toolchain.traits, 0);
+    function = ir_prepare_observed(function, &toolchain.traits, 0, &stages.observer);
     if (explains)
         fputs(explanation.size ? explanation.bytes : "the kernel needs no checks\n",
               prints_bytes ? stderr : stdout);
     if (!explains || output || command_option(command, OPTION_TO))
-        command_require(command, save_stage(stage, &toolchain, function, output));
+        command_require(command, save_stage(stage, &toolchain, function, output, &stages));
+    stages_end(&stages);
 }

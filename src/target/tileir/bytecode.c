@@ -275,14 +275,14 @@ static int debug_place(struct bytecode *b, const struct location *location)
     if (known)
         return *known;
 
-    // A location does not name its function, so the helpers of one file share a scope.
-    int scope = location->caller
+    // The helpers of one file share a scope.
+    int scope = location_caller(location)
                     ? debug_subprogram(b, location->source, 1, bytecode_string(b, "helper"))
                     : b->subprogram;
     int file_name = debug_file_name(b, location->source);
     int place = DEBUG_ENTRY(b, DEBUG_LINE, scope, file_name, location->line, location->column);
-    if (location->caller) {
-        int caller = debug_place(b, location->caller);
+    if (location_caller(location)) {
+        int caller = debug_place(b, location_caller(location));
         place = DEBUG_ENTRY(b, DEBUG_CALL, place, caller);
     }
     *table_slot(b->arena, &b->places, &location, sizeof(void *)) =
