@@ -85,6 +85,10 @@ enum {
     IR_CHAIN_FIRST_FREE = 3,
 };
 
+// A load's `index`, if programs that differ only on the grid's last axis but one make it alike: as
+// often, and of the same sections. Neighbours in a band do so.
+enum { IR_LOAD_OF_PAIR = 1 };
+
 struct ir_access {
     // Accesses on one chain happen in the program's order. Those on different chains need not,
     // except across a fence or an access whose order is stronger than relaxed.

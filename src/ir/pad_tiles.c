@@ -233,7 +233,7 @@ static struct ir_op *pad_op(struct ir_rewriter *rewriter, const struct ir_op *ol
     case IR_ASSUME:
         return pad_condition(rewriter, old);
     case IR_PRINT:
-        padded_print(rewriter->f, old, mapped_operands(rewriter, old));
+        padded_print(rewriter->f, old, mapped_operands(rewriter, old), false);
         return NULL;
     default:
         return ir_copy(rewriter, old);

@@ -18,7 +18,9 @@ struct ir_op *padded_slice(struct ir_function *f, struct ir_op *tile, int axis, 
 struct ir_op *padded_concat(struct ir_function *f, struct ir_op *a, int a_extent, struct ir_op *b,
                             int b_extent, int axis);
 
-// Prints as the print op `old` does, from the padded `operands`.
-void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *const *operands);
+// Prints as the print op `old` does, from the padded `operands`. Tiles that were padded, or all if
+// `lane_by_lane`, are printed as scalars.
+void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *const *operands,
+                  bool lane_by_lane);
 
 #endif

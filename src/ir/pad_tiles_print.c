@@ -58,7 +58,8 @@ static const char *next_conversion(const char *text, size_t *length)
     }
 }
 
-void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *const *operands)
+void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *const *operands,
+                  bool lane_by_lane)
 {
     const char *pending = old->attributes.text, *rest = pending;
     int first_pending = 0;
@@ -66,7 +67,8 @@ void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *
         size_t length = 0;
         const char *conversion = next_conversion(rest, &length);
         rest = conversion + length;
-        if (ir_same_shape(old->operands[i]->type, operands[i]->type))
+        if (lane_by_lane ? operands[i]->type.rank == 0
+                         : ir_same_shape(old->operands[i]->type, operands[i]->type))
             continue;
         print(f, old->attributes, arena_string(f->arena, pending, (size_t)(conversion - pending)),
               i - first_pending, operands + first_pending);

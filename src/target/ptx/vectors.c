@@ -1,0 +1,67 @@
+// Loads and stores of a run of lanes, in any memory.
+#include "target/ptx/generator.h"
+
+enum { WORD_BYTES = 4, MAX_WORDS = VECTOR_BYTES / WORD_BYTES };
+
+int ptx_lanes_in_word(tg_dtype dtype)
+{
+    return dtype_size(dtype) < WORD_BYTES ? WORD_BYTES / dtype_size(dtype) : 1;
+}
+
+int ptx_run_bits(tg_dtype dtype, int available_bits)
+{
+    int most = bits_of(VECTOR_BYTES / dtype_size(dtype));
+    if (available_bits < bits_of(ptx_lanes_in_word(dtype)))
+        return 0;
+    return available_bits < most ? available_bits : most;
+}
+
+// How a run lies in registers: as words, unless its lanes are no smaller or it has just one.
+struct words {
+    int count, lanes_in_each;
+    enum ptx_width width;
+    const char *vector, *type;
+};
+
+static struct words words_of(struct run run)
+{
+    static const char *const vectors[] = {"", "", ".v2", NULL, ".v4"};
+    static const char *const types[2][4] = {{"u8", "u16", "b32", "b64"},
+                                            {"s8", "s16", "b32", "b64"}};
+    int each = run.count == 1 ? 1 : ptx_lanes_in_word(run.dtype);
+    return (struct words){
+        .count = run.count / each,
+        .lanes_in_each = each,
+        .width = each == 1 ? ptx_width_of(run.dtype) : PTX_32,
+        .vector = vectors[run.count / each],
+        .type = types[dtype_is_signed(run.dtype)][bits_of(each * dtype_size(run.dtype))],
+    };
+}
+
+void ptx_load_run(struct ptx_writer *w, struct run run, ptx_reg padding, ptx_reg *lanes)
+{
+    struct words form = words_of(run);
+    bool is_padded = padding && !ptx_equals(w, run.guard, 1);
+    if (is_padded && form.lanes_in_each > 1)
+        padding = ptx_pack_word(w, run.dtype, (ptx_reg[]){padding, padding, padding, padding});
+    ptx_reg words[MAX_WORDS] = {0};
+    for (int i = 0; i < form.count; i++)
+        words[i] = is_padded ? ptx_copy(w, padding) : ptx_variable(w, form.width);
+    ptx_define(w, run.guard, form.count > 1 ? "ld.~~.~ {&}, [$+#]" : "ld.~~.~ &, [$+#]", run.space,
+               form.vector, form.type, form.count, words, run.address, run.offset);
+    for (int i = 0; i < form.count; i++, lanes += form.lanes_in_each)
+        if (form.lanes_in_each > 1)
+            ptx_unpack_word(w, run.dtype, words[i], lanes);
+        else
+            *lanes = words[i];
+}
+
+void ptx_store_run(struct ptx_writer *w, struct run run, const ptx_reg *lanes)
+{
+    struct words form = words_of(run);
+    ptx_reg words[MAX_WORDS];
+    for (int i = 0; i < form.count; i++, lanes += form.lanes_in_each)
+        words[i] = form.lanes_in_each > 1 ? ptx_pack_word(w, run.dtype, lanes) : *lanes;
+    ptx_effect(w, run.guard, form.count > 1 ? "st.~~.~ [$+#], {*}" : "st.~~.~ [$+#], *", run.space,
+               form.vector, form.type, run.address, run.offset, form.count, words);
+}
