@@ -115,15 +115,44 @@ static void commit_loads(struct warp *warp, const struct instruction *in)
     warp->copy_groups++;
 }
 
+static void complete(struct machine *machine, struct copy *copy)
+{
+    if (copy->kind == ARRIVAL) {
+        land_loads(copy->warp, copy, UINT32_MAX, copy->mbarrier);
+        for (int i = 0; i < copy->count; i++)
+            mbarrier_update(copy->warp, copy->in, copy->mbarrier, 1, 0);
+    } else {
+        land(copy, copy->mbarrier);
+        mbarrier_update(copy->warp, copy->in, copy->mbarrier, 0, -copy->bytes);
+    }
+    struct copy **link = &machine->copies;
+    while (*link != copy)
+        link = &(*link)->next;
+    remove_copy(machine, link);
+}
+
+// Copies that an mbarrier is to tell of land through it, so that those who wait there see them too.
+static void wait_before(struct warp *warp, uint32_t group)
+{
+    for (struct copy *copy = warp->machine->copies, *next; copy; copy = next) {
+        next = copy->next;
+        if (copy->kind == ARRIVAL && copy->warp == warp) {
+            warp->clocks.known[copy->mbarrier->agent] = copy->mbarrier->order.completions + 1;
+            complete(warp->machine, copy);
+        }
+    }
+    land_loads(warp, NULL, group, NULL);
+}
+
 static void wait_for_loads(struct warp *warp, const struct instruction *in)
 {
-    land_loads(warp, NULL, first_left(warp, in, warp->copy_groups), NULL);
+    wait_before(warp, first_left(warp, in, warp->copy_groups));
 }
 
 static void wait_for_all_loads(struct warp *warp, const struct instruction *in)
 {
     (void)in;
-    land_loads(warp, NULL, ++warp->copy_groups, NULL);
+    wait_before(warp, ++warp->copy_groups);
 }
 
 static void arrive_after_loads(struct warp *warp, const struct instruction *in)
@@ -320,21 +349,9 @@ bool complete_a_copy(struct machine *machine)
         if (copy->mbarrier &&
             (!chosen || (copy->kind == BULK_LOAD && !random_below(machine, ++count + 1))))
             chosen = copy;
-    if (!chosen)
-        return false;
-    if (chosen->kind == ARRIVAL) {
-        land_loads(chosen->warp, chosen, UINT32_MAX, chosen->mbarrier);
-        for (int i = 0; i < chosen->count; i++)
-            mbarrier_update(chosen->warp, chosen->in, chosen->mbarrier, 1, 0);
-    } else {
-        land(chosen, chosen->mbarrier);
-        mbarrier_update(chosen->warp, chosen->in, chosen->mbarrier, 0, -chosen->bytes);
-    }
-    struct copy **link = &machine->copies;
-    while (*link != chosen)
-        link = &(*link)->next;
-    remove_copy(machine, link);
-    return true;
+    if (chosen)
+        complete(machine, chosen);
+    return chosen;
 }
 
 void finish_copies(struct block *block, struct machine *machine)

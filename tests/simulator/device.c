@@ -21,7 +21,7 @@ struct mock_traits mock_traits(void)
 {
     int architecture = (int)setting("SIMULATOR_ARCH", 90);
     return (struct mock_traits){"Simulated GPU", architecture, PROCESSORS,
-                                .memory = (size_t)2 << 30,
+                                .memory = (size_t)8 << 30,
                                 .most_shared_bytes = (architecture < 90 ? 163 : 227) << 10};
 }
 

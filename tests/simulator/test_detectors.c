@@ -67,6 +67,11 @@ static const struct flaw {
     {"race between lanes", WRITE "xor.b32 %other, %mine, 4;", "bar.warp.sync -1;", READ_OTHER},
     {"not awaited", COPY, "cp.async.wait_group 0;", "ld.shared.u32 %r0, [%mine];"},
     {"race between warps", COPY "cp.async.wait_group 0;", SYNC, READ_OTHER},
+    {"not awaited",
+     "@%first mbarrier.init.shared.b64 [%bar], 128;" SYNC COPY
+     "cp.async.mbarrier.arrive.noinc.shared.b64 [%bar]; setp.lt.u32 %p, %t, 32; @!%p bra read;"
+     "cp.async.wait_all; ret; read:",
+     AWAIT, "ld.shared.u32 %r0, [%mine];" READ_OTHER},
     {"not awaited", EXPECT(512) LOAD_BOX, AWAIT, READ_OTHER SYNC},
     {"not awaited", STORE_BOX, STORED, SYNC WRITE STORED},
     {"not awaited", FENCE WGMMA, MULTIPLIED, WRITE MULTIPLIED},
