@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <tegula/kernel.h>
 
-enum { OLDEST_DRIVER_FOR_TILEIR = 13000 };
+enum { HOPPER = 90, OLDEST_DRIVER_FOR_TILEIR = 13000 };
 
 struct known_toolchain {
     struct toolchain toolchain;
@@ -89,7 +89,7 @@ const struct target *backend_choose(int architecture, uint32_t variant_flags)
     const struct target *forced = forced_for_gpus();
     if (forced)
         return forced;
-    return tileir_is_there(architecture) ? &tileir_target : &tileir_target;
+    return architecture != HOPPER && tileir_is_there(architecture) ? &tileir_target : &ptx_target;
 }
 
 bool backend_admits(const struct plan *plan)

@@ -17,5 +17,11 @@ cmp stdout add.tileir
 exits 0 tegula emit "$examples/indexed.tile" embed T=f32 D=64 --explain
 prints 'indexed.tile:7:[0-9]+'
 
+exits 0 tegula emit "$examples/add.c" add B=128 --to ptx
+prints '^\.target sm_90a' 'entry tile_add'
+exits 0 tegula emit "$examples/add.c" add B=128 --to ptx --arch sm_120
+prints '^\.target sm_80'
+TEGULA_PTX_TARGET=sm_80 exits 0 tegula emit "$examples/add.c" add B=128 --to ptx
+prints '^\.target sm_80'
 exits 2 tegula emit "$examples/add.c" add B=128 --to ptx --backend tileir
 complains "the tileir back end has no stage 'ptx'"

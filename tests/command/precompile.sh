@@ -4,6 +4,8 @@ need_assembler
 
 exits 0 tegula emit "$examples/add.c" add B=128 --to cubin --backend tileir --arch sm_90a -o add.cubin
 contains add.cubin ELF tile_add
+exits 0 tegula emit "$examples/add.c" add B=128 --to cubin --backend ptx --arch sm_86 -o ptx.cubin
+contains ptx.cubin ELF tile_add sm_86
 
 exits 0 tegula cache list
 prints '^0 entries'

@@ -11,7 +11,7 @@
 #include <tegula/tegula.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 64, MAX_SOURCES_SHOWN = 10, PROGRESS_LINES = 20 };
+enum { MAX_THREADS = 64, MAX_SOURCES_SHOWN = 10, PROGRESS_LINES = 20, SKIPPED = 77 };
 
 static const char usage[] =
     "usage: random_kernels [--count N] [--seed FIRST] [--threads N] [--assemble ARCHITECTURE]\n"
@@ -177,6 +177,13 @@ int main(int count, char **arguments)
     if (!parse(count, arguments, &campaign)) {
         fputs(usage, stderr);
         return 2;
+    }
+    struct toolchain toolchain;
+    int architecture = campaign.options.architecture;
+    if (architecture && backend_open(backend_choose(architecture, campaign.options.backend),
+                                     architecture, &toolchain) == TG_UNAVAILABLE) {
+        printf("skipped: %s\n", tg_error());
+        return SKIPPED;
     }
     int gpus = 0;
     if (!campaign.cpu_only && tg_device_cuda_count(&gpus) != TG_OK) {
