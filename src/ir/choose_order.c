@@ -5,7 +5,11 @@
 // that keep both in the cache.
 #include "ir/passes.h"
 
-enum { BAND = 8, LONE_ACCUMULATOR = 128 * 256 }; // one this large has a multiprocessor to itself
+enum {
+    BAND = 8,
+    GROUP_ACCUMULATOR = 64 * 64,  // one this large keeps a warp group busy
+    LONE_ACCUMULATOR = 128 * 256, // and one this large has a multiprocessor to itself
+};
 
 struct trend { // of a value, one bit for each grid axis
     uint8_t depends, rises, falls;
@@ -82,6 +86,7 @@ void ir_choose_order(struct ir_function *f, const struct ir_traits *traits)
     if (!s.accumulator || hints[HINT_BAND] || hints[HINT_PERSISTENT])
         return;
     hints[HINT_BAND] = BAND;
-    hints[HINT_PERSISTENT] = traits->likes_persistence && s.accumulator >= LONE_ACCUMULATOR &&
-                             !s.uneven && !s.has_atomics;
+    bool gains = traits->is_asynchronous ? s.accumulator >= GROUP_ACCUMULATOR
+                                         : s.accumulator >= LONE_ACCUMULATOR;
+    hints[HINT_PERSISTENT] = traits->likes_persistence && gains && !s.uneven && !s.has_atomics;
 }

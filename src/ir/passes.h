@@ -16,6 +16,7 @@ struct ir_traits {
                          // below the width; a float converted to an integer fits it; a for counts
                          // from 0 by 1, in i32 or i64, and always yields that it goes on
     bool likes_persistence; // a block that stays for many large products overlaps their ends
+    bool is_asynchronous;   // products and loads run beside the threads, and blocks can share loads
 };
 
 enum ir_options {
@@ -43,10 +44,12 @@ struct ir_function *ir_place_checks(const struct ir_function *f, unsigned option
 // Turns the checks that are left into writes of a struct check_report.
 struct ir_function *ir_report_checks(const struct ir_function *f);
 
-// These three only make it faster. The first sets the plan's hints and `reversed_axes`.
+// These only make it faster. The first sets the plan's hints and `reversed_axes`.
 void ir_choose_order(struct ir_function *f, const struct ir_traits *traits);
 struct ir_function *ir_relax_math(struct ir_function *f);
 struct ir_function *ir_split_loops(const struct ir_function *f);
+struct ir_function *ir_overlap_products(const struct ir_function *f);
+void ir_pair_loads(struct ir_function *f);
 
 // Holds the element types that the traits lack as u8, and expands mma_scaled if they lack that.
 struct ir_function *ir_emulate_types(const struct ir_function *f, const struct ir_traits *traits);

@@ -1,5 +1,6 @@
 // The order of the passes.
 #include "ir/passes.h"
+#include <stdlib.h>
 
 static struct ir_function *verified(struct ir_function *f, const char *stage,
                                     struct ir_observer *observer)
@@ -34,6 +35,8 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
     f = verified(ir_report_checks(f), "reporting checks", observer);
     if (f->optimize) {
         ir_choose_order(f, traits);
+        if (traits->is_asynchronous && !getenv("X_NO_DELAY"))
+            f = verified(ir_overlap_products(f), "overlapping products", observer);
         f = verified(ir_split_loops(f), "splitting loops", observer);
         f = verified(ir_relax_math(f), "relaxing math", observer);
     }
@@ -42,6 +45,8 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
         f = verified(ir_pad_tiles(f), "padding tiles", observer);
     if (!traits->any_section)
         f = verified(ir_guard_sections(f), "guarding sections", observer);
+    if (traits->is_asynchronous)
+        ir_pair_loads(f);
     f = verified(ir_map_programs(f, options), "mapping programs", observer);
     if (!traits->any_arithmetic) {
         f = verified(ir_count_loops(f), "counting loops", observer);

@@ -16,7 +16,8 @@ struct ir_traits ptx_traits(int format)
                   DTYPE_BIT(TG_TF32) |
                   (is_hopper ? DTYPE_BIT(TG_F8E4M3) | DTYPE_BIT(TG_F8E5M2) : 0),
         .any_section = true,
-        .likes_persistence = true,
+        .likes_persistence = is_hopper,
+        .is_asynchronous = is_hopper,
     };
 }
 
