@@ -348,6 +348,27 @@ static void a_record_of_version_1_is_still_good(void **state)
         obtain(1);
 }
 
+// The same from the ptx back end, which must not take the other's record for its own.
+static void a_record_of_version_2_is_still_good(void **state)
+{
+    (void)state;
+    setenv("TEGULA_CACHE_DIR", scratch_path("cache"), 1);
+    setenv("TEGULA_BACKEND", "ptx", 1);
+    buffer_release(&embedded);
+    EXPECT_OK(
+        file_read(TEGULA_SOURCE_DIR "/tests/launch/version_1.precompiled", SIZE_MAX, &embedded));
+    uint64_t before = tg_cache_statistics().precompiled;
+    EXPECT_OK(compile_for(90, example(1, 64, 63)));
+    assert_int_equal(tg_cache_statistics().precompiled, before);
+    EXPECT_OK(
+        file_read(TEGULA_SOURCE_DIR "/tests/launch/version_2.precompiled", SIZE_MAX, &embedded));
+    EXPECT_FAILURE(compile_for(90, example(1, 64, 64)), TG_CHECK_FAILED, "<source>:2:");
+    assert_int_equal(tg_cache_statistics().precompiled, before + 1);
+    if (architecture == 90)
+        obtain(1);
+    setenv("TEGULA_BACKEND", "tileir", 1);
+}
+
 static void a_conversion_can_be_precompiled(void **state)
 {
     (void)state;
@@ -412,6 +433,7 @@ int main(int argc, char **argv)
         TEST(embedded_kernels_keep_their_checks),
         TEST(a_variant_that_assumes_less_stands_in),
         TEST(a_record_of_version_1_is_still_good),
+        TEST(a_record_of_version_2_is_still_good),
         TEST(a_conversion_can_be_precompiled),
         TEST(no_damaged_record_is_read),
         TEST(the_folder_follows_the_environment),
