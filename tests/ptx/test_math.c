@@ -52,7 +52,7 @@ static double error_of(tg_dtype dtype, double got, long double exact)
     if (!signbit(got) != !signbit(exact))
         return INFINITY;
     if (isinf(exact) || exact == 0)
-        return got == exact || (isinf(exact) && isinf(got)) ? 0 : INFINITY;
+        return got == exact ? 0 : INFINITY;
     long double top = is_single ? 0x1p128L : 0x1p1024L, size = fminl(fabsl(exact), top);
     int exponent = ilogbl(fmaxl(size, is_single ? FLT_MIN : DBL_MIN));
     return (double)ldexpl(fabsl(fminl(fabs(got), top) - size), (is_single ? 23 : 52) - exponent);
@@ -64,7 +64,8 @@ static bool is_approximate(const struct lane_case *c)
            (c->fast && (c->opcode == IR_DIV || c->opcode == IR_SQRT));
 }
 
-// Under fast_math, the hardware's bounds, as fractions of DOCUMENTED_ULP; 0 where it may flush.
+// The error under fast_math, scaled so that DOCUMENTED_ULP is what the hardware may give; or 0
+// where it may flush.
 static double fast_error_of(const struct lane_case *c, const uint64_t *operands, double got,
                             double exact)
 {
