@@ -21,7 +21,7 @@ ptx_reg ptx_lane_constant(struct ptx_writer *w, tg_dtype dtype, uint64_t bits)
 
 static ptx_reg logic(struct ptx_writer *w, enum ir_opcode opcode, ptx_reg a, ptx_reg b)
 {
-    return ptx_lane(w, opcode, TG_BOOL, TG_BOOL, false, (ptx_reg[]){a, b});
+    return ptx_lane(w, opcode, TG_BOOL, TG_BOOL, false, (ptx_reg[3]){a, b});
 }
 
 ptx_reg ptx_select(struct ptx_writer *w, ptx_reg condition, ptx_reg if_true, ptx_reg if_false)

@@ -32,7 +32,8 @@ static ptx_reg log_of_fraction(struct real r, ptx_reg x, ptx_reg *exponent)
     x = real_normalize(r, x, &shift);
     ptx_reg rounded = add(r, REAL(r, "lg2.approx.ftz", x), rounder);
     *exponent = subtract(r, subtract(r, rounded, rounder), shift);
-    ptx_reg fraction = BITS(r, "mad.lo.s", rounded, ptx_int(r.w, -(1 << fraction_bits(r))), x);
+    ptx_reg fraction =
+        BITS(r, "mad.lo.s", rounded, ptx_int(r.w, -(INT64_C(1) << fraction_bits(r))), x);
     ptx_reg excess = subtract(r, fraction, number(r, 1));
     return fused(r, multiply(r, real_polynomial(r, log_terms, excess), excess), excess, excess);
 }
