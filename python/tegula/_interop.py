@@ -4,7 +4,7 @@ import numbers
 import sys
 from typing import Any, NamedTuple
 
-from tegula._errors import BY_STATUS, Error
+from tegula._errors import BY_STATUS, Error, InvalidError
 
 _GPU_DEVICE_TYPES = (2, 13)  # DLPack's numbers for CUDA and its managed memory
 _LEGACY_STREAM = 1  # DLPack's number for CUDA's stream 0
@@ -44,11 +44,21 @@ def _current_stream(array: Any) -> tuple[int | None, object]:
     return None, None
 
 
-def _capsule(array: Any, stream: int | None) -> object:
+def _ask_for_capsule(array: Any, stream: int | None) -> object:
     try:
         return array.__dlpack__(stream=stream, max_version=(1, 1), copy=False)
     except TypeError:  # a library from before DLPack 1.0
         return array.__dlpack__(stream=stream)
+
+
+def _capsule(array: Any, stream: int | None) -> object:
+    try:
+        return _ask_for_capsule(array, stream)
+    except BufferError as refusal:
+        message = f"the array's library will not lend it: {refusal}"
+        if not getattr(getattr(array, "flags", None), "writeable", True):
+            message = "a read-only array needs NumPy 2.1 or later; else pass a copy"
+        raise InvalidError(message) from refusal
 
 
 def export(array: Any, stream: int | None) -> Export:
