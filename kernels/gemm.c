@@ -13,6 +13,7 @@ struct problem {
     int64_t batch, rows, columns, depth;
     tg_dtype dtype;
     tg_device_info device;
+    bool uses_ptx;
 };
 
 static struct problem problem_of(tg_tensor c, tg_tensor a)
@@ -24,6 +25,7 @@ static struct problem problem_of(tg_tensor c, tg_tensor a)
         .depth = kernels_extent(a, -1),
         .dtype = kernels_describe(a).dtype,
         .device = kernels_device(c),
+        .uses_ptx = kernels_use_ptx(c),
     };
 }
 
@@ -56,7 +58,7 @@ static struct tiling choose_tiling(const struct problem *problem)
     int largest =
         problem->device.architecture < 90 || problem->device.architecture >= 120 || bits != 16 ? 2
                                                                                                : 0;
-    for (int i = largest; i < 3; i++)
+    for (int i = largest ? largest : problem->uses_ptx; i < 3; i++)
         if (problem->rows > large[i].rows / 2 && problem->columns > large[i].columns / 2 &&
             waves(problem, large[i]) >= (large[i].cluster ? 3 : 0.9))
             return large[i];

@@ -1,6 +1,8 @@
 // Questions about tensors and devices, for choosing tile sizes.
 #include "support.h"
 
+#include <string.h>
+
 tg_tensor_info kernels_describe(tg_tensor tensor)
 {
     tg_tensor_info info;
@@ -12,6 +14,13 @@ tg_device_info kernels_device(tg_tensor tensor)
     tg_device_info info;
     tg_status status = tg_device_describe(kernels_describe(tensor).device, &info);
     return status == TG_OK ? info : (tg_device_info){0};
+}
+
+bool kernels_use_ptx(tg_tensor tensor)
+{
+    const char *name = NULL;
+    return tg_device_backend(kernels_describe(tensor).device, &name) == TG_OK &&
+           strcmp(name, "ptx") == 0;
 }
 
 int64_t kernels_extent(tg_tensor tensor, int axis)

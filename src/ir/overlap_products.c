@@ -32,7 +32,7 @@ static bool find_products(struct delay *d)
     const struct ir_region *body = d->loop->regions[0];
     IR_EACH_OP (op, body) {
         enum ir_form form = ir_form_of(op);
-        if (form > IR_FORM_READ ||
+        if ((form > IR_FORM_READ && op->opcode != IR_ASSUME) ||
             (form == IR_FORM_READ && op->attributes.access.chain != IR_CHAIN_NONE))
             return false;
         if (op->opcode == IR_MMA)

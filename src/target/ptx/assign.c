@@ -185,6 +185,12 @@ static void seed_products(struct assigner *a)
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < g->op_count; i++) {
             const struct product *product = value_of(g, g->ops[i])->product;
+            if (product && pass == 0 && product->carried) {
+                const struct ir_op *loop = g->ops[i]->region->owner;
+                int k = product->carried->attributes.index - ir_first_carried_argument(loop);
+                offer(a, product->carried, product->sum);
+                offer(a, loop->results[k], product->sum);
+            }
             if (product && pass == 0)
                 offer(a, g->ops[i], product->sum);
             else if (product && product->method != BY_LANES)

@@ -12,6 +12,7 @@ enum {
     MAX_WARPS = 32,
     MAX_STAGING_WARPS = 16,
     MAX_THREADS = 2048, // on a multiprocessor
+    MAX_BLOCKS = 16,    // on any
     LEAST_STREAMING_DEPTH = 2,
     GOOD_DEPTH = 3,
 };
@@ -89,20 +90,22 @@ bool block_takes_turns(const struct generator *g)
 }
 
 // A producer that is a whole warp group can hand most of its registers to the workers.
-void block_share_registers(const struct generator *g, struct block *block)
+void block_share_registers(struct generator *g, struct block *block)
 {
     int workers = block->warps << WARP_BITS, group = 1 << GROUP_BITS;
     bool may_move = g->is_hopper && g->ring_count && workers >= group;
     block->threads = workers + (may_move || g->has_copying_threads ? group
                                 : g->ring_count                    ? 1 << WARP_BITS
                                                                    : 0);
-    int most = g->ring_count ? MAX_THREADS / 2 / block->threads : MAX_THREADS / block->threads;
+    int most = (measure(g).sum ? MAX_THREADS / 2 : MAX_THREADS) / block->threads;
+    most = most < MAX_BLOCKS ? most : MAX_BLOCKS;
     if (block->occupancy > most || (!block->occupancy && g->ring_count))
         block->occupancy = block->occupancy ? most : 1;
+    int sharers = block->occupancy ? block->occupancy : 1;
+    int each = g->register_limit = REGISTER_FILE / sharers / block->threads & -REGISTER_UNIT;
     block->registers = 0;
     if (!may_move)
         return;
-    int each = REGISTER_FILE / block->occupancy / block->threads & -REGISTER_UNIT;
     block->producer_registers = g->has_copying_threads ? 56 : EXPERIMENT("P24") ? 24 : 40;
     block->worker_registers =
         (each * block->threads - block->producer_registers * group) / workers & -REGISTER_UNIT;

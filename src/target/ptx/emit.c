@@ -162,10 +162,10 @@ static bool write_body(struct generator *g, struct block *block)
     g->may_pair = g->is_hopper && g->f->plan->loops;
     if (block->stages)
         ptx_choose_staged(g);
+    block_share_registers(g, block);
     ptx_plan_products(g);
     ptx_assign_layouts(g);
     g->takes_turns = block_takes_turns(g);
-    block_share_registers(g, block);
 
     write_start(g);
     int producer = ptx_label(g->w);

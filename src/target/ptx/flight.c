@@ -9,7 +9,18 @@ enum { MAX_FLIGHTS = 8, FIRST_TURN_BARRIER = 2 };
 struct flight { // the generator has them oldest first
     const struct ir_op *product;
     struct batch *batches[2]; // to release when it lands
+    bool hides_work;          // on the result of an earlier one
 };
+
+// The assembler would lift a wait above the arithmetic that it should follow. It cannot lift one out
+// of a loop, whose second round it cannot rule out.
+static void wait_in_place(struct generator *g)
+{
+    int again = ptx_label(g->w);
+    ptx_place(g->w, again);
+    ptx_effect(g->w, 0, "wgmma.wait_group.sync.aligned #", g->flight_count);
+    ptx_jump(g->w, ptx_u32_with(g->w, IR_EQ, g->warp_thread, 1 << MAX_THREAD_BITS), again);
+}
 
 static void land_first(struct generator *g, int count)
 {
@@ -17,7 +28,12 @@ static void land_first(struct generator *g, int count)
         return;
     ptx_pass_turn(g);
     g->flight_count -= count;
-    ptx_effect(g->w, 0, "wgmma.wait_group.sync.aligned #", g->flight_count);
+    if (g->flights[count - 1].hides_work && !EXPERIMENT("NO_PIN"))
+        wait_in_place(g);
+    else
+        ptx_effect(g->w, 0, "wgmma.wait_group.sync.aligned #", g->flight_count);
+    for (int i = 0; i < g->flight_count; i++)
+        g->flights[count + i].hides_work = true;
     for (int i = 0; i < count; i++)
         for (int k = 0; k < 2; k++)
             if (g->flights[i].batches[k])

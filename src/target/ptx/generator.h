@@ -60,6 +60,7 @@ struct generator {
     int thread_bits;     // of the role that is being written
     ptx_reg thread;      // its number within that role
     ptx_reg warp_thread; // that of its warp's first thread, which the assembler knows to be uniform
+    int register_limit;  // of a thread, when the block starts
     bool is_producer;
     int loop_depth;
 

@@ -4,6 +4,7 @@
 #include "target/ptx/staging.h"
 
 enum { MAX_COLUMN_BITS = 8, MAX_PROMOTED_COLUMN_BITS = 7, LANE_RUN_BITS = 2 };
+enum { SPARE_REGISTERS = 36 }; // that an instruction must leave, beside its sums
 
 static bool is_f8(tg_dtype dtype)
 {
@@ -17,7 +18,8 @@ enum method product_method(const struct ir_op *op, bool has_groups)
     if (dtype_in(a.dtype, DTYPES_REAL) || rows < 1 << WARP_ROW_BITS ||
         op->type.shape[a.rank - 1] < 1 << LEAST_COLUMN_BITS || bytes < STEP_BYTES)
         return BY_LANES;
-    return has_groups && rows >= 1 << GROUP_ROW_BITS ? BY_GROUPS : BY_WARPS;
+    bool has_mixed_signs = dtype_is_signed(a.dtype) != dtype_is_signed(op->operands[1]->type.dtype);
+    return has_groups && !has_mixed_signs && rows >= 1 << GROUP_ROW_BITS ? BY_GROUPS : BY_WARPS;
 }
 
 // Warps take rows first where a sum is reduced by rows or multiplied again, so that neither needs
@@ -36,6 +38,8 @@ static void share_among_warps(const struct generator *g, struct product *p, bool
             p->sum.threads[bit] = (signed char)--columns;
     }
     int most = p->is_promoted ? MAX_PROMOTED_COLUMN_BITS : MAX_COLUMN_BITS;
+    while (most > LEAST_COLUMN_BITS && (1 << most) / 2 + SPARE_REGISTERS > g->register_limit)
+        most--;
     p->column_bits = p->method == BY_WARPS ? LEAST_COLUMN_BITS : columns < most ? columns : most;
 }
 
@@ -53,6 +57,24 @@ static struct layout operand_layout(const struct product *p, int k)
     return layout;
 }
 
+// The argument that takes the product's result, if it leads lane by lane to its sum and nowhere else.
+static const struct ir_op *carried_by(const struct generator *g, const struct ir_op *op)
+{
+    const struct ir_op *loop = op->region->owner, *argument = NULL;
+    if (!loop || loop->opcode == IR_IF || value_of(g, op)->uses != 1)
+        return NULL;
+    for (int k = 0; k < loop->result_count; k++)
+        if (op->region->yields[1 + k] == op)
+            argument = op->region->arguments[ir_first_carried_argument(loop) + k];
+    if (!argument || value_of(g, argument)->uses != 1)
+        return NULL;
+    const struct ir_op *sum = op->operands[2];
+    bool is_near = sum == argument;
+    for (int k = 0; k < sum->operand_count && ir_is_lanewise(sum); k++)
+        is_near |= sum->operands[k] == argument && value_of(g, sum)->uses == 1;
+    return is_near ? argument : NULL;
+}
+
 static struct product plan_product(const struct generator *g, const struct ir_op *op,
                                    bool prefers_rows)
 {
@@ -67,6 +89,7 @@ static struct product plan_product(const struct generator *g, const struct ir_op
         p.dtypes[k] = p.method == BY_LANES                      ? op->type.dtype
                       : p.method == BY_WARPS && is_f8(a.dtype) ? TG_F16
                                                                 : op->operands[k]->type.dtype;
+    p.carried = carried_by(g, op);
     p.is_promoted = is_f8(p.dtypes[0]) && !op->attributes.fast;
     if (p.method == BY_LANES) {
         p.sum = layout_along(op->type, a.rank - 1, LANE_RUN_BITS, g->thread_bits);
@@ -97,14 +120,10 @@ static bool reads_stage(const struct generator *g, const struct ir_op *op, int k
     return p->method == BY_WARPS || groups_can_read(p, k, &operand);
 }
 
-// Nothing but the product touches its sum, from one round to the next.
 static bool could_stay(const struct generator *g, const struct ir_op *op)
 {
-    const struct ir_op *sum = op->operands[2], *loop = op->region->owner;
     const struct product *p = value_of(g, op)->product;
-    return p && p->method == BY_GROUPS && !p->is_promoted && sum->opcode == IR_ARGUMENT &&
-           sum->region == op->region && value_of(g, sum)->uses == 1 && value_of(g, op)->uses == 1 &&
-           op->region->yields[1 + sum->attributes.index - ir_first_carried_argument(loop)] == op &&
+    return p->method == BY_GROUPS && !p->is_promoted && p->carried == op->operands[2] &&
            reads_stage(g, op, 0) && reads_stage(g, op, 1);
 }
 

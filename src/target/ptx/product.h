@@ -24,6 +24,7 @@ struct product {
     int column_bits; // of one instruction
     struct layout sum, fragments[2];
     bool is_promoted; // the tensor cores would sum too coarsely, so their results are added here
+    const struct ir_op *carried; // the loop's argument in whose registers it sums, or NULL
     bool stays;       // in flight from one round of its loop to the next
 };
 

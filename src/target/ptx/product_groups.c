@@ -147,10 +147,14 @@ struct tile ptx_multiply_by_groups(struct generator *g, const struct ir_op *op)
 
     bool is_zero = ir_is_constant(op->operands[2]) && op->operands[2]->attributes.bits == 0;
     int count = layout_registers(p->sum);
-    for (int r = 0; r < count; r++)
-        sum.lanes[r] = p->stays || p->is_promoted ? given.lanes[r]
-                       : is_zero                  ? ptx_variable(g->w, PTX_32)
-                                                  : ptx_copy(g->w, given.lanes[r]);
+    const ptx_reg *own = p->is_promoted ? given.lanes
+                         : p->carried   ? ptx_tile(g, p->carried, p->sum).lanes
+                                        : NULL;
+    for (int r = 0; r < count; r++) {
+        sum.lanes[r] = own ? own[r] : ptx_variable(g->w, PTX_32);
+        if (!is_zero)
+            ptx_assign(g->w, sum.lanes[r], given.lanes[r]);
+    }
     if (!p->is_promoted) {
         ptx_take_turn(g);
         ptx_effect(g->w, 0, "wgmma.fence.sync.aligned");
