@@ -1,6 +1,6 @@
 // A stored kernel, as in a cache entry or a precompiled file. Its size, key and checksum are made
-// true, so that the reader goes on to the fields. One that fits the kernel below is then planned for
-// a launch. It is accepted if it can be read.
+// true, so that the reader goes on to the fields. One that fits the kernel below is then planned
+// for a launch. It is accepted if it can be read.
 #include "runtime/stored.h"
 
 #include "fuzz/fuzz.h"
@@ -19,10 +19,9 @@ static struct loaded_kernel *the_kernel(void)
         "    requires(N % 2 == 0)\n"
         "{ for (int j = 0; j < n; j++) z[i + j / 2] += x[min(i + j, 99) * (n >> 1)]; }";
     if (!kernel)
-        FUZZ_REQUIRE(
-            fuzz_folder() &&
-            module_get_kernel(tg_module_kernel(tg_module_compile(source, NULL), "k"), &kernel) ==
-                TG_OK);
+        FUZZ_REQUIRE(fuzz_folder() &&
+                     module_get_kernel(tg_module_kernel(tg_module_compile(source, NULL), "k"),
+                                       &kernel) == TG_OK);
     return kernel;
 }
 
