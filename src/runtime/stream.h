@@ -34,7 +34,7 @@ struct stream {
     struct future *watched; // those with a notice to give
     bool has_watcher;
 
-    struct timed_command *timed, *last_timed; // in flight, for the trace
+    struct timed_command *timed, *last_timed; // in flight; the last stays set once they have run
     struct stream *next_timed;
 };
 

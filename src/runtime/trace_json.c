@@ -78,7 +78,7 @@ static void name_track(struct buffer *json, const struct span *span, struct buff
     while (named->size <= (size_t)stream->number && !named->failed)
         buffer_byte(named, false);
     json->failed |= named->failed;
-    if (named->failed || named->bytes[stream->number])
+    if (named->failed || buffer_text(named)[stream->number])
         return;
     named->bytes[stream->number] = true;
     buffer_print(json, ",\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%d,\"args\":{\"name\":",

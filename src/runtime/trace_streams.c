@@ -68,7 +68,7 @@ static struct timed_command *begin_timing(struct stream *stream, const char *nam
         stream->next_timed = timed_streams;
         timed_streams = stream;
     }
-    *(stream->timed ? &stream->last_timed->next : &stream->timed) = timed;
+    *(stream->last_timed && stream->timed ? &stream->last_timed->next : &stream->timed) = timed;
     return stream->last_timed = timed;
 }
 

@@ -159,6 +159,15 @@ static void a_repeat_on_other_memory_is_still_judged_by_address(void **state)
     assert_holds(all, 4, 8, 12, 16, 4, 5, 6, 7, 36, 40, 44, 48, 12, 13, 14, 15);
 }
 
+static void a_check_of_an_address_is_never_skipped(void **state)
+{
+    (void)state;
+    tg_tensor all = filled(8, 0);
+    tg_tensor first = keep(tg_slice(all, 0, 0, 4)), second = keep(tg_slice(all, 0, 4, 8));
+    assert_ok(tg_sync(tg_grid(on_a_line_unsafe(first), TG_SHAPE(1))));
+    assert_fails(tg_sync(tg_grid(on_a_line_unsafe(second), TG_SHAPE(1))), TG_CHECK_FAILED, "64");
+}
+
 // More forms than are remembered, so each is forgotten and its place reused.
 static void forms_are_never_confused(void **state)
 {
@@ -271,6 +280,7 @@ int main(void)
         HOST_TEST(alignment_is_not_assumed),
         HOST_TEST(only_a_true_repeat_skips_its_checks),
         HOST_TEST(a_repeat_on_other_memory_is_still_judged_by_address),
+        HOST_TEST(a_check_of_an_address_is_never_skipped),
         HOST_TEST(forms_are_never_confused),
         HOST_TEST(a_repeat_has_the_same_modifiers),
         HOST_TEST(a_shared_launch_that_is_submitted_twice_runs_once),
