@@ -2,7 +2,7 @@
 """Prints src/target/ptx/polynomials.h. Needs mpmath.
 
 Each fit is weighted least squares at Chebyshev's nodes, which comes close to the least greatest
-error. Terms are rounded one at a time, the lowest first, and the rest fitted again to make up for it.
+error. Terms are rounded one at a time, the lowest first, and the rest are fitted again.
 """
 
 from collections.abc import Callable
@@ -89,7 +89,7 @@ def solve(fit: Fit, count: int, precision: int) -> list[mp.mpf]:
 
 def print_fit(fit: Fit) -> None:
     print(f"\n// {fit.meaning}.\nstatic const struct polynomial {fit.name}_terms[2] = {{")
-    for count, precision in zip(fit.counts, (24, 53)):
+    for count, precision in zip(fit.counts, (24, 53), strict=True):
         if count == 0:
             continue
         terms = solve(fit, count, precision)
