@@ -73,6 +73,7 @@ void write_statements(struct generator *g, int count);
 void write_kernel_body(struct generator *g);
 void write_mask(struct generator *g, struct ir_type matrix, int counter); // as attention has
 void write_approximation(struct generator *g);                            // into `near`
+void write_pipeline(struct generator *g);  // a whole kernel, and its tensors but for their places
 void write_fast_body(struct generator *g); // for [[fast_math]], where no float is exact
 
 // What a helper takes after its own argument, so that its expressions can be a kernel's.

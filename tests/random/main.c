@@ -15,9 +15,11 @@ enum { MAX_THREADS = 64, MAX_SOURCES_SHOWN = 10, PROGRESS_LINES = 20, SKIPPED = 
 
 static const char usage[] =
     "usage: random_kernels [--count N] [--seed FIRST] [--threads N] [--assemble ARCHITECTURE]\n"
-    "                      [--ptx | --tileir] [--cpu] [--reduce] [--show]\n"
+    "                      [--ptx | --tileir] [--wide | --pipelines] [--cpu] [--reduce] [--show]\n"
     "  --assemble 90  also assembles each kernel for sm_90, which needs no GPU\n"
     "  --ptx          forces that back end for the GPU, as does --tileir\n"
+    "  --wide         draws larger tiles, which many warps share\n"
+    "  --pipelines    draws loops of large matrix products\n"
     "  --cpu          leaves the GPU out\n"
     "  --reduce       takes away each line that a fault does not need\n"
     "  --show         prints each kernel before it runs\n";
@@ -25,6 +27,7 @@ static const char usage[] =
 struct campaign {
     long count, seed, threads;
     bool cpu_only, reduces, shows;
+    enum family family;
     struct run_options options;
     atomic_long started, finished, faults, verdicts[VERDICT_FIRST_FAULT];
 };
@@ -87,7 +90,7 @@ static void try_seed(struct campaign *campaign, uint64_t seed)
 {
     struct trial trial;
     struct buffer report = {0};
-    trial_generate(seed, &trial);
+    trial_generate(seed, campaign->family, &trial);
     if (campaign->shows) {
         buffer_byte(&report, '\n');
         describe(&trial, &report);
@@ -126,7 +129,7 @@ static void *work(void *context)
 static bool parse(int count, char **arguments, struct campaign *campaign)
 {
     long architecture = 0;
-    bool by_ptx = false, by_tileir = false;
+    bool by_ptx = false, by_tileir = false, is_wide = false, has_pipelines = false;
     const struct {
         const char *name;
         long *number;
@@ -139,6 +142,8 @@ static bool parse(int count, char **arguments, struct campaign *campaign)
         {"--cpu", .flag = &campaign->cpu_only},
         {"--reduce", .flag = &campaign->reduces},
         {"--show", .flag = &campaign->shows},
+        {"--wide", .flag = &is_wide},
+        {"--pipelines", .flag = &has_pipelines},
         {"--ptx", .flag = &by_ptx},
         {"--tileir", .flag = &by_tileir},
     };
@@ -154,18 +159,21 @@ static bool parse(int count, char **arguments, struct campaign *campaign)
         else if ((*options[k].number = strtol(arguments[i], &end, 10)) < 0 || *end)
             return false;
     }
+    campaign->family = has_pipelines ? FAMILY_PIPELINES : is_wide ? FAMILY_WIDE : FAMILY_SMALL;
     campaign->options.architecture = (int)architecture;
     campaign->options.backend = by_ptx ? VARIANT_BY_PTX : by_tileir ? VARIANT_BY_TILEIR : 0;
     if (architecture) // or else PTX would be left for a driver to assemble
         setenv("TEGULA_PTXAS", "ptxas", 0);
-    return campaign->count > 0 && !(by_ptx && by_tileir);
+    return campaign->count > 0 && !(by_ptx && by_tileir) && !(is_wide && has_pipelines);
 }
 
 // A run in which few kernels get as far as their results would prove little.
 static bool is_telling(const struct campaign *campaign)
 {
-    if (campaign->count < 100 || (campaign->verdicts[VERDICT_AGREED] >= campaign->count / 2 &&
-                                  campaign->verdicts[VERDICT_CHECK_FAILED] >= campaign->count / 20))
+    if (campaign->count < 100 ||
+        (campaign->verdicts[VERDICT_AGREED] >= campaign->count / 2 &&
+         (campaign->verdicts[VERDICT_CHECK_FAILED] >= campaign->count / 20 ||
+          campaign->family == FAMILY_PIPELINES)))
         return true;
     puts("too few kernels ran to their end, or too few failed a check");
     return false;

@@ -97,7 +97,10 @@ static void fill(struct run *run, int role)
     for (int64_t i = 0, count = element_count(tensor); i < count && bytes->bytes && !bytes->failed;
          i++)
         set(tensor, bytes, position_of(tensor, i),
-            starts_as_zeros ? 0 : random_element(&state, tensor->dtype));
+            starts_as_zeros ? 0
+            : run->trial->family == FAMILY_PIPELINES
+                ? dtype_encode(tensor->dtype, random_below(&state, 5) - 2)
+                : random_element(&state, tensor->dtype));
     buffer_append(&run->after[role], bytes->bytes, bytes->size);
 }
 
@@ -289,7 +292,9 @@ static enum verdict run_every_way(const struct trial *trial, tg_kernel kernel,
     struct run reference = {.trial = trial, .way = ways, .report = report};
     enum verdict verdict = execute(&reference, kernel);
     for (size_t i = 1; i < sizeof ways / sizeof *ways && verdict < VERDICT_FIRST_FAULT; i++) {
-        if (ways[i].on_gpu && !options->uses_gpu)
+        // The larger families are for a GPU, and slow on the CPU.
+        if (ways[i].on_gpu ? !options->uses_gpu
+                           : options->uses_gpu && trial->family != FAMILY_SMALL)
             continue;
         struct run run = {.trial = trial, .way = &ways[i], .report = report};
         run.backend = ways[i].on_gpu ? options->backend : 0;

@@ -21,7 +21,7 @@ int32_t trial_owner(const struct trial *trial, int64_t row, int64_t column)
 // Dense and aligned as often as not, since that is where back ends take their fast routes.
 static void place(struct generator *g, struct layout *tensor)
 {
-    bool is_plain = chance(g, 55);
+    bool is_plain = chance(g, g->trial->family == FAMILY_PIPELINES ? 85 : 55);
     int rank = tensor->shape.rank;
     bool is_transposed = !is_plain && chance(g, 30);
     int64_t span = !is_plain && chance(g, 20) ? 2 : 1;
@@ -45,7 +45,8 @@ static int input_extent(struct generator *g)
 {
     if (g->takes_risks && chance(g, 2))
         return 0;
-    return chance(g, 30) ? 16 << below(g, 2) : 1 + below(g, 40);
+    int extent = chance(g, 30) ? 16 << below(g, 2) : 1 + below(g, 40);
+    return g->trial->family == FAMILY_WIDE ? 4 * extent - below(g, 2) : extent;
 }
 
 static void choose_tensors(struct generator *g)
@@ -61,9 +62,7 @@ static void choose_tensors(struct generator *g)
         matrix.extents[k] = input_extent(g);
     }
     trial->owns_rows = chance(g, 25);
-    static const char *const names[] = {"z", "mark", "near", "trace", "bins", "a", "b", "ids"};
     for (int i = 0; i < TENSOR_COUNT; i++) {
-        tensors[i].name = names[i];
         tensors[i].dtype = any_dtype(g, DTYPES_ALL & ~DTYPES_PACKED);
         tensors[i].shape = i < TENSOR_TRACE ? outputs : TG_SHAPE(input_extent(g));
     }
@@ -144,13 +143,11 @@ static void choose_arguments(struct generator *g)
     trial->r = dtype_decode(TG_F32, random_element(&g->state, TG_F32));
 }
 
-void trial_generate(uint64_t seed, struct trial *trial)
+static void write_general(struct generator *g)
 {
     static const char *const atomics[] = {"add", "add", "min", "max", "and", "or", "xor"};
-    *trial = (struct trial){.seed = seed};
-    struct generator generator = {.state = seed, .trial = trial, .text = &trial->source};
-    struct generator *g = &generator;
-    g->state = random_next(&g->state); // so that neighbouring seeds share no draws
+    static const int wide_extents[] = {32, 32, 33, 48, 64, 64, 128};
+    struct trial *trial = g->trial;
     trial->may_fail = g->takes_risks = chance(g, 50);
     g->is_about_indices = chance(g, 30);
     g->atomic = PICK(g, atomics);
@@ -158,6 +155,8 @@ void trial_generate(uint64_t seed, struct trial *trial)
         struct generator fresh = {.state = random_next(&g->state)};
         g->dtypes[i] = any_dtype(&fresh, i == 0 ? DTYPES_NUMBER : DTYPES_ALL);
         g->extents[i] = any_extent(&fresh);
+        if (trial->family == FAMILY_WIDE && i > 0)
+            g->extents[i] = PICK(g, wide_extents);
     }
     choose_tensors(g);
 
@@ -169,4 +168,22 @@ void trial_generate(uint64_t seed, struct trial *trial)
     choose_arguments(g);
     if (is_fast) // a scale of either sign or 0, small enough for the bound
         trial->r = (below(g, 9) - 3) * 0.375;
+}
+
+void trial_generate(uint64_t seed, enum family family, struct trial *trial)
+{
+    *trial = (struct trial){.seed = seed, .family = family};
+    struct generator generator = {.state = seed, .trial = trial, .text = &trial->source};
+    struct generator *g = &generator;
+    g->state = random_next(&g->state); // so that neighbouring seeds share no draws
+    static const char *const names[] = {"z", "mark", "near", "trace", "bins", "a", "b", "ids"};
+    for (int i = 0; i < TENSOR_COUNT; i++)
+        trial->tensors[i].name = names[i];
+    if (family == FAMILY_PIPELINES) {
+        write_pipeline(g);
+        for (int i = 0; i < TENSOR_COUNT; i++)
+            place(g, &trial->tensors[i]);
+    } else {
+        write_general(g);
+    }
 }

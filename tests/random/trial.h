@@ -29,8 +29,15 @@ struct layout {
     int64_t offset, allocated; // in elements
 };
 
+enum family {
+    FAMILY_SMALL,     // the whole language, on tiles that a warp or two hold
+    FAMILY_WIDE,      // the same on larger tiles
+    FAMILY_PIPELINES, // large products in loops, on small integers
+};
+
 struct trial {
     uint64_t seed;
+    enum family family;
     struct buffer source; // one statement to a line
     struct layout tensors[TENSOR_COUNT];
     bool may_fail; // else every index is in range
@@ -40,7 +47,8 @@ struct trial {
     double r;
 };
 
-void trial_generate(uint64_t seed, struct trial *trial); // the caller releases the source
+// The caller releases the source.
+void trial_generate(uint64_t seed, enum family family, struct trial *trial);
 
 // The mark of the program that owns an element.
 int32_t trial_owner(const struct trial *trial, int64_t row, int64_t column);

@@ -165,10 +165,8 @@ static void initialise(struct warp *warp, const struct instruction *in)
         if (count == 0 || count >= 1 << 20 || place.block->mbarrier_count == MAX_MBARRIERS)
             fail(warp, in, ILLEGAL_INSTRUCTION, "cannot make an mbarrier for %u arrivals", count);
         if (!mbarrier) {
-            int agent = new_agent(warp, in);
             mbarrier = place.block->mbarriers[place.block->mbarrier_count++] =
                 zeroed(sizeof *mbarrier);
-            mbarrier->agent = agent;
             mbarrier->offset = place.offset;
         }
         mbarrier->expected = mbarrier->pending = (int)count;
@@ -197,7 +195,8 @@ void mbarrier_update(struct warp *warp, const struct instruction *in, struct mba
     if (mbarrier->pending > 0 || mbarrier->bytes != 0)
         return;
     publish(&mbarrier->order, warp->machine);
-    mbarrier->order.published.known[mbarrier->agent] = mbarrier->order.completions;
+    if (mbarrier->agent)
+        mbarrier->order.published.known[mbarrier->agent] = mbarrier->order.completions;
     mbarrier->pending = mbarrier->expected;
     mbarrier->phase++;
 }

@@ -36,6 +36,13 @@ static struct copy *issue(struct warp *warp, const struct instruction *in, int k
     return copy;
 }
 
+static void set_signal(struct copy *copy, struct mbarrier *mbarrier)
+{
+    copy->mbarrier = mbarrier;
+    if (!mbarrier->agent)
+        mbarrier->agent = new_agent(copy->warp, copy->in);
+}
+
 static void add_piece(struct copy *copy, struct piece piece)
 {
     enum access access = copy->kind == BULK_STORE ? READS_PENDING : WRITES_PENDING;
@@ -163,7 +170,7 @@ static void arrive_after_loads(struct warp *warp, const struct instruction *in)
             mbarrier_at(warp, in, in->spaces[0], address_in(warp, in, 0, lane), lane);
         if (!copy || copy->mbarrier != mbarrier)
             copy = issue(warp, in, ARRIVAL, 0);
-        copy->mbarrier = mbarrier;
+        set_signal(copy, mbarrier);
         copy->count++;
         mbarrier->pending += !HAS(in, NOINC);
     }
@@ -275,8 +282,9 @@ static void load_box(struct warp *warp, const struct instruction *in, const stru
     EACH_LANE (rank, blocks) {
         struct mbarrier *mbarrier =
             mbarrier_at(warp, in, in->spaces[0], (signal & within) | rank << RANK_SHIFT, lane);
-        issue_box(warp, in, BULK_LOAD, box, (shared & within) | rank << RANK_SHIFT, lane)
-            ->mbarrier = mbarrier;
+        set_signal(
+            issue_box(warp, in, BULK_LOAD, box, (shared & within) | rank << RANK_SHIFT, lane),
+            mbarrier);
     }
 }
 

@@ -13,7 +13,7 @@
 enum {
     MAX_CLUSTER = 8,
     MAX_AGENTS = 512,
-    MAX_MBARRIERS = 128, // in a block
+    MAX_MBARRIERS = 1024, // in a block
     BARRIERS = 16,
     GLOBAL_HISTORIES = 1 << 14,
     SHARED_START = 1024, // the system keeps what lies below
@@ -44,7 +44,8 @@ struct barrier {
 
 struct mbarrier {
     uint32_t offset, phase;
-    int agent, expected, pending, bytes;
+    int agent; // 0 until a copy signals it
+    int expected, pending, bytes;
     struct barrier order;
 };
 

@@ -1,0 +1,234 @@
+// Draws a kernel of large matrix products in loops, which GPU back ends stage and overlap.
+//
+// Inputs are integers from -2 to 2, and every sum stays exact in f32.
+#include "random/generator.h"
+
+#include <string.h>
+
+enum { ALIGNED_STEP = 16 }; // in elements of any type
+
+struct pipeline {
+    struct generator *g;
+    int rows, columns, depth, keys; // of the tiles; keys is the depth of a product of a product
+    bool is_transposed[2], is_batched;
+    const char *operand, *sum; // types
+};
+
+static void write_start_of(struct pipeline *p, const char *start)
+{
+    struct generator *g = p->g;
+    emit(g, NULL, "%s", start);
+    if (chance(g, 10))
+        emit(g, NULL, chance(g, 50) ? " + %d" : " - %d", chance(g, 75) ? ALIGNED_STEP : 1);
+    else if (chance(g, 4))
+        emit(g, NULL, " + ids[3] * %d", ALIGNED_STEP);
+}
+
+// Input `k` as a tile of [first : rows][second : columns].
+static void write_section(struct pipeline *p, int k, const char *first, int rows,
+                          const char *second, int columns)
+{
+    bool is_transposed = p->is_transposed[k];
+    emit(p->g, NULL, "%s(%c%s[", is_transposed ? "transpose" : "", "ab"[k],
+         !p->is_batched     ? ""
+         : chance(p->g, 70) ? "[s & 1]"
+                            : "[ids[0] & 1]");
+    write_start_of(p, is_transposed ? second : first);
+    emit(p->g, NULL, " : %d][", is_transposed ? columns : rows);
+    write_start_of(p, is_transposed ? first : second);
+    emit(p->g, NULL, " : %d])", is_transposed ? rows : columns);
+}
+
+// Fills $A and $B with operands at k, $Q and $K with those of a score, $V with what follows it,
+// and $F with $B at 0; some are computed from their sections. $T and $S are types; $M, $N, $D and
+// $J extents.
+static void write_rule(struct pipeline *p, const char *rule)
+{
+    static const char holes[] = "ABQKVF";
+    const struct {
+        int input;
+        const char *first, *second;
+        int rows, columns;
+    } sections[] = {{0, "m", "k", p->rows, p->depth},   {1, "k", "n", p->depth, p->columns},
+                    {0, "m", "0", p->rows, p->depth},   {1, "0", "k", p->depth, p->keys},
+                    {1, "k", "n", p->keys, p->columns}, {1, "0", "n", p->depth, p->columns}};
+    struct generator *g = p->g;
+    for (; *rule; rule++) {
+        if (*rule != '$') {
+            buffer_byte(g->text, (uint8_t)*rule);
+        } else if (*++rule == 'T' || *rule == 'S') {
+            emit(g, NULL, "%s", *rule == 'T' ? p->operand : p->sum);
+        } else if (strchr("MNDJ", *rule)) {
+            const int extents[] = {p->rows, p->columns, p->depth, p->keys};
+            emit(g, NULL, "%d", extents[strcspn("MNDJ", (char[]){*rule, 0})]);
+        } else {
+            int i = (int)(strchr(holes, *rule) - holes);
+            bool is_computed = chance(g, 10);
+            emit(g, NULL, is_computed ? "(%s)abs((f32)" : "", p->operand);
+            write_section(p, sections[i].input, sections[i].first, sections[i].rows,
+                          sections[i].second, sections[i].columns);
+            emit(g, NULL, is_computed ? ")" : "");
+        }
+    }
+}
+
+static void write_round(struct pipeline *p)
+{
+    static const char *const others[] = {
+        "other = mma($A, $B, other);",
+        "sum += mma($A, $B);",
+        "sum = mma($A, $B, sum - 1);",
+        "sum = mma(query, $B, sum);",
+        "sum = mma($A, fixed, sum);",
+        "{ auto x = $A; sum = mma(x, $B, sum); other = mma(x, $B, other); }",
+        "{ auto x = $A; auto y = $B; other = mma(x, y, other); sum = mma(x, y, sum); }",
+        "{ auto x = $A; sum = mma(x, $B, sum); top += reduce_sum(($S)x, 1); }",
+        "{ auto y = $B; if (k != $D) sum = mma($A, y, sum); }",
+        "{ auto y = $B; for (int i = 0; i < s; i++) sum = mma($A, y, sum); }",
+        "{ auto y = $B; sum = mma($A, before, sum); before = y; }",
+        "{ auto x = mma($A, $B); auto y = mma($A, $B); other = max(x, y); sum += x; }",
+        "top = max(top, reduce_max(sum, 1));",
+        "near[m : $M][n : $N] += (f32)sum;",
+        "sum = mma(($T)min(max(mma(query, $K), 0), 2), $V, sum);",
+        "{ auto score = mma($Q, $K); top = max(top, reduce_max(score, 1)); "
+        "sum = mma(($T)(score == top), $V, sum); }",
+        "{ auto score = (f32)mma(query, $K); "
+        "score = m + iota<$M, 1>() >= k + iota<1, $J>() ? score : -9; "
+        "auto weight = floor(exp2(max(score - reduce_max(score, 1), -3) + 1) + 0.25); "
+        "top += ($S)reduce_sum(weight, 1); sum = mma(($T)weight, $V, sum - 1); }",
+        "{ auto score = mma(query, $K); "
+        "auto weight = floor(exp2((f32)min(max(score, -3), 1)) + 0.25); "
+        "sum = mma(($T)weight, $V, sum); }",
+    };
+    static const char *const conditions[] = {"if (k != $D) ", "if (k < m) ", "if (ids[1] > 0) ",
+                                             "if (k == 2 * $D) continue; ",
+                                             "if ((int)reduce_max(top, 0) > 9) break; "};
+    struct generator *g = p->g;
+    expand(g, NULL, "        ");
+    write_rule(p, chance(g, 12) ? PICK(g, conditions) : "");
+    write_rule(p, chance(g, 35) ? "sum = mma($A, $B, sum);" : PICK(g, others));
+    expand(g, NULL, "\n");
+}
+
+static void write_loop(struct pipeline *p)
+{
+    static const char *const heads[] = {
+        "for (int k = 0; k < t; k += $D)",
+        "for (int k = 0; k < t; k += $D)",
+        "for (int k = 0; k < t; k += $D)",
+        "for (int k = 0; k < min(m + $M, t); k += $D)",
+        "for (int k = n; k < t; k += $D)",
+        "for (int k = t / $D * $D; k >= 0; k -= $D)",
+        "for (int k = 0; k < (ids[2] + 2) * $D; k += $D)",
+        "for (int j = 0; j < s; j++) for (int k = j * $D; k < t; k += $D)",
+        "if (m > 0) for (int k = 0; k < t; k += $D)",
+        "for (int k = 0; k < 1; k++)",
+    };
+    expand(p->g, NULL, "    ");
+    write_rule(p, PICK(p->g, heads));
+    expand(p->g, NULL, " {\n");
+    for (int count = chance(p->g, 55) ? 1 : 2 + below(p->g, 2); count > 0; count--)
+        write_round(p);
+    expand(p->g, NULL, "    }\n");
+}
+
+static void write_hints(struct generator *g)
+{
+    static const int warps[] = {1, 2, 4, 4, 4, 8, 8, 8, 16}, stages[] = {1, 2, 2, 3, 5};
+    static const char *const orders[] = {"[[persistent]] ", "[[persistent, band(2)]] ",
+                                         "[[persistent, band(4)]] ", "[[persistent, band(3)]] "};
+    emit(g, NULL, chance(g, 30) ? "[[warps(%d)]] " : "", PICK(g, warps));
+    emit(g, NULL, chance(g, 35) ? "[[stages(%d)]] " : "", PICK(g, stages));
+    emit(g, NULL, chance(g, 10) ? "[[occupancy(%d)]] " : "", 1 + below(g, 3));
+    emit(g, NULL, "%s", chance(g, 45) ? PICK(g, orders) : "");
+    expand(g, NULL, chance(g, 25) ? "[[fast_math]] " : "");
+}
+
+static void write_kernel(struct pipeline *p)
+{
+    static const char *const endings[] = {
+        "z[m : $M][n : $N] = (Z)(sum + other + top + 1);",
+        "z[m : $M][n : $N] = (Z)(sum + other + top + 1);",
+        "z[m : $M][n : $N] = (Z)(sum + top + 1 + ($S)z[m : $M][n : $N]); near[m : $M][n : $N] += "
+        "(f32)other;",
+        "z[m : $M][n : $N] = (Z)(sum + 1); near[m : $M][n : $N] = (f32)(other + top + 1);",
+        "z[m : $M][n : $N] = (Z)(sum - reduce_max(sum, 0) + other + top + 1);",
+        "z[m : $M][n : $N] = (Z)(sum + top + 1); atomic_add(bins[0 : $N], "
+        "(int)reshape<$N>(reduce_max(other, 0)));",
+    };
+    struct generator *g = p->g;
+    const char *batch = p->is_batched ? "[2]" : "";
+    emit(g, NULL, "#define Z %s\n", tg_dtype_name(g->trial->tensors[TENSOR_Z].dtype));
+    write_hints(g);
+    write_rule(p, "kernel void trial(mut Z z[M][N] at [m : $M][n : $N], mut int mark[M][N] at [m : "
+                  "$M][n : $N], "
+                  "mut f32 near[M][N] at [m : $M][n : $N], mut u32 trace[M][N] at [m : $M][n : "
+                  "$N], atomic int bins[L], ");
+    emit(g, NULL, "const %s a%s[P][Q], const %s b%s[R][U], ", p->operand, batch, p->operand, batch);
+    write_rule(p, "const int ids[4], int s, int t, f32 r) {\n"
+                  "    $S sum[$M][$N] = 0, other[$M][$N] = 0, top[$M][1] = 0;\n"
+                  "    auto query = $Q;\n    auto fixed = $F;\n"
+                  "    auto before = fixed;\n");
+    for (int count = chance(g, 75) ? 1 : 2; count > 0; count--)
+        write_loop(p);
+    expand(g, NULL, "    ");
+    write_rule(p, PICK(g, endings));
+    expand(g, NULL, "\n}\n");
+}
+
+// Up to `most` tiles, the last of which may be cut short.
+static int64_t extent_for(struct generator *g, int tile, int most)
+{
+    int64_t extent = (int64_t)tile * (1 + below(g, most));
+    return chance(g, 50) ? extent
+                         : extent - (chance(g, 60) ? below(g, tile) & -16 : below(g, tile));
+}
+
+static void choose_tensors(struct pipeline *p, tg_dtype operand)
+{
+    static const tg_dtype results[] = {TG_F16, TG_BF16, TG_F32, TG_I32};
+    struct generator *g = p->g;
+    struct layout *tensors = g->trial->tensors;
+    int64_t rows = extent_for(g, p->rows, 4), columns = extent_for(g, p->columns, 3);
+    int64_t depth = extent_for(g, p->depth, chance(g, 30) ? 10 : 4);
+    const int64_t inputs[2][2] = {{rows, depth}, {depth, columns}};
+    for (int role = 0; role < TENSOR_COUNT; role++) {
+        tensors[role].dtype = TG_I32;
+        tensors[role].shape = role < TENSOR_BINS ? TG_SHAPE(rows, columns) : TG_SHAPE(4);
+    }
+    for (int k = 0; k < 2; k++) {
+        int64_t first = inputs[k][p->is_transposed[k]], second = inputs[k][!p->is_transposed[k]];
+        tensors[TENSOR_A + k].dtype = operand;
+        tensors[TENSOR_A + k].shape =
+            p->is_batched ? TG_SHAPE(2, first, second) : TG_SHAPE(first, second);
+    }
+    tensors[TENSOR_Z].dtype = PICK(g, results);
+    tensors[TENSOR_NEAR].dtype = TG_F32;
+    tensors[TENSOR_TRACE].dtype = TG_U32;
+    tensors[TENSOR_BINS].shape = TG_SHAPE(p->columns);
+    g->trial->s = below(g, 3);
+    g->trial->t = chance(g, 5) ? 0 : (int32_t)depth;
+}
+
+void write_pipeline(struct generator *g)
+{
+    static const tg_dtype operands[] = {TG_F16,  TG_F16, TG_F16,    TG_BF16,  TG_BF16,
+                                        TG_TF32, TG_I8,  TG_F8E4M3, TG_F8E5M2};
+    static const int rows[] = {8, 16, 32, 48, 64, 64, 64, 128, 128, 128, 256};
+    static const int columns[] = {8, 16, 32, 40, 64, 64, 128, 128, 256};
+    static const int depths[] = {16, 24, 32, 32, 64, 64, 64, 128};
+    tg_dtype operand = PICK(g, operands);
+    struct pipeline p = {g, .operand = tg_dtype_name(operand),
+                         .sum = operand == TG_I8 ? "int" : "f32"};
+    g->trial->piece[0] = p.rows = PICK(g, rows);
+    do
+        g->trial->piece[1] = p.columns = PICK(g, columns);
+    while (p.rows * p.columns > 128 * 256);
+    p.depth = PICK(g, depths);
+    p.keys = PICK(g, depths);
+    p.is_transposed[0] = chance(g, 25);
+    p.is_transposed[1] = chance(g, 50);
+    p.is_batched = chance(g, 25);
+    choose_tensors(&p, operand);
+    write_kernel(&p);
+}
