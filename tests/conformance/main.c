@@ -66,8 +66,10 @@ static enum outcome reason_to_skip(const struct suite *suite, const struct way *
         return !is_plain && script_has_flag(test, "large") ? TOO_LARGE : PASSED;
     }
     // A GPU that is present but unusable counts as one, so that its cases fail with the cause.
-    tg_device_info device;
+    tg_device_info device = {0};
     bool has_gpu = tg_device_describe(tg_device_default(), &device) != TG_OK || device.is_cuda;
+    if (way->kind == WAY_GPU && strstr(device.name, "Simulated") && script_has_flag(test, "large"))
+        return TOO_LARGE;
     if (way->kind == WAY_GPU)
         return has_gpu ? PASSED : NO_GPU;
     if (has_gpu)

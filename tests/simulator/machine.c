@@ -294,6 +294,7 @@ static void run_grid(struct machine *machine)
         return;
     for (uint64_t i = 0; i < count; i++) {
         machine->cluster_number = i;
+        machine->has_written = false;
         machine->agent_count = machine->warp_count;
         machine->cluster_barrier = (struct barrier){0};
         for (unsigned rank = 0; rank < launch->cluster; rank++)

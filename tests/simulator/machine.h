@@ -102,6 +102,7 @@ struct machine {
     unsigned next_range;
     struct global_history *global_histories;
     uint64_t cluster_number;
+    bool has_written; // to global memory
     uint64_t random;
     jmp_buf stopped;
     enum fault fault;

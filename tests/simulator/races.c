@@ -172,8 +172,10 @@ static struct record *records_at(struct machine *machine, struct place place, ui
 void track(struct warp *warp, const struct instruction *in, struct place place, size_t size,
            struct stamp stamp, const void *written)
 {
-    if (place.is_private)
+    struct machine *machine = warp->machine;
+    if (place.is_private || (HAS(in, NONCOHERENT) && !machine->has_written))
         return;
+    machine->has_written |= !place.block && stamp.access >= ATOMIC;
     struct record new = record_of(warp, in, stamp);
     for (uint32_t done = 0, count; done < size; done += count) {
         uint32_t first = ((uintptr_t)place.bytes + done) % 4;
