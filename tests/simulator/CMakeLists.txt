@@ -21,9 +21,28 @@ foreach(name detectors hardware)
     tegula_add_test(simulator.${name} simulator_test_${name})
 endforeach()
 
-# add_simulated_test(NAME ARCHITECTURE PROGRAM ARGUMENT...): the test simulator.NAME.
+# add_simulated_test(NAME ARCHITECTURE PROGRAM ARGUMENT...): the test simulator.NAME. A program that
+# also uses the CPU chooses the back end by its own --ptx.
 function(add_simulated_test name architecture program)
-    tegula_add_test(simulator.${name} ${CMAKE_COMMAND} -E env
-        --unset=TEGULA_PTXAS LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator> TEGULA_BACKEND=ptx
-        SIMULATOR_ARCH=${architecture} $<TARGET_FILE:${program}> ${ARGN})
+    set(backend TEGULA_BACKEND=ptx)
+    if(--ptx IN_LIST ARGN)
+        set(backend --unset=TEGULA_BACKEND)
+    endif()
+    tegula_add_test(simulator.${name} ${CMAKE_COMMAND} -E env --unset=TEGULA_PTXAS ${backend}
+        LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator> SIMULATOR_ARCH=${architecture}
+        $<TARGET_FILE:${program}> ${ARGN})
 endfunction()
+
+foreach(arch 80 90)
+    set(random random_kernels --ptx --seed ${arch}000)
+    add_simulated_test(conformance_sm_${arch} ${arch} conformance -w gpu)
+    add_simulated_test(wide_sm_${arch} ${arch} ${random} --wide --count 30)
+    add_simulated_test(pipelines_sm_${arch} ${arch} ${random} --pipelines --count 20)
+endforeach()
+foreach(family attention elementwise gemm layout rows sampling sequence)
+    add_simulated_test(${family} 90 kernels_test_${family})
+endforeach()
+add_simulated_test(math 90 ptx_test_math 0)
+if(TEGULA_EXAMPLES)
+    add_simulated_test(examples 90 examples_test_kernels)
+endif()
