@@ -183,6 +183,18 @@ static void invalidate(struct warp *warp, const struct instruction *in)
         named_mbarrier(warp, in, 0, lane)->expected = 0;
 }
 
+// A wait knows only a parity, so one that the next phase's end may overtake could wait for ever.
+static void check_passes(const struct machine *machine, struct mbarrier *mbarrier)
+{
+    for (int i = 0; i < machine->warp_count; i++) {
+        uint32_t time = mbarrier->passes[i].time;
+        if (time > mbarrier->heard.known[i] && time > mbarrier->order.gathered.known[i])
+            fail(&machine->warps[i], mbarrier->passes[i].in, DEADLOCK,
+                 "the next phase can end before this wait does, which would then miss its own");
+        mbarrier->passes[i].time = 0;
+    }
+}
+
 void mbarrier_update(struct warp *warp, const struct instruction *in, struct mbarrier *mbarrier,
                      int arrivals, int bytes)
 {
@@ -194,6 +206,7 @@ void mbarrier_update(struct warp *warp, const struct instruction *in, struct mba
              mbarrier->offset, mbarrier->pending, mbarrier->bytes);
     if (mbarrier->pending > 0 || mbarrier->bytes != 0)
         return;
+    check_passes(warp->machine, mbarrier);
     publish(&mbarrier->order, warp->machine);
     if (mbarrier->agent)
         mbarrier->order.published.known[mbarrier->agent] = mbarrier->order.completions;
@@ -223,7 +236,7 @@ static void expect_bytes(struct warp *warp, const struct instruction *in)
 // A warp that fails at the same test twice running is taken to be spinning.
 static void test(struct warp *warp, const struct instruction *in)
 {
-    const struct mbarrier *mbarrier = NULL;
+    struct mbarrier *mbarrier = NULL;
     uint64_t address = 0;
     bool have_all_passed = true;
     EACH_LANE (lane, warp->mask) {
@@ -235,8 +248,11 @@ static void test(struct warp *warp, const struct instruction *in)
         if (HAS(in, PARITY) && phase > 1)
             fail(warp, in, ILLEGAL_INSTRUCTION, "a parity must be 0 or 1, not %u", phase);
         bool has_passed = (phase ^ mbarrier->phase) & 1;
-        if (has_passed && is_new)
+        if (has_passed && is_new) {
             join(warp->machine, &warp->clocks, &mbarrier->order.published);
+            mbarrier->passes[warp->agent].in = in;
+            mbarrier->passes[warp->agent].time = warp->time;
+        }
         operand(warp, in, 0)[lane] = has_passed;
         have_all_passed &= has_passed;
     }

@@ -12,6 +12,7 @@
 
 enum {
     MAX_CLUSTER = 8,
+    MAX_WARPS = 32, // in a block
     MAX_AGENTS = 512,
     MAX_MBARRIERS = 1024, // in a block
     BARRIERS = 16,
@@ -47,6 +48,11 @@ struct mbarrier {
     int agent; // 0 until a copy signals it
     int expected, pending, bytes;
     struct barrier order;
+    struct clocks heard; // what those who have arrived knew, even if they released nothing
+    struct {
+        const struct instruction *in;
+        uint32_t time;
+    } passes[MAX_CLUSTER * MAX_WARPS]; // by warp: its test that passed in this phase
 };
 
 struct wgmma_use { // of a register

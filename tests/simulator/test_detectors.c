@@ -58,6 +58,7 @@ static const struct flaw {
     {"the kernel traps", "", "ret;", "trap;"},
     {"deadlock", "", "@%first mbarrier.arrive.shared.b64 _, [%bar];", AWAIT},
     {"deadlock", "shr.u32 %r0, %t, 6;", "mov.u32 %r0, 1;", "bar.sync %r0, 128;"},
+    {"the next phase can end", EXPECT(0) SYNC AWAIT, SYNC, EXPECT(0)},
     {"race between warps", WRITE, SYNC, READ_OTHER},
     {"race between warps", READ_OTHER, SYNC, WRITE},
     {"race between", "", "mov.u32 %t, 5;", "st.shared.u32 [%s], %t;"},
