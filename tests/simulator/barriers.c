@@ -188,7 +188,7 @@ static void check_passes(const struct machine *machine, struct mbarrier *mbarrie
 {
     for (int i = 0; i < machine->warp_count; i++) {
         uint32_t time = mbarrier->passes[i].time;
-        if (time > mbarrier->heard.known[i] && time > mbarrier->order.gathered.known[i])
+        if (time > mbarrier->order.gathered.known[i])
             fail(&machine->warps[i], mbarrier->passes[i].in, DEADLOCK,
                  "the next phase can end before this wait does, which would then miss its own");
         mbarrier->passes[i].time = 0;

@@ -171,7 +171,7 @@ static void arrive_after_loads(struct warp *warp, const struct instruction *in)
         if (!copy || copy->mbarrier != mbarrier)
             copy = issue(warp, in, ARRIVAL, 0);
         set_signal(copy, mbarrier);
-        release(warp, in, &mbarrier->heard);
+        release(warp, in, &mbarrier->order.gathered);
         copy->count++;
         mbarrier->pending += !HAS(in, NOINC);
     }

@@ -48,7 +48,6 @@ struct mbarrier {
     int agent; // 0 until a copy signals it
     int expected, pending, bytes;
     struct barrier order;
-    struct clocks heard; // what those who have arrived knew, even if they released nothing
     struct {
         const struct instruction *in;
         uint32_t time;
