@@ -28,15 +28,17 @@ static void write_start_of(struct pipeline *p, const char *start)
 static void write_section(struct pipeline *p, int k, const char *first, int rows,
                           const char *second, int columns)
 {
-    bool is_transposed = p->is_transposed[k];
-    emit(p->g, NULL, "%s(%c%s[", is_transposed ? "transpose" : "", "ab"[k],
-         !p->is_batched     ? ""
-         : chance(p->g, 70) ? "[s & 1]"
-                            : "[ids[0] & 1]");
+    static const char *const batches[] = {"[s & 1]", "[s & 1]", "[ids[0] & 1]", "[ids[0] + 1]"};
+    struct generator *g = p->g;
+    bool is_transposed = p->is_transposed[k], is_padded = chance(g, 3);
+    int batch = p->is_batched ? below(g, COUNT_OF(batches)) : -1;
+    g->trial->may_fail |= batch == COUNT_OF(batches) - 1;
+    emit(g, NULL, "(%s)%s(%s%c%s[", p->operand, is_transposed ? "transpose" : "",
+         is_padded ? "pad(" : "", "ab"[k], batch < 0 ? "" : batches[batch]);
     write_start_of(p, is_transposed ? second : first);
-    emit(p->g, NULL, " : %d][", is_transposed ? columns : rows);
+    emit(g, NULL, " : %d][", is_transposed ? columns : rows);
     write_start_of(p, is_transposed ? first : second);
-    emit(p->g, NULL, " : %d])", is_transposed ? rows : columns);
+    emit(g, NULL, " : %d]%s)", is_transposed ? rows : columns, is_padded ? ", 1)" : "");
 }
 
 // Fills $A and $B with operands at k, $Q and $K with those of a score, $V with what follows it,
@@ -87,6 +89,12 @@ static void write_round(struct pipeline *p)
         "{ auto y = $B; for (int i = 0; i < s; i++) sum = mma($A, y, sum); }",
         "{ auto y = $B; sum = mma($A, before, sum); before = y; }",
         "{ auto x = mma($A, $B); auto y = mma($A, $B); other = max(x, y); sum += x; }",
+        "sum += transpose(mma(transpose($B), transpose($A)));",
+        "sum += reshape<$M, $N>(mma(reshape<2, $M / 2, $D>($A), broadcast<2, $D, $N>($B)));",
+        "{ auto x = $A; sum = mma(($T)((f32)x * 2), $B, sum); other = mma($A, $B, other); }",
+        "{ auto x = sum; sum = mma($A, $B, other); other = x; }",
+        "sum = mma($A, $B, mma($A, $B, sum));",
+        "z[m : $M][n : $N] = (Z)(mma($A, $B) + 1);",
         "top = max(top, reduce_max(sum, 1));",
         "near[m : $M][n : $N] += (f32)sum;",
         "sum = mma(($T)min(max(mma(query, $K), 0), 2), $V, sum);",
@@ -100,7 +108,10 @@ static void write_round(struct pipeline *p)
         "auto weight = floor(exp2((f32)min(max(score, -3), 1)) + 0.25); "
         "sum = mma(($T)weight, $V, sum); }",
     };
-    static const char *const conditions[] = {"if (k != $D) ", "if (k < m) ", "if (ids[1] > 0) ",
+    static const char *const conditions[] = {"if (k != $D) ",
+                                             "if (k < m) ",
+                                             "if (m == $M && k > 0) return; ",
+                                             "if (ids[1] > 0) ",
                                              "if (k == 2 * $D) continue; ",
                                              "if ((int)reduce_max(top, 0) > 9) break; "};
     struct generator *g = p->g;
@@ -118,6 +129,7 @@ static void write_loop(struct pipeline *p)
         "for (int k = 0; k < t; k += $D)",
         "for (int k = 0; k < min(m + $M, t); k += $D)",
         "for (int k = n; k < t; k += $D)",
+        "for (int k = 0; k * k < t * t; k += $D)",
         "for (int k = t / $D * $D; k >= 0; k -= $D)",
         "for (int k = 0; k < (ids[2] + 2) * $D; k += $D)",
         "for (int j = 0; j < s; j++) for (int k = j * $D; k < t; k += $D)",
@@ -157,14 +169,17 @@ static void write_kernel(struct pipeline *p)
         "(int)reshape<$N>(reduce_max(other, 0)));",
     };
     struct generator *g = p->g;
+    const struct layout *tensors = g->trial->tensors;
     const char *batch = p->is_batched ? "[2]" : "";
-    emit(g, NULL, "#define Z %s\n", tg_dtype_name(g->trial->tensors[TENSOR_Z].dtype));
+    emit(g, NULL, "#define Z %s\n", tg_dtype_name(tensors[TENSOR_Z].dtype));
     write_hints(g);
     write_rule(p, "kernel void trial(mut Z z[M][N] at [m : $M][n : $N], mut int mark[M][N] at [m : "
                   "$M][n : $N], "
                   "mut f32 near[M][N] at [m : $M][n : $N], mut u32 trace[M][N] at [m : $M][n : "
                   "$N], atomic int bins[L], ");
-    emit(g, NULL, "const %s a%s[P][Q], const %s b%s[R][U], ", p->operand, batch, p->operand, batch);
+    emit(g, NULL, "const %s a%s[P][Q], const %s b%s[R][U], ",
+         tg_dtype_name(tensors[TENSOR_A].dtype), batch, tg_dtype_name(tensors[TENSOR_B].dtype),
+         batch);
     write_rule(p, "const int ids[4], int s, int t, f32 r) {\n"
                   "    $S sum[$M][$N] = 0, other[$M][$N] = 0, top[$M][1] = 0;\n"
                   "    auto query = $Q;\n    auto fixed = $F;\n"
@@ -186,6 +201,7 @@ static int64_t extent_for(struct generator *g, int tile, int most)
 
 static void choose_tensors(struct pipeline *p, tg_dtype operand)
 {
+    static const tg_dtype stored[] = {TG_I8, TG_U8, TG_F8E4M3, TG_F16, TG_F32};
     static const tg_dtype results[] = {TG_F16, TG_BF16, TG_F32, TG_I32};
     struct generator *g = p->g;
     struct layout *tensors = g->trial->tensors;
@@ -198,7 +214,7 @@ static void choose_tensors(struct pipeline *p, tg_dtype operand)
     }
     for (int k = 0; k < 2; k++) {
         int64_t first = inputs[k][p->is_transposed[k]], second = inputs[k][!p->is_transposed[k]];
-        tensors[TENSOR_A + k].dtype = operand;
+        tensors[TENSOR_A + k].dtype = chance(g, 85) ? operand : PICK(g, stored);
         tensors[TENSOR_A + k].shape =
             p->is_batched ? TG_SHAPE(2, first, second) : TG_SHAPE(first, second);
     }
@@ -212,8 +228,8 @@ static void choose_tensors(struct pipeline *p, tg_dtype operand)
 
 void write_pipeline(struct generator *g)
 {
-    static const tg_dtype operands[] = {TG_F16,  TG_F16, TG_F16,    TG_BF16,  TG_BF16,
-                                        TG_TF32, TG_I8,  TG_F8E4M3, TG_F8E5M2};
+    static const tg_dtype operands[] = {TG_F16,  TG_F16, TG_F16,    TG_BF16,   TG_BF16,
+                                        TG_TF32, TG_I8,  TG_F8E4M3, TG_F8E5M2, TG_F32};
     static const int rows[] = {8, 16, 32, 48, 64, 64, 64, 128, 128, 128, 256};
     static const int columns[] = {8, 16, 32, 40, 64, 64, 128, 128, 256};
     static const int depths[] = {16, 24, 32, 32, 64, 64, 64, 128};
