@@ -218,6 +218,8 @@ static uint64_t from_integer(const struct instruction *in, enum type to, enum ty
 static uint64_t from_float(const struct instruction *in, enum type to, enum type from, uint64_t a)
 {
     double value = from == F32 ? input(in, from, a) : float_value(from, a);
+    if (isnan(value) && in->rounding == NEAREST_AWAY) // this alone keeps a NaN's bits
+        return a & ~low_bits(13);
     if (HAS(in, INTEGRAL))
         value = integral(value, in->rounding);
     if (BIT(to) & FLOAT_TYPES)
