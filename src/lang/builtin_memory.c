@@ -26,12 +26,11 @@ static struct ir_access ordering(struct lowering *l, const struct call *call, un
         if (!call->node->is_unsafe)
             lower_error(l, argument.node, "put it in `unsafe { ... }`",
                         "a memory order or scope is allowed only in unsafe code");
-        int number = constant_of(l, argument, "a memory order or scope"),
-            scope = number - MEMORY_SCOPE_BASE;
+        int number = constant_of(l, argument, "a memory order or scope");
         if (number >= IR_RELAXED && number <= IR_ACQUIRE_RELEASE && !(refused >> number & 1))
             access.order = (enum ir_order)number;
-        else if (number >= MEMORY_SCOPE_BASE && scope <= IR_SCOPE_SYSTEM)
-            access.scope = (enum ir_scope)scope;
+        else if (number >= MEMORY_SCOPE_BASE && number <= MEMORY_SCOPE_BASE + IR_SCOPE_SYSTEM)
+            access.scope = (enum ir_scope)(number - MEMORY_SCOPE_BASE);
         else
             lower_error(l, argument.node,
                         "a load may acquire, a store may release, and an update may do both",
