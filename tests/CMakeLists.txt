@@ -6,7 +6,10 @@ add_library(tegula_testing INTERFACE)
 target_link_libraries(tegula_testing INTERFACE tegula_static ${CMOCKA_LIBRARY})
 target_include_directories(tegula_testing INTERFACE .)
 target_include_directories(tegula_testing SYSTEM INTERFACE ${CMOCKA_INCLUDE_DIR})
+# In a cross build, a test that starts another program puts this before it.
+string(JOIN " " emulator ${CMAKE_CROSSCOMPILING_EMULATOR})
 target_compile_definitions(tegula_testing INTERFACE
+    TEGULA_EMULATOR="${emulator}"
     TEGULA_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
     TEGULA_BINARY_DIR="${PROJECT_BINARY_DIR}")
 

@@ -34,7 +34,8 @@ function(add_host_test name library)
     if(MOCK IN_LIST ARGN)
         add_dependencies(host_test_${name} mock_cuda)
         tegula_add_test(host.${name}_mock ${CMAKE_COMMAND} -E env
-            LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cuda> $<TARGET_FILE:host_test_${name}>)
+            LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cuda>
+            ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:host_test_${name}>)
     endif()
 endfunction()
 

@@ -198,7 +198,9 @@ static void processes_may_fill_it_at_once(void **state)
     pid_t children[3];
     char target[16];
     snprintf(target, sizeof target, "%d", architecture);
-    char *arguments[] = {TEGULA_BINARY_DIR "/bin/launch_test_disk_cache", target, NULL};
+    char start[] = "exec " TEGULA_EMULATOR " \"$0\" \"$1\"";
+    char program[] = TEGULA_BINARY_DIR "/bin/launch_test_disk_cache";
+    char *arguments[] = {"/bin/sh", "-c", start, program, target, NULL};
     for (int i = 0; i < COUNT_OF(children); i++)
         assert_int_equal(posix_spawn(&children[i], arguments[0], NULL, NULL, arguments, environ),
                          0);

@@ -240,8 +240,8 @@ static FILE *start(const char *input, const char *options, int *process)
 {
     char line[2 * QWEN_PATH_SIZE];
     snprintf(line, sizeof line,
-             "printf '%s' | sh -c 'echo $$ >&2; exec \"$@\"' - '%s' --model '%s' 2>&1 %s", input,
-             PROGRAM, folder, options);
+             "printf '%s' | sh -c 'echo $$ >&2; exec \"$@\"' - %s '%s' --model '%s' 2>&1 %s", input,
+             TEGULA_EMULATOR, PROGRAM, folder, options);
     FILE *output = popen(line, "r");
     assert_true(output && fgets(line, sizeof line, output));
     *process = (int)strtol(line, NULL, 10);
