@@ -12,7 +12,11 @@ enum { MOST_KERNELS = 3 };
 static const struct route {
     const struct target *target;
     int architecture;
-} routes[] = {{&cpu_target, 0}, {&tileir_target, 80}, {&tileir_target, 90}, {&tileir_target, 100}};
+} routes[] = {{&cpu_target, 0},
+              {&tileir_target, 80},
+              {&tileir_target, 100},
+              {&ptx_target, 80},
+              {&ptx_target, 90}};
 
 struct trial {
     const struct module *module;
