@@ -4,6 +4,7 @@
 #include "model.tile.h"
 
 enum { MAX_VIEWS = 16, FEW_TOKENS = 64, SOME_TOKENS = 512, SAMPLE_LANES = 4096, CPU_DEPTH = 4096 };
+enum { LONG_ROW = 8192 };
 
 // Launches in the making.
 struct pass {
@@ -11,6 +12,7 @@ struct pass {
     const struct qwen_model *model;
     const struct qwen_config *config;
     int position, count; // of prefill's chunk
+    int reach;           // the tokens of the cache that decode looks at
     tg_op chain;
     tg_op *list; // if set, launches go here instead, and only the first layer's are made
     int listed;
@@ -81,6 +83,13 @@ static tg_op vector_tiled(const struct pass *p, tg_op launch, int depth, struct 
     return tg_generic(tiled(launch, tiles), "SUMS", 1);
 }
 
+// A thread reads 16 bytes of each row in each step, and the compiler starts all the steps at once.
+static struct tiles row_tiles(int depth, int rows)
+{
+    int step = depth > LONG_ROW ? 4096 : depth % 2048 ? 1024 : 2048;
+    return (struct tiles){0, depth > 2 * LONG_ROW ? 1 : rows, step, step / 256, 0};
+}
+
 // For a chunk times `matrices` matrices side by side.
 static struct tiles matrix_tiles(const struct pass *p, int matrices)
 {
@@ -109,13 +118,13 @@ static void add_norm_project(struct pass *p, tg_tensor y, tg_tensor weight, tg_t
                              tg_tensor norm)
 {
     tg_op launch = qwen_norm_project(tg_mut(y), weight, x, norm, p->config->epsilon);
-    add(p, vector_tiled(p, launch, p->config->hidden, (struct tiles){0, 4, 512, 4, 8}));
+    add(p, vector_tiled(p, launch, p->config->hidden, row_tiles(p->config->hidden, 4)));
 }
 
 static void add_project_add(struct pass *p, tg_tensor weight, tg_tensor y, int depth)
 {
     tg_op launch = qwen_project_add(tg_mut(p->state->one.stream), weight, y);
-    add(p, vector_tiled(p, launch, depth, (struct tiles){0, 4, 1024, 4, 0}));
+    add(p, vector_tiled(p, launch, depth, row_tiles(depth, depth >= LONG_ROW ? 2 : 4)));
 }
 
 static void add_logits(struct pass *p, tg_tensor stream)
@@ -130,11 +139,14 @@ static void add_decode_attention(struct pass *p, int index)
     int g = p->config->key_heads, r = p->config->heads / g, d = p->config->head_size;
     int span = qwen_span(p->model);
     tg_tensor heads = reshaped(p, s->one.qkv, TG_SHAPE(-1, d));
+    tg_tensor means = sliced(p, s->one.means, 1, 0, (p->reach - 1) / span + 1);
+    tg_tensor logs = sliced(p, s->one.logs, 1, 0, (p->reach - 1) / span + 1);
     tg_op launch = qwen_attend_span(
-        tg_mut(s->caches[2 * index]), tg_mut(s->caches[2 * index + 1]), tg_mut(s->one.means),
-        tg_mut(s->one.logs), reshaped(p, sliced(p, heads, 0, 0, g * r), TG_SHAPE(g, r, d)),
+        tg_mut(sliced(p, s->caches[2 * index], 1, 0, p->reach)),
+        tg_mut(sliced(p, s->caches[2 * index + 1], 1, 0, p->reach)), tg_mut(means), tg_mut(logs),
+        reshaped(p, sliced(p, heads, 0, 0, g * r), TG_SHAPE(g, r, d)),
         sliced(p, heads, 0, g * r, g), sliced(p, heads, 0, g * (r + 1), g), layer->q_norm,
-        layer->k_norm, s->angles, s->cursor, p->config->epsilon);
+        layer->k_norm, sliced(p, s->angles, 0, 0, p->reach), s->cursor, p->config->epsilon);
     launch = tg_generic(tg_generic(launch, "C", span), "NORM", p->config->is_qwen);
     add(p, tg_generic(launch, "ROWS", p->model->is_gpu ? power_of_two_above(16, r) : r));
     launch = qwen_merge_spans(tg_mut(reshaped(p, s->one.attended, TG_SHAPE(g, r, d))), s->one.means,
@@ -153,17 +165,32 @@ static void add_decode(struct pass *p)
         add_norm_project(p, s->one.qkv, l->qkv, x, l->attention_norm);
         add_decode_attention(p, index);
         add_project_add(p, l->out, s->one.attended, config->heads * config->head_size);
-        add_norm_project(p, s->one.gate_up, reshaped(p, l->gate_up, TG_SHAPE(-1, config->hidden)),
-                         x, l->mlp_norm);
-        add(p, qwen_gate_one(tg_mut(s->one.gated), reshaped(p, s->one.gate_up, TG_SHAPE(2, -1))));
+        tg_op gate =
+            qwen_norm_gate(tg_mut(s->one.gated), l->gate_up, x, l->mlp_norm, config->epsilon);
+        add(p, vector_tiled(p, gate, config->hidden, (struct tiles){0, 2, 2048, 8, 0}));
         add_project_add(p, l->down, s->one.gated, config->intermediate);
     }
     add_logits(p, x);
 }
 
-tg_op qwen_decode_op(const struct qwen_state *state)
+static int reach_of(const struct qwen_state *state, int level)
+{
+    int64_t reach = (int64_t)QWEN_LEAST_REACH << level;
+    return reach < state->capacity ? (int)reach : state->capacity;
+}
+
+int qwen_level(const struct qwen_state *state, int position)
+{
+    int level = 0;
+    while (reach_of(state, level) <= position)
+        level++;
+    return level;
+}
+
+tg_op qwen_decode_op(const struct qwen_state *state, int level)
 {
     struct pass p = begin(state, NULL);
+    p.reach = reach_of(state, level);
     add_decode(&p);
     return p.chain;
 }
@@ -255,7 +282,10 @@ int qwen_variants(const struct qwen_state *state, tg_op launches[QWEN_MAX_VARIAN
 {
     static const int counts[] = {2, FEW_TOKENS + 1, SOME_TOKENS + 1};
     struct pass p = begin(state, launches);
+    p.reach = state->capacity;
     add_decode(&p);
+    p.reach = reach_of(state, 0);
+    add_decode_attention(&p, 0);
     add(&p, qwen_draw_op(state));
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
         p.count = counts[i];

@@ -25,7 +25,6 @@ struct qwen_state {
         tg_tensor means;    // f32 [G][P][R][D]
         tg_tensor logs;     // f32 [G][P][R]
         tg_tensor attended; // [H D]
-        tg_tensor gate_up;  // f32 [2 I]
         tg_tensor gated;    // [I]
     } one;
 
@@ -49,8 +48,13 @@ static inline int qwen_span(const struct qwen_model *model)
 // Runs the first `count` of `tokens`, which stand at `position`, and leaves the last one's logits.
 tg_op qwen_prefill_op(const struct qwen_state *state, int position, int count);
 
+// Decode launches programs for the cache's first QWEN_LEAST_REACH << level tokens only, since even
+// an idle program holds up the launches behind it. This is the least level for a position.
+enum { QWEN_LEAST_REACH = 1024, QWEN_LEVELS = 22 };
+int qwen_level(const struct qwen_state *state, int position);
+
 // Runs the cursor's token, and leaves its logits.
-tg_op qwen_decode_op(const struct qwen_state *state);
+tg_op qwen_decode_op(const struct qwen_state *state, int level);
 
 // Moves the cursor on, to a token drawn from the logits.
 tg_op qwen_draw_op(const struct qwen_state *state);

@@ -10,27 +10,34 @@ enum { MAX_STEPS_IN_FLIGHT = 2 };
 
 struct qwen_sequence {
     struct qwen_state *state;
-    tg_graph decode; // runs the cursor's token
-    tg_graph step;   // draws a token, and runs it
+    tg_graph graphs[QWEN_LEVELS][2]; // run the cursor's token; or draw a token, and run it
+    bool is_captured[QWEN_LEVELS][2];
     bool has_logits; // those of the last token
     int length;
     int32_t tokens[];
 };
 
-static bool capture(tg_graph *graph, tg_op op)
+// A graph that could not be captured carries its error to its replay.
+static tg_graph graph_for(struct qwen_sequence *sequence, int position, bool draws)
 {
-    *graph = tg_capture(op);
-    return qwen_succeeded(tg_check(*graph));
+    const struct qwen_state *state = sequence->state;
+    int level = qwen_level(state, position);
+    tg_graph *graph = &sequence->graphs[level][draws];
+    if (!sequence->is_captured[level][draws]) {
+        tg_release(*graph);
+        *graph = tg_capture(
+            tg_then(draws ? qwen_draw_op(state) : tg_nothing(), qwen_decode_op(state, level)));
+        sequence->is_captured[level][draws] = tg_check(*graph) == TG_OK;
+    }
+    return *graph;
 }
 
 static bool prepare(struct qwen_sequence *sequence)
 {
-    const struct qwen_state *state = sequence->state;
     tg_op launches[QWEN_MAX_VARIANTS];
-    int count = qwen_variants(state, launches);
+    int count = qwen_variants(sequence->state, launches);
     return qwen_succeeded(tg_warm_up(launches, count)) &&
-           capture(&sequence->decode, qwen_decode_op(state)) &&
-           capture(&sequence->step, tg_then(qwen_draw_op(state), qwen_decode_op(state)));
+           qwen_succeeded(tg_check(graph_for(sequence, 0, true)));
 }
 
 struct qwen_sequence *qwen_sequence_open(const struct qwen_model *model, int capacity)
@@ -57,8 +64,9 @@ void qwen_sequence_close(struct qwen_sequence *sequence)
 {
     if (!sequence)
         return;
-    tg_release(sequence->decode);
-    tg_release(sequence->step);
+    for (int level = 0; level < QWEN_LEVELS; level++)
+        for (int draws = 0; draws < 2; draws++)
+            tg_release(sequence->graphs[level][draws]);
     qwen_state_close(sequence->state);
     free(sequence);
 }
@@ -87,10 +95,11 @@ static tg_op place_cursor(const struct qwen_sequence *sequence, int position)
     return tg_write(sequence->state->cursor, cursor, sizeof cursor);
 }
 
-static tg_op run_chunk(const struct qwen_sequence *sequence, int position, int count)
+static tg_op run_chunk(struct qwen_sequence *sequence, int position, int count)
 {
     if (count == 1)
-        return tg_then(place_cursor(sequence, position), tg_replay(sequence->decode));
+        return tg_then(place_cursor(sequence, position),
+                       tg_replay(graph_for(sequence, position, false)));
     tg_tensor tokens = tg_slice(sequence->state->tokens, 0, 0, count);
     tg_op write = tg_write(tokens, sequence->tokens + position, (size_t)count * sizeof(int32_t));
     tg_release(tokens);
@@ -180,7 +189,8 @@ bool qwen_sequence_generate(struct qwen_sequence *sequence,
         for (; started < total && started < taken + depth; started++) {
             tg_op read = tg_read(state->cursor, cursors[started % depth], sizeof *cursors);
             tg_release(steps[started % depth]);
-            steps[started % depth] = tg_async(tg_then(tg_replay(sequence->step), read));
+            tg_graph step = graph_for(sequence, sequence->length - taken + started, true);
+            steps[started % depth] = tg_async(tg_then(tg_replay(step), read));
         }
         is_good = qwen_succeeded(tg_wait(steps[taken % depth]));
         if (!is_good)

@@ -35,7 +35,6 @@ static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct b
         {&state->one.means, TG_F32, TG_SHAPE(g, p, h / g, d)},
         {&state->one.logs, TG_F32, TG_SHAPE(g, p, h / g)},
         {&state->one.attended, dtype, TG_SHAPE(h * d)},
-        {&state->one.gate_up, TG_F32, TG_SHAPE(2 * i)},
         {&state->one.gated, dtype, TG_SHAPE(i)},
         {&state->cursor, TG_I32, TG_SHAPE(2)},
         {&state->reals, TG_F32, TG_SHAPE(2)},
