@@ -27,7 +27,7 @@ static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *option
     bool is_wide = kernels_extent(q, 3) > 128;
     bool is_light = kernels_extent(q, 3) <= 64 || kernels_extent(q, 2) < LONG_SEQUENCE;
     int rows = 128, columns = is_wide ? 64 : 128;
-    if (device.architecture == 90 && is_light && !is_wide) {
+    if (device.architecture == 90 && is_light && !is_wide && !kernels_use_ptx(q)) {
         rows = 64;
         launch =
             tg_hint(launch, "band", 1); // one head after another, so its keys stay in the cache

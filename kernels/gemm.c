@@ -3,6 +3,7 @@
 #include "support.h"
 
 enum { MAX_SPLITS = 32, LEAST_STEPS_IN_A_SPLIT = 8, GEMV_TILE = 2048 };
+enum { LEAST_TURNS_FOR_PAIRS = 5 };
 
 struct tiling {
     int rows, columns, depth;
@@ -43,6 +44,31 @@ static double waves(const struct problem *problem, struct tiling tiling)
            problem->device.processors;
 }
 
+// With our own PTX a block has its multiprocessor to itself, and takes tiles until none is left.
+// The time is that of its share of them, at the pace that was measured for their shape.
+static struct tiling choose_for_hopper(const struct problem *problem, int depth)
+{
+    static const struct {
+        int rows, columns;
+        double pace;
+    } shapes[] = {{128, 256, 1},   {256, 128, 0.995}, {128, 128, 0.88}, {128, 64, 0.6},
+                  {64, 128, 0.59}, {64, 64, 0.35},    {64, 32, 0.2}};
+    struct tiling best = {0};
+    double least = 0;
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        struct tiling tiling = {shapes[i].rows, shapes[i].columns, depth, 0, 1};
+        int64_t turns = (int64_t)(waves(problem, tiling) - 1e-6) + 1;
+        double time = (double)turns * tiling.rows * tiling.columns / shapes[i].pace;
+        // Pairs of blocks that share loads pay only when each has several tiles.
+        tiling.cluster = turns < LEAST_TURNS_FOR_PAIRS;
+        if (i == 0 || time < least) {
+            best = tiling;
+            least = time;
+        }
+    }
+    return best;
+}
+
 // The largest tile that still gives nearly every multiprocessor work. A step along K is 128 bytes.
 static struct tiling choose_tiling(const struct problem *problem)
 {
@@ -53,12 +79,15 @@ static struct tiling choose_tiling(const struct problem *problem)
     if (problem->dtype == TG_F32) // no tensor core multiplies it exactly
         return (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0, 0};
 
+    if (problem->uses_ptx && problem->device.architecture == 90)
+        return choose_for_hopper(problem, depth);
+
     const struct tiling large[] = {
         {256, 256, depth, 2, 0}, {128, 256, depth, 0, 0}, {128, 128, depth, 0, 0}};
     int largest =
         problem->device.architecture < 90 || problem->device.architecture >= 120 || bits != 16 ? 2
                                                                                                : 0;
-    for (int i = largest ? largest : problem->uses_ptx; i < 3; i++)
+    for (int i = largest; i < 3; i++)
         if (problem->rows > large[i].rows / 2 && problem->columns > large[i].columns / 2 &&
             waves(problem, large[i]) >= (large[i].cluster ? 3 : 0.9))
             return large[i];

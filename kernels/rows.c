@@ -27,6 +27,8 @@ static struct rows rows_open(tg_tensor y, tg_tensor x)
     int tile = height * rows.columns;
     rows.warps = rows.are_long || tile > MOST_WARPS * WARP_SHARE ? MOST_WARPS : tile / WARP_SHARE;
     rows.occupancy = rows.are_long ? 2 : LONGEST_SHORT_ROW / tile;
+    if (rows.occupancy == 1) // saying so only tempts the assembler to spill
+        rows.occupancy = 0;
     rows.pieces = tg_partition(rows.y, TG_SHAPE(height, length));
     return rows;
 }

@@ -10,7 +10,7 @@
 
 tg_tensor_info kernels_describe(tg_tensor tensor); // zeroed for a bad handle
 tg_device_info kernels_device(tg_tensor tensor);   // likewise
-bool kernels_use_ptx(tg_tensor tensor); // that back end compiles for its device
+bool kernels_use_ptx(tg_tensor tensor);            // that back end compiles for its device
 
 // A negative axis counts from the end. 0 if there is no such axis.
 int64_t kernels_extent(tg_tensor tensor, int axis);

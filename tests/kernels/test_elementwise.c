@@ -8,7 +8,7 @@ static double activated(tg_activation activation, double x)
     double inner = sqrt(2 / M_PI) * (x + 0.044715 * x * x * x);
     double results[] = {x,
                         fmax(x, 0),
-                        x * (1 + erf(x / M_SQRT2)) / 2,
+                        x * erfc(-x / M_SQRT2) / 2,
                         x * (1 + tanh(inner)) / 2,
                         x / (1 + exp(-x)),
                         1 / (1 + exp(-x)),
@@ -56,6 +56,21 @@ static void each_activation(void **state)
         }
         assert_holds(y, 1e-7, 2e-6);
         assert_holds(z, 1e-7, sample_epsilon(TG_F16));
+    }
+}
+
+static void narrow_gelu_keeps_its_tail(void **state)
+{
+    (void)state;
+    const tg_dtype types[] = {TG_F16, TG_BF16};
+    const double least_gaps[] = {0x1p-24, 0x1p-133};
+    for (size_t t = 0; t < COUNT(types); t++) {
+        struct sample x = sample_uniform(types[t], TG_SHAPE(20000), -16, 8);
+        struct sample y = sample_output(types[t], TG_SHAPE(20000));
+        assert_runs(tg_activate(y.tensor, x.tensor, TG_ACTIVATION_GELU));
+        for (int64_t i = 0; i < y.count; i++)
+            y.values[i] = activated(TG_ACTIVATION_GELU, x.values[i]);
+        assert_holds(y, least_gaps[t], 0.7 * sample_epsilon(types[t]));
     }
 }
 
@@ -116,8 +131,9 @@ static void misuse_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SAMPLES_TEST(each_operation),  SAMPLES_TEST(each_activation),   SAMPLES_TEST(any_layout),
-        SAMPLES_TEST(empty_and_large), SAMPLES_TEST(misuse_is_refused),
+        SAMPLES_TEST(each_operation),    SAMPLES_TEST(each_activation),
+        SAMPLES_TEST(any_layout),        SAMPLES_TEST(empty_and_large),
+        SAMPLES_TEST(misuse_is_refused), SAMPLES_TEST(narrow_gelu_keeps_its_tail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
