@@ -13,6 +13,7 @@ enum {
 
 struct trend { // of a value, one bit for each grid axis
     uint8_t depends, rises, falls;
+    bool is_read; // it depends on memory
 };
 
 struct survey {
@@ -20,20 +21,22 @@ struct survey {
     struct trend *trends;    // by id
     unsigned longer, uneven; // the axes along which some loop grows; or changes at all
     int64_t accumulator;     // the lanes of the largest product that bands would help
-    bool has_atomics;
+    int64_t repeated;        // and of the largest in any loop
+    bool is_wide; // that first one has more columns than rows, so a taller band is squarer
+    bool has_atomics, has_data_bounds;
 };
 
 static struct trend combine(struct trend a, struct trend b, bool subtracts)
 {
     return (struct trend){a.depends | b.depends, a.rises | (subtracts ? b.falls : b.rises),
-                          a.falls | (subtracts ? b.rises : b.falls)};
+                          a.falls | (subtracts ? b.rises : b.falls), a.is_read || b.is_read};
 }
 
 static struct trend trend_of(const struct survey *s, const struct ir_op *op)
 {
     if (op->opcode == IR_PROGRAM_ID)
         return (struct trend){(uint8_t)(1U << op->attributes.index),
-                              (uint8_t)(1U << op->attributes.index), 0};
+                              (uint8_t)(1U << op->attributes.index), 0, false};
     struct trend trend = {0};
     for (int k = 0; k < op->operand_count; k++) {
         bool opposes =
@@ -52,7 +55,8 @@ static struct trend trend_of(const struct survey *s, const struct ir_op *op)
     case IR_CONVERT:
         return trend;
     default:
-        return (struct trend){.depends = trend.depends};
+        return (struct trend){.depends = trend.depends,
+                              .is_read = trend.is_read || ir_form_of(op) == IR_FORM_READ};
     }
 }
 
@@ -67,12 +71,18 @@ static void survey_op(struct ir_op *op, void *context)
         struct trend first = s->trends[op->operands[0]->id], limit = s->trends[op->operands[1]->id];
         s->longer |= limit.rises & ~limit.falls & ~first.rises;
         s->uneven |= first.depends | limit.depends;
+        s->has_data_bounds |= first.is_read || limit.is_read;
     }
+    if (op->opcode == IR_MMA && op->region->owner && op->region->owner->opcode == IR_FOR &&
+        ir_lanes(op->type) > s->repeated)
+        s->repeated = ir_lanes(op->type);
     if ((op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED) && s->rank >= 2) {
         unsigned a = s->trends[op->operands[0]->id].depends >> (s->rank - 2);
         unsigned b = s->trends[op->operands[1]->id].depends >> (s->rank - 2);
-        if ((a & ~b) && (b & ~a) && ir_lanes(op->type) > s->accumulator)
+        if ((a & ~b) && (b & ~a) && ir_lanes(op->type) > s->accumulator) {
             s->accumulator = ir_lanes(op->type);
+            s->is_wide = op->type.shape[op->type.rank - 1] > op->type.shape[op->type.rank - 2];
+        }
     }
 }
 
@@ -83,9 +93,15 @@ void ir_choose_order(struct ir_function *f, const struct ir_traits *traits)
                        .trends = ARENA_NEW(f->arena, struct trend, (size_t)f->op_count)};
     ir_walk(f->body, survey_op, &s);
     f->reversed_axes = s.longer;
-    if (!s.accumulator || hints[HINT_BAND] || hints[HINT_PERSISTENT])
+    if (hints[HINT_BAND] || hints[HINT_PERSISTENT])
         return;
-    hints[HINT_BAND] = BAND;
+    if (!s.accumulator) {
+        unsigned coupled = s.rank ? s.longer & 1U << (s.rank - 1) : 0;
+        hints[HINT_PERSISTENT] = traits->is_asynchronous && s.repeated >= 2 * GROUP_ACCUMULATOR &&
+                                 !(s.uneven & ~coupled) && !s.has_atomics && !s.has_data_bounds;
+        return;
+    }
+    hints[HINT_BAND] = traits->is_asynchronous && s.is_wide ? 2 * BAND : BAND;
     bool gains = traits->is_asynchronous ? s.accumulator >= GROUP_ACCUMULATOR
                                          : s.accumulator >= LONE_ACCUMULATOR;
     hints[HINT_PERSISTENT] = traits->likes_persistence && gains && !s.uneven && !s.has_atomics;

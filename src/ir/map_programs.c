@@ -62,6 +62,54 @@ static void place_program(struct ir_function *f, struct ir_op *number, struct ir
         ids[axis] = axis ? take_digit(f, &number, count_on(f, axis, dtype)) : number;
 }
 
+// Where programs grow longer along a row, a block that stays takes them two at a time: the longest
+// that is left of a row, then the shortest. Every such couple is about as much work.
+static bool takes_couples(const struct ir_function *f)
+{
+    int rank = f->plan->grid_rank;
+    return f->plan->hints[HINT_PERSISTENT] && !f->plan->hints[HINT_BAND] && rank > 0 &&
+           f->reversed_axes >> (rank - 1);
+}
+
+// How many of block, block + blocks... are below `limit`.
+static struct ir_op *count_turns(struct ir_function *f, struct ir_op *limit, struct ir_op *block,
+                                 struct ir_op *blocks)
+{
+    struct ir_op *slack = ir_binary_with(f, IR_SUB, ir_binary(f, IR_SUB, blocks, block), 1);
+    return ir_binary(f, IR_DIV, ir_binary(f, IR_ADD, limit, slack), blocks);
+}
+
+// Begins the loop, and places its program. With a block for every program there are no couples.
+static struct ir_op *begin_couples(struct ir_function *f, struct ir_op *block,
+                                   struct ir_op *programs, struct ir_op *blocks, struct ir_op **ids)
+{
+    struct ir_op *are_many = ir_binary(f, IR_LT, blocks, programs);
+    struct ir_op *seconds = ir_binary_with(f, IR_SHR, programs, 1);
+    struct ir_op *steps =
+        ir_binary(f, IR_ADD, count_turns(f, seconds, block, blocks),
+                  count_turns(f, ir_binary(f, IR_SUB, programs, seconds), block, blocks));
+    steps = ir_select(f, are_many, steps, count_turns(f, programs, block, blocks));
+    struct ir_facts small = {0, IMAGE_MAX_BLOCKS, 0};
+    struct ir_op *loop = ir_begin_for(f, ir_integer(f, TG_I32, 0), ir_known(f, steps, small),
+                                      ir_integer(f, TG_I32, 1));
+    struct ir_op *step = loop->regions[0]->arguments[0];
+    struct ir_op *couple = ir_binary(
+        f, IR_ADD, block, ir_binary(f, IR_MUL, ir_binary_with(f, IR_SHR, step, 1), blocks));
+    struct ir_op *number = ir_binary(f, IR_ADD, ir_binary_with(f, IR_SHL, couple, 1),
+                                     ir_binary_with(f, IR_AND, step, 1));
+    number = ir_convert(f, ir_known(f, ir_select(f, are_many, number, block), small), TG_U32);
+
+    int last = f->plan->grid_rank - 1;
+    for (int axis = last; axis >= 0; axis--)
+        ids[axis] = axis ? take_digit(f, &number, count_on(f, axis, TG_U32)) : number;
+    struct ir_op *half = ir_binary_with(f, IR_SHR, ids[last], 1);
+    struct ir_op *from_end =
+        ir_binary(f, IR_SUB, ir_binary_with(f, IR_SUB, count_on(f, last, TG_U32), 1), half);
+    ids[last] = ir_select(f, ir_binary_with(f, IR_EQ, ir_binary_with(f, IR_AND, ids[last], 1), 0),
+                          half, from_end);
+    return loop;
+}
+
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 {
     struct ir_op *const *ids = r->context;
@@ -93,11 +141,17 @@ struct ir_function *ir_map_programs(const struct ir_function *old, unsigned opti
         struct ir_op *programs = ir_leaf(f, IR_PARAMETER, TG_I64, SLOT_PROGRAMS, &count);
         struct ir_op *blocks =
             ir_leaf(f, IR_BLOCK_COUNT, TG_I32, 0, &(struct ir_facts){1, IMAGE_MAX_BLOCKS, 0});
-        loop = ir_begin_for(f, ir_convert(f, number, dtype), ir_convert(f, programs, dtype),
-                            ir_convert(f, blocks, dtype));
-        number = loop->regions[0]->arguments[0];
+        programs = ir_convert(f, programs, dtype);
+        if (!is_huge && takes_couples(f)) {
+            loop = begin_couples(f, number, programs, blocks, ids);
+        } else {
+            loop = ir_begin_for(f, ir_convert(f, number, dtype), programs,
+                                ir_convert(f, blocks, dtype));
+            place_program(f, loop->regions[0]->arguments[0], ids);
+        }
+    } else {
+        place_program(f, number, ids);
     }
-    place_program(f, number, ids);
     ir_rewrite_region(&r, old->body);
     if (loop) {
         ir_yield(f, loop->regions[0], ir_bool(f, true));

@@ -1,4 +1,5 @@
-// Delays a loop's last product by one round, so that it runs while the next round's arithmetic does.
+// Delays a loop's last product by one round, so that it runs while the next round's arithmetic
+// does.
 //
 // The loop has a first product, work on its result, and a last product that adds to a carried sum
 // which nothing else reads. The head of a round is all that does not need the sum; its tail is the
@@ -20,7 +21,7 @@ enum {
 struct delay {
     struct ir_rewriter *r;
     const struct ir_op *loop, *first, *last;
-    int sum; // its place among the carried values
+    int sum;              // its place among the carried values
     unsigned char *marks; // by id
     int pending_count;
     const struct ir_op *pending[MAX_PENDING]; // what a head hands to its tail
@@ -147,8 +148,8 @@ static void build_rounds(struct delay *d, struct ir_op *first, struct ir_op *lim
     struct ir_op *step = ir_mapped(d->r, d->loop->operands[2]);
     int count = d->loop->result_count + d->pending_count + 1;
     build_head(d, first, NULL, state);
-    struct ir_op *loop =
-        ir_begin_for(f, first, ir_binary(f, IR_SUB, ir_binary(f, IR_MAX, limit, first), step), step);
+    struct ir_op *loop = ir_begin_for(
+        f, first, ir_binary(f, IR_SUB, ir_binary(f, IR_MAX, limit, first), step), step);
     struct ir_op *counter = loop->regions[0]->arguments[0];
     for (int k = 0; k < count; k++)
         state[k] = ir_carry(f, loop, state[k]);

@@ -1,6 +1,5 @@
 // The order of the passes.
 #include "ir/passes.h"
-#include <stdlib.h>
 
 static struct ir_function *verified(struct ir_function *f, const char *stage,
                                     struct ir_observer *observer)
@@ -35,7 +34,7 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
     f = verified(ir_report_checks(f), "reporting checks", observer);
     if (f->optimize) {
         ir_choose_order(f, traits);
-        if (traits->is_asynchronous && !getenv("X_NO_DELAY"))
+        if (traits->is_asynchronous)
             f = verified(ir_overlap_products(f), "overlapping products", observer);
         f = verified(ir_split_loops(f), "splitting loops", observer);
         f = verified(ir_relax_math(f), "relaxing math", observer);

@@ -20,8 +20,6 @@ enum {
 struct sizes {
     int64_t tile, sum; // the lanes of the largest value, and of the largest product
     int32_t rows;      // of the tallest product
-    int repeated_products;
-    bool has_repeated_math;
 };
 
 static struct sizes measure(const struct generator *g)
@@ -33,13 +31,11 @@ static struct sizes measure(const struct generator *g)
             continue;
         int64_t lanes = ir_lanes(op->type);
         sizes.tile = lanes > sizes.tile ? lanes : sizes.tile;
-        sizes.has_repeated_math |= ir_form_of(op) == IR_FORM_MATH && value_of(g, op)->repeats;
         if (op->opcode != IR_MMA)
             continue;
         int32_t rows = op->type.shape[op->type.rank - 2];
         sizes.sum = lanes > sizes.sum ? lanes : sizes.sum;
         sizes.rows = rows > sizes.rows ? rows : sizes.rows;
-        sizes.repeated_products += value_of(g, op)->repeats;
     }
     return sizes;
 }
@@ -47,9 +43,7 @@ static struct sizes measure(const struct generator *g)
 static int warps_for(struct sizes sizes)
 {
     if (sizes.sum && sizes.tile <= 256 * 256)
-        return sizes.sum >= 256 * 256                        ? 16
-               : sizes.sum >= 128 * 128 || sizes.rows >= 128 ? 8
-                                                             : 4;
+        return sizes.sum >= 256 * 256 ? 16 : sizes.sum >= 128 * 128 || sizes.rows >= 128 ? 8 : 4;
     static const int64_t most_lanes[] = {128, 512, 2048, 8192, 16384};
     int warps = 1;
     for (int i = 0; warps < MAX_WARPS && sizes.tile > most_lanes[i]; i++)
@@ -59,9 +53,9 @@ static int warps_for(struct sizes sizes)
 
 int block_shared_limit(int architecture)
 {
-    int kibibytes = architecture == 80 || architecture == 87     ? 163
+    int kibibytes = architecture == 80 || architecture == 87   ? 163
                     : architecture >= 90 && architecture < 120 ? 227
-                                                                 : 99;
+                                                               : 99;
     return kibibytes << 10;
 }
 
@@ -82,13 +76,6 @@ struct block block_choose(const struct generator *g, int architecture)
     return block;
 }
 
-bool block_takes_turns(const struct generator *g)
-{
-    struct sizes sizes = measure(g);
-    return g->is_hopper && g->ring_count && g->thread_bits == GROUP_BITS + 1 &&
-           sizes.repeated_products >= 2 && sizes.has_repeated_math && !EXPERIMENT("NO_TURNS");
-}
-
 // A producer that is a whole warp group can hand most of its registers to the workers.
 void block_share_registers(struct generator *g, struct block *block)
 {
@@ -106,7 +93,7 @@ void block_share_registers(struct generator *g, struct block *block)
     block->registers = 0;
     if (!may_move)
         return;
-    block->producer_registers = g->has_copying_threads ? 56 : EXPERIMENT("P24") ? 24 : 40;
+    block->producer_registers = g->has_copying_threads ? 56 : 40;
     block->worker_registers =
         (each * block->threads - block->producer_registers * group) / workers & -REGISTER_UNIT;
     if (block->worker_registers > MAX_WORKER_REGISTERS)
@@ -141,11 +128,16 @@ bool block_share_memory(struct generator *g, struct block *block)
         return false;
     depth = depth < MAX_RING_DEPTH ? depth : MAX_RING_DEPTH;
     depth = asked && asked < depth ? asked : depth;
+    int spare = room - fixed - depth * round_bytes;
     for (int i = 0; i < g->ring_count; i++) {
         const struct ring *ring = g->rings[i];
+        // What a program loads once can be loaded for the next program, while this one runs.
+        bool is_doubled = !ring->streams && g->program_loop && ring->slot_bytes <= spare;
+        int slots = ring->streams ? depth : 1 + is_doubled;
+        spare -= is_doubled ? ring->slot_bytes : 0;
         ptx_settle(g->w, ring->start, (uint32_t)used);
-        ptx_settle(g->w, ring->depth, (uint32_t)(ring->streams ? depth : 1));
-        used += ring->slot_bytes * (ring->streams ? depth : 1);
+        ptx_settle(g->w, ring->depth, (uint32_t)slots);
+        used += ring->slot_bytes * slots;
     }
     block->shared_bytes = used;
     return true;

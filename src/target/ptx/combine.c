@@ -129,10 +129,11 @@ struct tile ptx_scan(struct generator *g, const struct ir_op *op)
         struct tile next = ptx_renamed(g, halves[0], layout, to_block, 0);
         ptx_reg is_later = ptx_thread_holds(g, layout, bit, bit);
         for (int r = 0, count = layout_registers(layout); r < count; r++)
-            next.lanes[r] = (layout_lane(layout, r) | layout_thread_mask(layout)) & bit
-                                ? ptx_select(g->w, is_later,
-                                             combine(&c, next.lanes[r], tile.lanes[r]), tile.lanes[r])
-                                : tile.lanes[r];
+            next.lanes[r] =
+                (layout_lane(layout, r) | layout_thread_mask(layout)) & bit
+                    ? ptx_select(g->w, is_later, combine(&c, next.lanes[r], tile.lanes[r]),
+                                 tile.lanes[r])
+                    : tile.lanes[r];
         tile = next;
     }
     return tile;

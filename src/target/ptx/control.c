@@ -137,9 +137,9 @@ static void write_loop(struct generator *g, const struct ir_op *op)
     if (op->opcode == IR_FOR) {
         ptx_reg first = ptx_scalar(g, op->operands[0]);
         counter = ptx_copy(w, first);
-        ptx_remember(g, body->arguments[0],
-                     (struct tile){layout_of_copies(0),
-                                   arena_copy(g->arena, &counter, 1, sizeof counter)});
+        ptx_remember(
+            g, body->arguments[0],
+            (struct tile){layout_of_copies(0), arena_copy(g->arena, &counter, 1, sizeof counter)});
         ptx_jump(w,
                  ptx_lane(w, IR_LE, op->operands[0]->type.dtype, TG_BOOL, false,
                           (ptx_reg[3]){ptx_scalar(g, op->operands[1]), first}),

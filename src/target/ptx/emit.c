@@ -1,9 +1,11 @@
-// Writes a kernel's entry: the start that both roles share, then each role's way through the program.
+// Writes a kernel's entry: the start that both roles share, then each role's way through the
+// program.
 #include "target/ptx/emit.h"
 
 #include "target/ptx/block.h"
 #include "target/ptx/product.h"
 #include "target/ptx/staging.h"
+#include "target/ptx/streaming.h"
 
 // Shared memory that a product's operands leave for the exchanges round it.
 enum { SPARE_BYTES = 35 << 10 };
@@ -66,7 +68,7 @@ static void meet_all(struct generator *g)
         ptx_effect(g->w, 0, "bar.sync 0");
         return;
     }
-    ptx_effect(g->w, 0, "barrier.cluster.arrive");
+    ptx_effect(g->w, 0, "barrier.cluster.arrive.relaxed");
     ptx_effect(g->w, 0, "barrier.cluster.wait");
 }
 
@@ -96,6 +98,7 @@ static void write_start(struct generator *g)
     g->outbox_start = ptx_late_constant(w);
     find_pairing(g);
     if (g->ring_count) {
+        ptx_fetch_maps(g);
         ptx_prepare_rings(g);
         meet_all(g);
     }
@@ -105,6 +108,7 @@ static void write_start(struct generator *g)
 static void write_role(struct generator *g)
 {
     if (g->is_hopper) {
+        ptx_prefetch(g);
         ptx_effect(g->w, 0, "griddepcontrol.wait");
         ptx_effect(g->w, 0, "griddepcontrol.launch_dependents");
     }
@@ -122,21 +126,20 @@ static void write_end(struct generator *g)
 
 static void write_workers(struct generator *g, const struct block *block)
 {
-    int outer = ptx_scope_begin(g->w);
     if (block->registers)
         ptx_effect(g->w, 0, "setmaxnreg.inc.sync.aligned.u32 #", block->worker_registers);
-    ptx_begin_turns(g);
     write_role(g);
     if (g->outbox_bytes)
         ptx_effect(g->w, 0, "cp.async.bulk.wait_group.read 0");
     write_end(g);
-    ptx_scope_end(g->w, outer);
 }
 
 static void write_producer(struct generator *g, const struct block *block)
 {
     struct ptx_writer *w = g->w;
     struct generator producer = *g;
+    producer.pending = ARENA_NEW(g->arena, unsigned char, (size_t)g->f->chain_count);
+    int outer = ptx_scope_begin(w);
     int workers = 1 << g->thread_bits, done = ptx_label(w);
     producer.is_producer = true;
     producer.thread_bits = GROUP_BITS;
@@ -146,8 +149,6 @@ static void write_producer(struct generator *g, const struct block *block)
         ptx_effect(w, 0, "setmaxnreg.dec.sync.aligned.u32 #", block->producer_registers);
     if (!g->has_copying_threads)
         ptx_jump(w, ptx_u32_with(w, IR_NE, producer.warp_thread, 0), done);
-    int outer = ptx_scope_begin(w);
-    ptx_fetch_maps(&producer);
     write_role(&producer);
     if (g->has_copying_threads)
         ptx_effect(w, 0, "cp.async.wait_all");
@@ -163,20 +164,18 @@ static bool write_body(struct generator *g, struct block *block)
     if (block->stages)
         ptx_choose_staged(g);
     block_share_registers(g, block);
+    ptx_find_passing(g);
     ptx_plan_products(g);
     ptx_assign_layouts(g);
-    g->takes_turns = block_takes_turns(g);
 
     write_start(g);
-    int producer = ptx_label(g->w);
-    if (g->ring_count)
-        ptx_jump(g->w, ptx_not(g->w, ptx_u32_with(g->w, IR_LT, g->warp_thread, 1 << g->thread_bits)),
-                 producer);
-    write_workers(g, block);
     if (g->ring_count) {
-        ptx_place(g->w, producer);
+        int workers = ptx_label(g->w);
+        ptx_jump(g->w, ptx_u32_with(g->w, IR_LT, g->warp_thread, 1 << g->thread_bits), workers);
         write_producer(g, block);
+        ptx_place(g->w, workers);
     }
+    write_workers(g, block);
     return block_share_memory(g, block);
 }
 

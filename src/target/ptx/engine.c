@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { MAX_BOX_BITS = 8, STRIDE_BITS = 40, ATOM_LINES = 8, WARP_BOX_ROWS = 16, OUTBOX_BUFFERS = 2 };
+enum { BOX_BYTES = WARP_BOX_ROWS * SWIZZLE_BYTES, WARP_BYTES = OUTBOX_BUFFERS * BOX_BYTES };
 
 ptx_reg ptx_elect(struct generator *g)
 {
@@ -78,7 +79,8 @@ static uint32_t first_box(const struct section *s, const struct shared_tile *til
             bit++;
         while (!(axis_mask(s->type, axis) >> bit & 1))
             axis++;
-        if (axis == s->axis ? offset >= SWIZZLE_BYTES : bit - axis_shift(s->type, axis) == MAX_BOX_BITS)
+        if (axis == s->axis ? offset >= SWIZZLE_BYTES
+                            : bit - axis_shift(s->type, axis) == MAX_BOX_BITS)
             break;
         mask |= 1U << bit;
     }
@@ -108,8 +110,10 @@ static ptx_reg map_address(struct ptx_writer *w, int map)
 
 void ptx_fetch_maps(struct generator *g)
 {
+    ptx_reg is_producer = ptx_u32_with(g->w, IR_EQ, g->warp_thread, 1 << g->thread_bits);
     for (int i = 0; i < g->f->plan->map_count; i++)
-        ptx_effect(g->w, ptx_elect(g), "prefetch.tensormap [$]", map_address(g->w, i));
+        ptx_effect(g->w, ptx_both(g->w, is_producer, ptx_elect(g)), "prefetch.tensormap [$]",
+                   map_address(g->w, i));
 }
 
 // A box that begins past 2^31 wraps to a negative
@@ -133,14 +137,15 @@ void ptx_load_by_engine(struct generator *g, const struct staged *staged)
         ptx_reg to = ptx_u32_with(w, IR_ADD, tile.base, shared_offset(&tile, lane));
         ptx_reg alone = staged->is_halved ? ptx_not(w, g->is_paired) : ptx_true(w);
         const char *copy = "shared::cluster.global.mbarrier::complete_tx::bytes";
-        ptx_effect(w, ptx_both(w, ptx_elect(g), alone), "cp.async.bulk.tensor.#d.~ [$], [$, {*}], [$]",
-                   s.type.rank, copy, to, map, s.type.rank, places, staged->batch->barrier);
+        ptx_effect(w, ptx_both(w, ptx_elect(g), alone),
+                   "cp.async.bulk.tensor.#d.~ [$], [$, {*}], [$]", s.type.rank, copy, to, map,
+                   s.type.rank, places, staged->batch->barrier);
         if (!staged->is_halved)
             continue;
         ptx_reg is_mine = ptx_both(w, g->is_paired, ptx_u32_with(w, IR_EQ, g->rank, box & 1));
         ptx_effect(w, ptx_both(w, ptx_elect(g), is_mine),
-                   "cp.async.bulk.tensor.#d.~.multicast::cluster [$], [$, {*}], [$], $", s.type.rank,
-                   copy, to, map, s.type.rank, places, staged->batch->barrier,
+                   "cp.async.bulk.tensor.#d.~.multicast::cluster [$], [$, {*}], [$], $",
+                   s.type.rank, copy, to, map, s.type.rank, places, staged->batch->barrier,
                    ptx_constant(w, PTX_16, 3));
     }
 }
@@ -174,13 +179,40 @@ static bool can_store(const struct generator *g, const struct ir_op *store, cons
            !value_of(g, store->operands[1])->is_cheap && ptx_is_only_access(g, store);
 }
 
+static void send_boxes(struct generator *g, const struct section *s, int map,
+                       struct shared_tile shared, struct tile tile, uint32_t box)
+{
+    struct ptx_writer *w = g->w;
+    struct layout warps = tile.layout;
+    memset(warps.threads, NO_BIT, WARP_BITS);
+    struct part part = {.mask = layout_register_mask(tile.layout) & ~box};
+    ptx_reg own = shared.base, buffers[OUTBOX_BUFFERS], places[OUTBOX_BUFFERS][PLAN_MAP_RANK];
+    do {
+        ptx_effect(w, 0, "cp.async.bulk.wait_group.read 0");
+        ptx_effect(w, 0, "bar.warp.sync -1");
+        int count = 0;
+        do {
+            shared.base = buffers[count] = ptx_u32_with(w, IR_ADD, own, (int64_t)count * BOX_BYTES);
+            ptx_write_shared(g, &shared, s->type.dtype, tile, part, ptx_true(w));
+            place_box(g, s, warps, part.bits, places[count++]);
+            part.bits = (part.bits - part.mask) & part.mask;
+        } while (part.bits && count < OUTBOX_BUFFERS);
+        ptx_effect(w, 0, "fence.proxy.async.shared::cta");
+        ptx_effect(w, 0, "bar.warp.sync -1");
+        for (int i = 0; i < count; i++)
+            ptx_effect(w, ptx_elect(g),
+                       "cp.async.bulk.tensor.#d.global.shared::cta.bulk_group [$, {*}], [$]",
+                       s->type.rank, map_address(w, map), s->type.rank, places[i], buffers[i]);
+        ptx_effect(w, 0, "cp.async.bulk.commit_group");
+    } while (part.bits);
+}
+
 // Each warp sends its own lines through its own buffers, and goes on while they are written.
 bool ptx_store_by_engine(struct generator *g, const struct ir_op *store)
 {
-    enum { BOX_BYTES = WARP_BOX_ROWS * SWIZZLE_BYTES, WARP_BYTES = OUTBOX_BUFFERS * BOX_BYTES };
     struct ptx_writer *w = g->w;
     struct section s = section_of(store);
-    struct layout layout = value_of(g, store->operands[1])->layout, warps = layout;
+    struct layout layout = value_of(g, store->operands[1])->layout;
     uint32_t box = can_store(g, store, &s) ? warp_box(g, &s, layout) : 0;
     int map = box ? find_map(g, &s, box, SWIZZLE_BYTES) : NO_MAP;
     if (map == NO_MAP)
@@ -190,26 +222,10 @@ bool ptx_store_by_engine(struct generator *g, const struct ir_op *store)
         box_type.shape[axis] = axis_index(s.type, axis, box) + 1;
     struct shared_tile shared =
         shared_mapped(shared_format(box_type, s.axis), bit_map_dropping(layout.bits, ~box));
-    memset(warps.threads, NO_BIT, WARP_BITS);
     g->outbox_bytes = WARP_BYTES << (g->thread_bits - WARP_BITS);
-    ptx_reg own = ptx_u32(w, IR_ADD, ptx_u32(w, IR_ADD, g->shared, g->outbox_start),
+    shared.base = ptx_u32(w, IR_ADD, ptx_u32(w, IR_ADD, g->shared, g->outbox_start),
                           ptx_u32_with(w, IR_MUL, g->warp_thread, WARP_BYTES >> WARP_BITS));
 
-    struct tile tile = ptx_tile(g, store->operands[1], layout);
-    struct part part = {.mask = layout_register_mask(layout) & ~box};
-    for (int i = 0; i == 0 || part.bits; i++, part.bits = (part.bits - part.mask) & part.mask) {
-        ptx_reg places[PLAN_MAP_RANK];
-        shared.base = ptx_u32_with(w, IR_ADD, own, i % OUTBOX_BUFFERS * BOX_BYTES);
-        ptx_effect(w, 0, "cp.async.bulk.wait_group.read #", i ? OUTBOX_BUFFERS - 1 : 0);
-        ptx_effect(w, 0, "bar.warp.sync -1");
-        ptx_write_shared(g, &shared, s.type.dtype, tile, part, ptx_true(w));
-        ptx_effect(w, 0, "fence.proxy.async.shared::cta");
-        ptx_effect(w, 0, "bar.warp.sync -1");
-        place_box(g, &s, warps, part.bits, places);
-        ptx_effect(w, ptx_elect(g),
-                   "cp.async.bulk.tensor.#d.global.shared::cta.bulk_group [$, {*}], [$]", s.type.rank,
-                   map_address(w, map), s.type.rank, places, shared.base);
-        ptx_effect(w, 0, "cp.async.bulk.commit_group");
-    }
+    send_boxes(g, &s, map, shared, ptx_tile(g, store->operands[1], layout), box);
     return true;
 }

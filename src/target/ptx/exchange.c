@@ -89,8 +89,7 @@ struct tile ptx_spread(struct generator *g, struct tile tile, tg_dtype dtype, st
 }
 
 // Threads that held copies each keep the half that is theirs.
-static struct tile keep_half(struct generator *g, struct tile tile, int thread_bit,
-                             int lane_bit)
+static struct tile keep_half(struct generator *g, struct tile tile, int thread_bit, int lane_bit)
 {
     struct layout layout = tile.layout;
     layout.threads[thread_bit] = (signed char)lane_bit;

@@ -2,6 +2,7 @@
 #include "ir/pad_tiles.h"
 #include "ir/rewrite.h"
 #include "target/ptx/product.h"
+#include "target/ptx/streaming.h"
 
 // A row for each lane, with the places of its bytes.
 static struct ir_op *byte_shifts(struct ir_function *f, struct ir_type lanes, tg_dtype word)
@@ -25,7 +26,8 @@ static struct ir_op *unpack(struct ir_function *f, struct ir_op *bytes, struct i
     struct ir_op *shifts = byte_shifts(f, type, word);
     struct ir_op *parts =
         ir_binary(f, IR_SHL, ir_convert(f, ir_reshape(f, bytes, shifts->type), word), shifts);
-    return ir_bitcast(f, ir_reshape(f, ir_combine(f, IR_REDUCE, parts, 1, IR_OR), type), type.dtype);
+    return ir_bitcast(f, ir_reshape(f, ir_combine(f, IR_REDUCE, parts, 1, IR_OR), type),
+                      type.dtype);
 }
 
 static struct ir_op *half_of(struct ir_function *f, struct ir_op *tile, int axis, int which)
@@ -40,7 +42,7 @@ static struct ir_op *multiply(struct ir_function *f, const struct ir_attributes 
 {
     struct ir_type a = x[0]->type, sum = x[2]->type;
     struct ir_op draft = {.type = sum, .operands = (struct ir_op **)x};
-    int size = product_method(&draft, false) == BY_LANES ? dtype_size(sum.dtype)
+    int size = product_method(&draft, false) == BY_LANES             ? dtype_size(sum.dtype)
                : dtype_is_float(a.dtype) && dtype_size(a.dtype) == 1 ? dtype_size(TG_F16)
                                                                      : dtype_size(a.dtype);
     if ((ir_lanes(a) + ir_lanes(x[1]->type)) * size <= room)
@@ -55,9 +57,12 @@ static struct ir_op *multiply(struct ir_function *f, const struct ir_attributes 
     }
     struct ir_op *halves[2] = {x[2]};
     for (int i = 0; i < 2; i++) {
-        struct ir_op *part[3] = {
-            is_by_depth ? half_of(f, x[0], columns, i) : axis == columns ? x[0] : half_of(f, x[0], axis, i)};
-        part[1] = is_by_depth ? half_of(f, x[1], rows, i) : axis == rows ? x[1] : half_of(f, x[1], axis, i);
+        struct ir_op *part[3] = {is_by_depth       ? half_of(f, x[0], columns, i)
+                                 : axis == columns ? x[0]
+                                                   : half_of(f, x[0], axis, i)};
+        part[1] = is_by_depth    ? half_of(f, x[1], rows, i)
+                  : axis == rows ? x[1]
+                                 : half_of(f, x[1], axis, i);
         part[2] = is_by_depth ? halves[0] : half_of(f, x[2], axis, i);
         halves[i] = multiply(f, attributes, part, room);
     }
@@ -67,6 +72,9 @@ static struct ir_op *multiply(struct ir_function *f, const struct ir_attributes 
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 {
     enum ir_opcode code = old->opcode;
+    struct ir_op *quotient = code == IR_DIV || code == IR_REM ? ptx_divide(r, old) : NULL;
+    if (quotient)
+        return quotient;
     if (code != IR_PACK && code != IR_UNPACK && code != IR_MMA && code != IR_PRINT)
         return ir_copy(r, old);
     struct ir_op **x = ARENA_NEW(r->f->arena, struct ir_op *, (size_t)old->operand_count + 1);
@@ -85,6 +93,8 @@ const struct ir_function *ptx_expand(const struct ir_function *f, int operand_by
 {
     struct ir_function *expanded =
         ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &operand_bytes}, f);
+    if (f->optimize)
+        expanded = ptx_gather_streams(expanded);
     ir_verify(expanded, "expanding for PTX");
     return expanded;
 }

@@ -1,39 +1,22 @@
-// Waits for asynchronous products as late as possible, and lets warp groups take turns at them.
+// Waits for asynchronous products as late as possible.
 #include "target/ptx/product.h"
 #include "target/ptx/staging.h"
 
 #include <string.h>
 
-enum { MAX_FLIGHTS = 8, FIRST_TURN_BARRIER = 2 };
+enum { MAX_FLIGHTS = 8 };
 
 struct flight { // the generator has them oldest first
     const struct ir_op *product;
     struct batch *batches[2]; // to release when it lands
-    bool hides_work;          // on the result of an earlier one
 };
-
-// The assembler would lift a wait above the arithmetic that it should follow. It cannot lift one out
-// of a loop, whose second round it cannot rule out.
-static void wait_in_place(struct generator *g)
-{
-    int again = ptx_label(g->w);
-    ptx_place(g->w, again);
-    ptx_effect(g->w, 0, "wgmma.wait_group.sync.aligned #", g->flight_count);
-    ptx_jump(g->w, ptx_u32_with(g->w, IR_EQ, g->warp_thread, 1 << MAX_THREAD_BITS), again);
-}
 
 static void land_first(struct generator *g, int count)
 {
     if (!count)
         return;
-    ptx_pass_turn(g);
     g->flight_count -= count;
-    if (g->flights[count - 1].hides_work && !EXPERIMENT("NO_PIN"))
-        wait_in_place(g);
-    else
-        ptx_effect(g->w, 0, "wgmma.wait_group.sync.aligned #", g->flight_count);
-    for (int i = 0; i < g->flight_count; i++)
-        g->flights[count + i].hides_work = true;
+    ptx_effect(g->w, 0, "wgmma.wait_group.sync.aligned #", g->flight_count);
     for (int i = 0; i < count; i++)
         for (int k = 0; k < 2; k++)
             if (g->flights[i].batches[k])
@@ -61,7 +44,6 @@ void ptx_land(struct generator *g, const struct ir_op *product)
 
 void ptx_land_all(struct generator *g)
 {
-    ptx_pass_turn(g);
     land_first(g, g->flight_count);
 }
 
@@ -86,32 +68,4 @@ bool ptx_release_on_landing(struct generator *g, struct batch *batch)
             }
         }
     return false;
-}
-
-static void meet(struct generator *g, ptx_reg guard, const char *how, bool at_other)
-{
-    ptx_reg group = ptx_u32_with(g->w, IR_SHR, g->warp_thread, GROUP_BITS);
-    ptx_reg barrier = at_other ? ptx_u32(g->w, IR_SUB, ptx_int(g->w, FIRST_TURN_BARRIER + 1), group)
-                               : ptx_u32_with(g->w, IR_ADD, group, FIRST_TURN_BARRIER);
-    ptx_effect(g->w, guard, "bar.~ $, #", how, barrier, 2 << GROUP_BITS);
-}
-
-void ptx_begin_turns(struct generator *g)
-{
-    if (g->takes_turns)
-        meet(g, ptx_thread_is(g, 1 << GROUP_BITS, 1 << GROUP_BITS), "arrive", true);
-}
-
-void ptx_take_turn(struct generator *g)
-{
-    if (g->takes_turns && !g->has_turn)
-        meet(g, 0, "sync", false);
-    g->has_turn = g->takes_turns;
-}
-
-void ptx_pass_turn(struct generator *g)
-{
-    if (g->has_turn)
-        meet(g, 0, "arrive", true);
-    g->has_turn = false;
 }

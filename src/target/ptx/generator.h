@@ -11,9 +11,6 @@
 
 enum { VECTOR_BYTES = 16, SWIZZLE_BYTES = 128, SHARED_ALIGNMENT = 1024 };
 
-#include <stdlib.h>
-#define EXPERIMENT(name) (getenv("X_" name) ? atoi(getenv("X_" name)) : 0)
-
 struct tile {
     struct layout layout;
     ptx_reg *lanes; // by register
@@ -38,10 +35,11 @@ struct value { // what is known of an op
     struct layout layout;
     struct known_tile *known;
 
-    bool is_portable; // the producer could compute or run it
-    bool is_produced; // and does
-    struct staged *staged;      // of a staged load, and of its reshapes and permutations
-    struct shared_tile shared;  // theirs, but for the base
+    bool passes;                 // a load that should leave the L1 cache to others
+    bool is_portable;            // the producer could compute or run it
+    bool is_produced;            // and does
+    struct staged *staged;       // of a staged load, and of its reshapes and permutations
+    struct shared_tile shared;   // theirs, but for the base
     struct batch *begun, *ended; // those of which it is the first user, and the last
 
     struct product *product;
@@ -55,6 +53,7 @@ struct generator {
     int op_count;
     const struct ir_op **ops;         // by position
     const struct ir_op *program_loop; // that of a block which runs many programs, or NULL
+    const unsigned char *origins;     // by id
     bool is_hopper;
 
     int thread_bits;     // of the role that is being written
@@ -79,7 +78,6 @@ struct generator {
 
     int flight_count;
     struct flight *flights;
-    bool takes_turns, has_turn;
     bool may_pair;
     ptx_reg rank;      // of the block in its cluster
     ptx_reg is_paired; // the two blocks of a cluster share loads in this launch; 0 with no cluster
@@ -178,6 +176,10 @@ void ptx_print(struct generator *g, const struct ir_op *op);
 
 // control.c
 void ptx_write_region(struct generator *g, const struct ir_region *region);
+
+// divide.c: an integer div or rem by cheaper ops; or NULL.
+struct ir_rewriter;
+struct ir_op *ptx_divide(struct ir_rewriter *r, const struct ir_op *old);
 
 // expand.c: rewrites what the generator does not take in terms of what it does.
 const struct ir_function *ptx_expand(const struct ir_function *f, int operand_bytes);

@@ -44,7 +44,8 @@ static void add_bf16(struct ptx_writer *w, struct run run, ptx_reg value, ptx_re
     ptx_reg guess = ptx_copy(w, old);
     ptx_reg terms[3] = {ptx_convert(w, TG_BF16, TG_F32, guess),
                         ptx_convert(w, TG_BF16, TG_F32, value)};
-    ptx_reg sum = ptx_convert(w, TG_F32, TG_BF16, ptx_lane(w, IR_ADD, TG_F32, TG_F32, false, terms));
+    ptx_reg sum =
+        ptx_convert(w, TG_F32, TG_BF16, ptx_lane(w, IR_ADD, TG_F32, TG_F32, false, terms));
     ptx_effect(w, 0, "atom.~.cas.b16 =, [$], $, $", run.space, old, run.address, guess, sum);
     ptx_diverge(w, PTX(w, PTX_PREDICATE, "setp.ne.b16", old, guess), again);
     ptx_scope_end(w, outer);
@@ -81,13 +82,15 @@ void ptx_access_lanes(struct generator *g, const struct ir_op *op)
     const ptx_reg *given[OPERAND_COUNT] = {0};
     bool has_bases = op->operands[BASE]->type.rank > 0;
     for (int k = 0; k < op->operand_count; k++)
-        given[k] = ptx_tile(g, op->operands[k], k || has_bases ? layout : layout_of_copies(0)).lanes;
+        given[k] =
+            ptx_tile(g, op->operands[k], k || has_bases ? layout : layout_of_copies(0)).lanes;
     bool is_shared = op->opcode == IR_GATHER && op->attributes.access.order == IR_WEAK;
     ptx_reg acts = is_shared ? ptx_true(w) : ptx_is_owner(g, layout);
 
     ptx_order_before(g, op);
     struct tile tile = ptx_new_tile(g, layout);
-    struct run run = {.space = space_of(g, op), .dtype = op->operands[VALUE]->type.dtype, .count = 1};
+    struct run run = {
+        .space = space_of(g, op), .dtype = op->operands[VALUE]->type.dtype, .count = 1};
     for (int r = 0, count = layout_registers(layout); r < count; r++) {
         run.guard = ptx_both(w, acts, given[MASK][r]);
         run.address = ptx_i64(w, IR_ADD, given[BASE][has_bases ? r : 0],

@@ -57,7 +57,8 @@ static struct layout operand_layout(const struct product *p, int k)
     return layout;
 }
 
-// The argument that takes the product's result, if it leads lane by lane to its sum and nowhere else.
+// The argument that takes the product's result, if it leads lane by lane to its sum and nowhere
+// else.
 static const struct ir_op *carried_by(const struct generator *g, const struct ir_op *op)
 {
     const struct ir_op *loop = op->region->owner, *argument = NULL;
@@ -86,9 +87,9 @@ static struct product plan_product(const struct generator *g, const struct ir_op
         .sum = layout_of_copies(bits_of(ir_lanes(op->type))),
     };
     for (int k = 0; k < 2; k++)
-        p.dtypes[k] = p.method == BY_LANES                      ? op->type.dtype
+        p.dtypes[k] = p.method == BY_LANES                     ? op->type.dtype
                       : p.method == BY_WARPS && is_f8(a.dtype) ? TG_F16
-                                                                : op->operands[k]->type.dtype;
+                                                               : op->operands[k]->type.dtype;
     p.carried = carried_by(g, op);
     p.is_promoted = is_f8(p.dtypes[0]) && !op->attributes.fast;
     if (p.method == BY_LANES) {
@@ -180,8 +181,8 @@ bool ptx_share_operands(struct generator *g, const struct ir_op *op, const bool 
         if (wanted[k] && reads_stage(g, op, k)) {
             operands[k] = product_operand(op, k, ptx_staged_tile(g, operand));
         } else if (wanted[k]) {
-            tiles[k] = ptx_converted(g, ptx_planned_tile(g, operand), operand->type.dtype,
-                                     p->dtypes[k]);
+            tiles[k] =
+                ptx_converted(g, ptx_planned_tile(g, operand), operand->type.dtype, p->dtypes[k]);
             starts[k + 1] += aligned_bytes(ir_retype(operand->type, p->dtypes[k]));
         }
     }
@@ -218,14 +219,16 @@ struct tile ptx_first_fragments(struct generator *g, const struct ir_op *op)
                          op->operands[0]->type.dtype, p->dtypes[0]);
 }
 
-// The words of one instruction's operand that begins at `lane`: four of the first, two of the second.
+// The words of one instruction's operand that begins at `lane`: four of the first, two of the
+// second.
 void ptx_fragment(struct generator *g, const struct product *p, int k, struct tile tile,
                   uint32_t lane, ptx_reg *words)
 {
     uint32_t half_step = (uint32_t)(STEP_BYTES / 2 / dtype_size(p->dtypes[k]));
     for (uint32_t half = 0; half < 2; half++)
         for (uint32_t row = 0; row < (k ? 1 : 2); row++) {
-            int r = layout_register(tile.layout, lane | half * half_step | row * 8 << p->depth_bits);
+            int r =
+                layout_register(tile.layout, lane | half * half_step | row * 8 << p->depth_bits);
             *words++ = ptx_pack_word(g->w, p->dtypes[k], &tile.lanes[r]);
         }
 }
@@ -233,9 +236,9 @@ void ptx_fragment(struct generator *g, const struct product *p, int k, struct ti
 const char *product_type_name(tg_dtype dtype)
 {
     static const char *const names[DTYPE_COUNT] = {
-        [TG_F16] = "f16",     [TG_BF16] = "bf16", [TG_TF32] = "tf32", [TG_F8E4M3] = "e4m3",
-        [TG_F8E5M2] = "e5m2", [TG_I8] = "s8",     [TG_U8] = "u8",     [TG_F32] = "f32",
-        [TG_I32] = "s32"};
+        [TG_F16] = "f16",     [TG_BF16] = "bf16",   [TG_TF32] = "tf32",
+        [TG_F8E4M3] = "e4m3", [TG_F8E5M2] = "e5m2", [TG_I8] = "s8",
+        [TG_U8] = "u8",       [TG_F32] = "f32",     [TG_I32] = "s32"};
     return names[dtype];
 }
 
@@ -243,8 +246,8 @@ const char *product_type_name(tg_dtype dtype)
 void product_sum_registers(const struct product *p, uint32_t lane, int *registers)
 {
     for (uint32_t i = 0; i < 1U << (p->column_bits - 1); i++)
-        registers[i] = layout_register(
-            p->sum, lane | (i & 1) | (i >> 1 & 1) * 8 << p->row_bits[1] | (i >> 2) * 8);
+        registers[i] = layout_register(p->sum, lane | (i & 1) | (i >> 1 & 1) * 8 << p->row_bits[1] |
+                                                   (i >> 2) * 8);
 }
 
 bool product_begins_at(const struct product *p, uint32_t lane)

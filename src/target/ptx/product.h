@@ -25,7 +25,7 @@ struct product {
     struct layout sum, fragments[2];
     bool is_promoted; // the tensor cores would sum too coarsely, so their results are added here
     const struct ir_op *carried; // the loop's argument in whose registers it sums, or NULL
-    bool stays;       // in flight from one round of its loop to the next
+    bool stays;                  // in flight from one round of its loop to the next
 };
 
 static inline uint32_t operand_lane(const struct product *p, int k, uint32_t sum_lane, int depth)
@@ -42,8 +42,8 @@ void ptx_plan_products(struct generator *g);
 struct tile ptx_multiply(struct generator *g, const struct ir_op *op);
 struct shared_tile product_operand(const struct ir_op *op, int k, struct shared_tile stored);
 const char *product_type_name(tg_dtype dtype);
-// Puts operands where the instructions can read them: those that are `wanted`, by [batch][row][depth].
-// Says whether any went to the scratch memory.
+// Puts operands where the instructions can read them: those that are `wanted`, by
+// [batch][row][depth]. Says whether any went to the scratch memory.
 bool ptx_share_operands(struct generator *g, const struct ir_op *op, const bool *wanted,
                         struct shared_tile *operands);
 void ptx_fragment(struct generator *g, const struct product *p, int k, struct tile tile,
@@ -64,10 +64,5 @@ void ptx_land(struct generator *g, const struct ir_op *product); // if it is in 
 void ptx_land_all(struct generator *g);
 void ptx_land_readers(struct generator *g, const struct ring *ring);
 bool ptx_release_on_landing(struct generator *g, struct batch *batch); // false if none reads it
-
-// Two warp groups issue products in turn, so that one's arithmetic hides behind the other's.
-void ptx_begin_turns(struct generator *g);
-void ptx_take_turn(struct generator *g);
-void ptx_pass_turn(struct generator *g);
 
 #endif

@@ -59,9 +59,10 @@ static ptx_reg descriptor(struct generator *g, const struct product *p, int k,
     ptx_reg start = ptx_u32(w, IR_ADD, tile->base, ptx_thread_sum(g, weights));
     start = ptx_u32_with(w, IR_SHR, ptx_u32_with(w, IR_AND, start, ADDRESS_MASK), 4);
     int64_t mode = bits_of(2 * SWIZZLE_BYTES / tile->swizzle);
-    return PTX(w, PTX_64, "mov.b64 =, {$, $}",
-               ptx_u32_with(w, IR_ADD, start, shared_offset(tile, lane) >> 4 | d.leading >> 4 << 16),
-               ptx_int(w, d.stride >> 4 | mode << 30));
+    return PTX(
+        w, PTX_64, "mov.b64 =, {$, $}",
+        ptx_u32_with(w, IR_ADD, start, shared_offset(tile, lane) >> 4 | d.leading >> 4 << 16),
+        ptx_int(w, d.stride >> 4 | mode << 30));
 }
 
 struct issue {
@@ -110,7 +111,8 @@ static void issue_steps(const struct issue *s, uint32_t lane, const ptx_reg *sum
     }
 }
 
-static void add_promoted(const struct issue *s, uint32_t lane, const int *registers, struct tile sum)
+static void add_promoted(const struct issue *s, uint32_t lane, const int *registers,
+                         struct tile sum)
 {
     struct ptx_writer *w = s->g->w;
     int count = 1 << (s->p->column_bits - 1);
@@ -155,10 +157,8 @@ struct tile ptx_multiply_by_groups(struct generator *g, const struct ir_op *op)
         if (!is_zero)
             ptx_assign(g->w, sum.lanes[r], given.lanes[r]);
     }
-    if (!p->is_promoted) {
-        ptx_take_turn(g);
+    if (!p->is_promoted)
         ptx_effect(g->w, 0, "wgmma.fence.sync.aligned");
-    }
     for (int r = 0; r < count; r++) {
         uint32_t lane = layout_lane(p->sum, r);
         if (!product_begins_at(p, lane))

@@ -57,10 +57,12 @@ static void add_round(struct generator *g, const struct ir_op *op, const struct 
     for (int k = 0; k < 2; k++) {
         dropping[k] = bit_map_dropping(shared[k].bits, depths & -(uint32_t)steps);
         struct shared_tile part = shared_mapped(shared[k], bit_map_inverse(dropping[k]));
-        part.base = ptx_u32(g->w, IR_ADD, part.base,
-                            ptx_u32_with(g->w, IR_MUL, depth, shared_offset(&shared[k], depths & 1)));
-        operands[k] = ptx_read_shared(g, &part, op->type.dtype,
-                                      layout_mapped(p->fragments[k], dropping[k]), (struct part){0});
+        part.base =
+            ptx_u32(g->w, IR_ADD, part.base,
+                    ptx_u32_with(g->w, IR_MUL, depth, shared_offset(&shared[k], depths & 1)));
+        operands[k] =
+            ptx_read_shared(g, &part, op->type.dtype, layout_mapped(p->fragments[k], dropping[k]),
+                            (struct part){0});
     }
     for (int r = 0, count = layout_registers(p->sum); r < count; r++) {
         ptx_reg terms[3] = {[2] = sum.lanes[r]};

@@ -47,12 +47,16 @@ static void take_slot(struct generator *g, struct batch *batch)
         ptx_u32(w, IR_ADD, ring->barriers, ptx_u32_with(w, IR_MUL, slot, BARRIER_BYTES));
     batch->data = ptx_u32(w, IR_ADD, ptx_u32(w, IR_ADD, g->shared, ring->start),
                           ptx_u32_with(w, IR_MUL, slot, ring->slot_bytes));
-    int again = ptx_label(w);
+    int again = ptx_label(w), ready = ptx_label(w);
+    // Nothing waits for a warp that does not fill this ring, so it could miss its phase.
+    if (g->is_producer && g->has_copying_threads && is_by_engine(ring))
+        ptx_jump(w, ptx_u32_with(w, IR_NE, g->warp_thread, 0), ready);
     ptx_reg is_ready = ptx_variable(w, PTX_PREDICATE);
     ptx_place(w, again);
     ptx_effect(w, 0, "mbarrier.~_wait.parity.shared.b64 =, [$+#], $", g->is_hopper ? "try" : "test",
                is_ready, batch->barrier, g->is_producer ? TO_EMPTY : 0, phase);
     ptx_effect(w, 0, "@!$ bra L#", is_ready, again);
+    ptx_place(w, ready);
 
     ptx_reg next = ptx_u32_with(w, IR_ADD, slot, 1), wraps = ptx_u32(w, IR_EQ, next, ring->depth);
     ptx_assign(w, ring->slot, ptx_select(w, wraps, ptx_int(w, 0), next));
@@ -136,7 +140,6 @@ static void arrive(struct generator *g, const struct ring *ring, ptx_reg guard, 
 {
     struct ptx_writer *w = g->w;
     enum { IN_WARP = (1 << WARP_BITS) - 1 };
-    ptx_pass_turn(g);
     ptx_effect(w, 0, "bar.warp.sync -1");
     guard = ptx_both(w, guard, ptx_thread_is(g, IN_WARP & ~(uint32_t)ring->is_paired, 0));
     if (ring->is_paired) {

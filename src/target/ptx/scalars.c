@@ -71,7 +71,8 @@ ptx_reg ptx_thread_sum(struct generator *g, const int32_t *weights)
             continue;
         ptx_reg term = ptx_u32_with(g->w, IR_AND, thread_for(g, all), mask);
         if (shift)
-            term = ptx_u32_with(g->w, shift < 0 ? IR_SHR : IR_SHL, term, shift < 0 ? -shift : shift);
+            term =
+                ptx_u32_with(g->w, shift < 0 ? IR_SHR : IR_SHL, term, shift < 0 ? -shift : shift);
         sum = ptx_equals(g->w, sum, 0) ? term : ptx_u32(g->w, IR_XOR, sum, term);
     }
     return sum;

@@ -28,10 +28,12 @@ struct section section_of(const struct ir_op *access)
     if (!ir_is_integer(s.strides[s.axis], 1))
         return s;
 
-    int bits = least(s.base->facts.zeros - bits_of(dtype_size(s.type.dtype)), s.offset->facts.zeros);
+    int bits =
+        least(s.base->facts.zeros - bits_of(dtype_size(s.type.dtype)), s.offset->facts.zeros);
     for (int axis = 0; axis < rank; axis++) {
         bool varies = axis != s.axis && s.type.shape[axis] > 1;
-        bits = least(bits, s.strides[axis]->facts.zeros + (varies ? 0 : s.starts[axis]->facts.zeros));
+        bits =
+            least(bits, s.strides[axis]->facts.zeros + (varies ? 0 : s.starts[axis]->facts.zeros));
     }
     s.align_bits = bits > 0 ? least(bits, bits_of(s.type.shape[s.axis])) : 0;
     s.whole_bits = least(s.align_bits, s.extents[s.axis]->facts.zeros);
@@ -120,7 +122,10 @@ static void access_runs(struct generator *g, const struct section *s, struct til
     struct layout layout = tile.layout;
     int shift = axis_shift(s->type, s->axis);
     int step = run_bits ? layout_register(layout, 1U << shift) : 1;
-    struct run run = {.space = "global", .dtype = s->type.dtype, .count = 1 << run_bits};
+    bool fills_sectors = layout.threads[0] == shift + run_bits && !ptx_copy_bits(g, layout);
+    struct run run = {.space = s->passes && fills_sectors ? "global.L1::no_allocate" : "global",
+                      .dtype = s->type.dtype,
+                      .count = 1 << run_bits};
     for (int r = 0, count = layout_registers(layout); r < count; r++) {
         uint32_t lane = layout_lane(layout, r);
         if (lane >> shift & (uint32_t)(run.count - 1))
@@ -180,8 +185,11 @@ struct tile ptx_load(struct generator *g, const struct ir_op *op)
 {
     struct section s = section_of(op);
     struct tile tile = ptx_new_tile(g, value_of(g, op)->layout);
+    s.passes = value_of(g, op)->passes;
     ptx_order_before(g, op);
     access_section(g, &s, tile, ptx_true(g->w), ptx_scalar(g, op->operands[1]));
+    if (s.passes) // or the assembler would save registers by putting the load off
+        ptx_effect(g->w, 0, "bar.warp.sync -1");
     return tile;
 }
 

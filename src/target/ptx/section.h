@@ -10,6 +10,7 @@ struct section {
     struct ir_op *const *starts, *const *extents, *const *strides;
     int axis;       // along which lanes are likeliest to be neighbours in memory
     int align_bits; // runs of 1 << this along it are contiguous, and aligned to their size
+    bool passes;    // see struct value
     int whole_bits; // and runs of 1 << this lie all inside the view, or all outside
 };
 

@@ -5,7 +5,8 @@ enum { SMALL_BYTES = 512, MAX_FIXED_BYTES = 2048, MATRIX_ROW_BITS = 3, MAX_MATRI
 
 int aligned_bytes(struct ir_type type)
 {
-    return ((int)ir_lanes(type) * dtype_size(type.dtype) + SHARED_ALIGNMENT - 1) & -SHARED_ALIGNMENT;
+    return ((int)ir_lanes(type) * dtype_size(type.dtype) + SHARED_ALIGNMENT - 1) &
+           -SHARED_ALIGNMENT;
 }
 
 ptx_reg ptx_reserve(struct generator *g, int bytes)
@@ -36,8 +37,8 @@ struct shared_tile shared_format(struct ir_type type, int contiguous_axis)
     uint32_t axis = axis_mask(type, contiguous_axis);
     for (int pass = 0; pass < 3; pass++) {
         for (int bit = 0; bit < tile.bits; bit++) {
-            bool is_due = axis >> bit & 1 ? pass == 2 || (pass == 0 && offset < SWIZZLE_BYTES)
-                                          : pass == 1;
+            bool is_due =
+                axis >> bit & 1 ? pass == 2 || (pass == 0 && offset < SWIZZLE_BYTES) : pass == 1;
             if (is_due && !tile.offsets[bit]) {
                 tile.offsets[bit] = offset;
                 offset *= 2;
@@ -168,8 +169,8 @@ static struct stride best_stride(const struct shared_tile *shared, tg_dtype dtyp
 {
     uint32_t registers = layout_register_mask(layout) & ~part.mask;
     int size = dtype_size(dtype);
-    struct stride s = has_matrices ? as_matrices(shared, dtype, layout, registers)
-                                   : (struct stride){0};
+    struct stride s =
+        has_matrices ? as_matrices(shared, dtype, layout, registers) : (struct stride){0};
     if (s.matrices)
         return s;
     for (int most = ptx_run_bits(dtype, MAX_TILE_BITS);; most--) {

@@ -74,7 +74,8 @@ static void find_portable(struct generator *g)
         value_of(g, op)->is_portable = may_be_portable(op);
         for (int k = 0; k < op->result_count; k++)
             value_of(g, op->results[k])->is_portable = op->results[k]->type.rank == 0;
-        for (int k = 0; ir_form_of(op) == IR_FORM_CONTROL && k < op->regions[0]->argument_count; k++)
+        for (int k = 0; ir_form_of(op) == IR_FORM_CONTROL && k < op->regions[0]->argument_count;
+             k++)
             value_of(g, op->regions[0]->arguments[k])->is_portable =
                 op->regions[0]->arguments[k]->type.rank == 0;
     }

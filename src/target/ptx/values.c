@@ -102,8 +102,7 @@ static struct tile concat(struct generator *g, const struct ir_op *op, struct la
     ptx_reg holds_second = ptx_thread_holds(g, layout, half, half);
     for (int r = 0, count = layout_registers(layout); r < count; r++)
         if ((layout_lane(layout, r) | layout_thread_mask(layout)) & half)
-            tile.lanes[r] =
-                ptx_select(g->w, holds_second, second.lanes[r], tile.lanes[r]);
+            tile.lanes[r] = ptx_select(g->w, holds_second, second.lanes[r], tile.lanes[r]);
     return tile;
 }
 
