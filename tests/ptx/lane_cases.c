@@ -31,6 +31,24 @@ static void add_constants(struct lane_cases *list, struct lane_case c)
     }
 }
 
+// Each method of division by a constant, at both ends of its range.
+static void add_divisors(struct lane_cases *list, struct lane_case c)
+{
+    wide highest = dtype_highest(c.from);
+    const wide divisors[] = {3,
+                             7,
+                             16,
+                             -10,
+                             highest / 2 + 2,
+                             highest,
+                             dtype_lowest(c.from) - 2 * !dtype_is_signed(c.from)};
+    c.is_constant[1] = true;
+    for (size_t i = 0; i < sizeof divisors / sizeof *divisors; i++) {
+        c.constant = dtype_wrap(c.from, divisors[i]);
+        add(list, c);
+    }
+}
+
 static void add_arithmetic(struct lane_cases *list, enum ir_opcode opcode, tg_dtype dtype)
 {
     const struct ir_opcode_info *info = &ir_opcodes[opcode];
@@ -41,6 +59,8 @@ static void add_arithmetic(struct lane_cases *list, enum ir_opcode opcode, tg_dt
     if (dtype_is_float(dtype) ? opcode == IR_DIV
                               : has_short_cuts && info->operand_count == 2 && !compares)
         add_constants(list, c);
+    if (dtype_is_integer(dtype) && (opcode == IR_DIV || opcode == IR_REM))
+        add_divisors(list, c);
     c.fast = true;
     if (dtype == TG_F32)
         add(list, c);
@@ -148,7 +168,9 @@ static void write_kernel(struct ptx_writer *w, const struct lane_case *c)
     }
     for (int i = 0; i < CASE_THREAD_LANES; i++) {
         ptx_reg operands[] = {given[0][i], given[1][i], given[2][i]};
-        ptx_reg result = ptx_lane(w, c->opcode, c->from, c->to, c->fast, operands);
+        ptx_reg result = c->has_common_divisor
+                             ? ptx_divide_by_common(w, operands[0], operands[1])
+                             : ptx_lane(w, c->opcode, c->from, c->to, c->fast, operands);
         if (i >= CASE_THREAD_LANES / 2)
             result = spoil_unless_wrapped(w, c->to, ptx_copy(w, result));
         results[i] = ptx_convert(w, c->to, stored_type(c->to), result);
@@ -163,6 +185,7 @@ static void make(struct arena *arena, void *context)
     struct ptx_module module = {arena, list->is_hopper, .preamble = {.arena = arena}};
     struct buffer entries = {.arena = arena};
     list_cases(list);
+    add(list, (struct lane_case){IR_DIV, TG_F32, TG_F32, .has_common_divisor = true});
     for (int i = 0; i < list->count; i++) {
         struct ptx_writer w = {.arena = arena, .module = &module};
         write_kernel(&w, &list->cases[i]);

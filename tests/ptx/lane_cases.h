@@ -12,6 +12,7 @@ struct lane_case {
     enum ir_opcode opcode;
     tg_dtype from, to; // of the first operand, and of the result
     bool fast;
+    bool has_common_divisor; // so it goes through ptx_divide_by_common
     bool is_constant[3];
     uint64_t constant; // the bits of those operands
 };

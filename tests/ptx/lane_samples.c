@@ -89,6 +89,21 @@ static void choose_exponent(uint64_t *state, tg_dtype dtype, uint64_t *operands)
     operands[1] = dtype_encode(dtype, base < 0 ? rint(exponent) : exponent);
 }
 
+// A quotient that lies halfway between two subnormals.
+static void choose_tie(uint64_t *state, uint64_t *operands)
+{
+    int half = 1 + below(state, 2000);
+    operands[0] = (uint64_t)half * (2 * (uint64_t)below(state, 2000) + 1);
+    operands[1] = dtype_encode(TG_F32, 2 * half);
+}
+
+// At or beside a multiple of the constant, where a quotient steps.
+static void choose_multiple(uint64_t *state, const struct lane_case *c, uint64_t *operands)
+{
+    uint64_t rest = ir_evaluate(IR_REM, c->from, c->from, operands);
+    operands[0] = dtype_wrap(c->from, (wide)operands[0] - rest + below(state, 3) - 1);
+}
+
 // What ir_define_arithmetic sees to.
 static void guard(const struct lane_case *c, uint64_t *operands)
 {
@@ -121,5 +136,9 @@ void lane_case_sample(const struct lane_case *c, uint64_t index, uint64_t *opera
     }
     if (c->opcode == IR_POW && !is_special && index % 4)
         choose_exponent(&state, c->from, operands);
+    if (c->has_common_divisor && !is_special && index % 4 == 0)
+        choose_tie(&state, operands);
+    if (dtype_is_integer(c->from) && c->is_constant[1] && !is_special && index % 2)
+        choose_multiple(&state, c, operands);
     guard(c, operands);
 }

@@ -130,7 +130,7 @@ static bool judge(const struct lane_case *c, size_t count, char *const *arrays)
 
 static size_t lane_count(const struct lane_case *c)
 {
-    bool is_subtle = is_approximate(c) || c->opcode == IR_REM ||
+    bool is_subtle = is_approximate(c) || c->opcode == IR_REM || c->has_common_divisor ||
                      (c->opcode == IR_CONVERT && dtype_is_float(c->to));
     return is_subtle && dtype_is_float(c->from) ? many_lanes : FEW_LANES;
 }

@@ -1,8 +1,6 @@
 // The arithmetic of one lane, and what of it can be left out.
 #include "target/ptx/real.h"
 
-#include <math.h>
-
 enum ptx_width ptx_width_of(tg_dtype dtype)
 {
     if (dtype == TG_BOOL)
@@ -107,7 +105,6 @@ static const struct integer_op {
     [IR_SHL] = {ANY_SIGN("shl.b"), .overflows = true},
     [IR_SHR] = {.opcodes = BY_SIGN("shr")},
     [IR_MULHI] = {BY_SIGN("mul.hi"), .commutes = true},
-    [IR_ABS] = {ANY_SIGN("abs.s"), .overflows = true},
     [IR_MIN] = {BY_SIGN("min"), .commutes = true},
     [IR_MAX] = {BY_SIGN("max"), .commutes = true},
     [IR_EQ] = {BY_SIGN("setp.eq"), .commutes = true},
@@ -143,8 +140,9 @@ static ptx_reg integer_instruction(struct ptx_writer *w, enum ir_opcode opcode, 
 {
     const struct integer_op *op = &integer_ops[opcode];
     int bits = tg_dtype_bits(dtype);
-    if (opcode == IR_ABS && !dtype_is_signed(dtype))
-        return a;
+    if ((opcode == IR_DIV || opcode == IR_REM) && ptx_definition(w, b).is_constant &&
+        !ptx_equals(w, b, 0))
+        return ptx_divide_by_constant(w, opcode, dtype, a, b);
     if (opcode == IR_MULHI && bits < 32)
         return PTX(w, PTX_32, "shr.u32", PTX(w, PTX_32, "mul.lo.s32", a, b), ptx_int(w, bits));
     if (opcode == IR_MUL && bits == 64 && as_word(w, a) && as_word(w, b))
@@ -157,9 +155,17 @@ static ptx_reg integer_instruction(struct ptx_writer *w, enum ir_opcode opcode, 
     return op->overflows && bits < 32 ? ptx_wrap(w, dtype, result) : result;
 }
 
+// The assembler takes the result of abs to be positive, which the lowest integer's is not.
+static ptx_reg magnitude(struct ptx_writer *w, tg_dtype dtype, ptx_reg a)
+{
+    return integer_instruction(w, IR_MAX, dtype, a, integer_instruction(w, IR_NEG, dtype, a, 0));
+}
+
 static ptx_reg integer_lane(struct ptx_writer *w, enum ir_opcode opcode, tg_dtype dtype,
                             const ptx_reg *operands)
 {
+    if (opcode == IR_ABS)
+        return dtype_is_signed(dtype) ? magnitude(w, dtype, operands[0]) : operands[0];
     bool swaps = integer_ops[opcode].commutes && ptx_definition(w, operands[0]).is_constant;
     ptx_reg a = operands[swaps], b = operands[!swaps];
     ptx_reg known = identity(w, opcode, dtype, a, b);
@@ -196,34 +202,14 @@ static const struct float_op {
     [IR_LE] = {.opcodes = BY_WIDTH("setp.le")},
 };
 
-// The value of a float that is a constant, else NaN.
-static double constant_value(struct real r, ptx_reg x)
-{
-    struct ptx_definition definition = ptx_definition(r.w, x);
-    return definition.is_constant ? dtype_decode(r.is_double ? TG_F64 : TG_F32, definition.bits)
-                                  : NAN;
-}
-
-// A quotient that needs no division, or 0.
-static ptx_reg short_quotient(struct real r, bool fast, ptx_reg a, ptx_reg b)
-{
-    double divisor = constant_value(r, b);
-    int exponent;
-    bool is_moderate = fabs(divisor) >= 1 / IR_MODERATE && fabs(divisor) <= IR_MODERATE;
-    if (is_moderate && (fast || fabs(frexp(divisor, &exponent)) == 0.5))
-        return multiply(r, a, number(r, 1 / divisor));
-    if (constant_value(r, a) != 1)
-        return 0;
-    return fast && !r.is_double ? REAL(r, "rcp.approx.ftz", b) : REAL(r, "rcp.rn", b);
-}
-
 static ptx_reg float_lane(struct real r, enum ir_opcode opcode, bool fast, const ptx_reg *operands)
 {
     if (opcode == IR_MIN || opcode == IR_MAX)
         return (opcode == IR_MIN ? real_min : real_max)(r, operands[0], operands[1]);
     if (opcode == IR_REM || ir_opcodes[opcode].form == IR_FORM_MATH)
         return real_function(r, opcode, fast, operands);
-    ptx_reg quotient = opcode == IR_DIV ? short_quotient(r, fast, operands[0], operands[1]) : 0;
+    ptx_reg quotient =
+        opcode == IR_DIV ? real_short_quotient(r, fast, operands[0], operands[1]) : 0;
     if (quotient)
         return quotient;
     const struct float_op *op = &float_ops[opcode];

@@ -22,6 +22,13 @@ ptx_reg ptx_select(struct ptx_writer *w, ptx_reg condition, ptx_reg if_true, ptx
 ptx_reg ptx_lane(struct ptx_writer *w, enum ir_opcode opcode, tg_dtype from, tg_dtype to, bool fast,
                  const ptx_reg *operands);
 
+// IR_DIV or IR_REM of integers, by a constant that is not 0. ptx_lane calls it by itself.
+ptx_reg ptx_divide_by_constant(struct ptx_writer *w, enum ir_opcode opcode, tg_dtype dtype,
+                               ptx_reg dividend, ptx_reg divisor);
+
+// As IR_DIV of f32 without `fast`, but quicker if many lanes have this divisor.
+ptx_reg ptx_divide_by_common(struct ptx_writer *w, ptx_reg dividend, ptx_reg divisor);
+
 // As a cast in the kernel language, for the pairs of types that IR_CONVERT takes, and from a number
 // to bool. A float must fit the integer that it becomes. Only Hopper has f8e4m3 and f8e5m2.
 ptx_reg ptx_convert(struct ptx_writer *w, tg_dtype from, tg_dtype to, ptx_reg value);

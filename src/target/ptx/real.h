@@ -96,6 +96,9 @@ ptx_reg real_nearest_whole(struct real r, ptx_reg x, double factor); // to their
 // A magnitude, made normal if it is not: then `shift` is how far it moved, as a float, and else 0.
 ptx_reg real_normalize(struct real r, ptx_reg x, ptx_reg *shift);
 
+// quotients.c: a / b, if a constant spares the division; else 0.
+ptx_reg real_short_quotient(struct real r, bool fast, ptx_reg a, ptx_reg b);
+
 // math.c: an op of IR_FORM_MATH, or the remainder.
 ptx_reg real_function(struct real r, enum ir_opcode opcode, bool fast, const ptx_reg *operands);
 

@@ -71,6 +71,17 @@ static struct tile iota(struct generator *g, struct ir_type type, struct layout 
     return tile;
 }
 
+// Whether it is an exact f32 division with enough lanes to a divisor to repay inverting that.
+static bool has_common_divisors(const struct ir_op *op, struct tile divisors)
+{
+    if (op->opcode != IR_DIV || op->type.dtype != TG_F32 || op->attributes.fast)
+        return false;
+    int sharers = 0;
+    for (int r = 0, count = layout_registers(divisors.layout); r < count; r++)
+        sharers += divisors.lanes[r] == divisors.lanes[0];
+    return sharers >= 8;
+}
+
 static struct tile lanewise(struct generator *g, const struct ir_op *op, struct layout layout)
 {
     struct tile operands[3] = {0}, tile = ptx_new_tile(g, layout);
@@ -78,12 +89,14 @@ static struct tile lanewise(struct generator *g, const struct ir_op *op, struct 
         operands[k] = ptx_tile(g, op->operands[k], layout);
     if (op->opcode == IR_KNOWN)
         return operands[0];
+    bool inverts = has_common_divisors(op, operands[1]);
     for (int r = 0, count = layout_registers(layout); r < count; r++) {
         ptx_reg lanes[3] = {0};
         for (int k = 0; k < op->operand_count; k++)
             lanes[k] = operands[k].lanes[r];
-        tile.lanes[r] = ptx_lane(g->w, op->opcode, op->operands[0]->type.dtype, op->type.dtype,
-                                 op->attributes.fast, lanes);
+        tile.lanes[r] = inverts ? ptx_divide_by_common(g->w, lanes[0], lanes[1])
+                                : ptx_lane(g->w, op->opcode, op->operands[0]->type.dtype,
+                                           op->type.dtype, op->attributes.fast, lanes);
     }
     return tile;
 }
