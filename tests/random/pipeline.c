@@ -146,11 +146,11 @@ static void write_loop(struct pipeline *p)
 
 static void write_hints(struct generator *g)
 {
-    static const int warps[] = {1, 2, 4, 4, 4, 8, 8, 8, 16}, stages[] = {1, 2, 2, 3, 5};
+    static const int warps[] = {1, 2, 4, 4, 4, 8, 8, 8, 16}, stages[] = {1, 2, 2, 2, 2, 3, 3, 5};
     static const char *const orders[] = {"[[persistent]] ", "[[persistent, band(2)]] ",
                                          "[[persistent, band(4)]] ", "[[persistent, band(3)]] "};
     emit(g, NULL, chance(g, 30) ? "[[warps(%d)]] " : "", PICK(g, warps));
-    emit(g, NULL, chance(g, 35) ? "[[stages(%d)]] " : "", PICK(g, stages));
+    emit(g, NULL, chance(g, 60) ? "[[stages(%d)]] " : "", PICK(g, stages));
     emit(g, NULL, chance(g, 10) ? "[[occupancy(%d)]] " : "", 1 + below(g, 3));
     emit(g, NULL, "%s", chance(g, 45) ? PICK(g, orders) : "");
     expand(g, NULL, chance(g, 25) ? "[[fast_math]] " : "");
