@@ -160,7 +160,7 @@ static int compare_seeds(const void *left, const void *right)
     for (int k = 0; k < 2; k++) {
         const struct ir_op *op = *(const struct ir_op *const *)(k ? right : left);
         struct ir_type type = tile_of(op)->type;
-        int64_t urgency = is_section(op) ? VECTOR_BYTES - dtype_size(type.dtype) : 0;
+        int64_t urgency = is_section(op) || op->opcode == IR_GATHER ? VECTOR_BYTES - dtype_size(type.dtype) : 0;
         ranks[k] = (ir_lanes(type) * VECTOR_BYTES + urgency) * IR_MAX_OPS - op->id;
     }
     return (ranks[0] < ranks[1]) - (ranks[0] > ranks[1]);
@@ -172,7 +172,7 @@ static void seed(struct assigner *a, const struct ir_op *op)
     int axis = type.rank - 1;
     while (axis > 0 && type.shape[axis] == 1)
         axis--;
-    int run_bits = op->opcode == IR_GATHER ? 0 : ptx_run_bits(TG_F16, MAX_TILE_BITS);
+    int run_bits = op->opcode == IR_GATHER ? ptx_pointer_run_bits(op, MAX_TILE_BITS) : ptx_run_bits(TG_F16, MAX_TILE_BITS);
     offer(a, tile_of(op),
           is_section(op) ? section_layout(a->g, op)
                          : layout_along(type, axis, run_bits, a->g->thread_bits));

@@ -170,6 +170,9 @@ void ptx_order_after(struct generator *g, const struct ir_op *access);
 void ptx_assume_done(struct generator *g, const struct ir_op *control); // the accesses in it
 bool ptx_is_only_access(const struct generator *g, const struct ir_op *access);
 
+// runs.c: how many low bits of a gather's or scatter's lane numbers, up to `most`, one access spans.
+int ptx_pointer_run_bits(const struct ir_op *op, int most);
+
 // pointers.c and print.c
 void ptx_access_lanes(struct generator *g, const struct ir_op *op);
 void ptx_print(struct generator *g, const struct ir_op *op);
