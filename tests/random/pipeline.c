@@ -10,6 +10,7 @@ enum { ALIGNED_STEP = 16 }; // in elements of any type
 struct pipeline {
     struct generator *g;
     int rows, columns, depth, keys; // of the tiles; keys is the depth of a product of a product
+    enum { ANY_ROUNDS, ONE_PRODUCT, NO_PRODUCT } kind; // the last two have routes of their own
     bool is_transposed[2], is_batched;
     const char *operand, *sum; // types
 };
@@ -116,8 +117,11 @@ static void write_round(struct pipeline *p)
                                              "if ((int)reduce_max(top, 0) > 9) break; "};
     struct generator *g = p->g;
     expand(g, NULL, "        ");
-    write_rule(p, chance(g, 12) ? PICK(g, conditions) : "");
-    write_rule(p, chance(g, 35) ? "sum = mma($A, $B, sum);" : PICK(g, others));
+    write_rule(p, p->kind == ANY_ROUNDS && chance(g, 12) ? PICK(g, conditions) : "");
+    write_rule(p, p->kind == NO_PRODUCT
+                      ? "top += reduce_sum(($S)$A * ($S)transpose(reduce_max(($S)$K, 1)), 1);"
+                  : p->kind == ONE_PRODUCT || chance(g, 35) ? "sum = mma($A, $B, sum);"
+                                                            : PICK(g, others));
     expand(g, NULL, "\n");
 }
 
@@ -128,6 +132,8 @@ static void write_loop(struct pipeline *p)
         "for (int k = 0; k < t; k += $D)",
         "for (int k = 0; k < t; k += $D)",
         "for (int k = 0; k < min(m + $M, t); k += $D)",
+        "for (int k = 0; k < min(n + $N, t); k += $D)",
+        "for (int k = 0; k < 3 * $D; k += $D)",
         "for (int k = n; k < t; k += $D)",
         "for (int k = 0; k * k < t * t; k += $D)",
         "for (int k = t / $D * $D; k >= 0; k -= $D)",
@@ -139,7 +145,8 @@ static void write_loop(struct pipeline *p)
     expand(p->g, NULL, "    ");
     write_rule(p, PICK(p->g, heads));
     expand(p->g, NULL, " {\n");
-    for (int count = chance(p->g, 55) ? 1 : 2 + below(p->g, 2); count > 0; count--)
+    for (int count = p->kind != ANY_ROUNDS || chance(p->g, 45) ? 1 : 2 + below(p->g, 2); count > 0;
+         count--)
         write_round(p);
     expand(p->g, NULL, "    }\n");
 }
@@ -242,6 +249,13 @@ void write_pipeline(struct generator *g)
     while (p.rows * p.columns > 128 * 256);
     p.depth = PICK(g, depths);
     p.keys = PICK(g, depths);
+    p.kind = chance(g, 65) ? ANY_ROUNDS : chance(g, 60) ? ONE_PRODUCT : NO_PRODUCT;
+    if (p.kind == NO_PRODUCT) {
+        g->trial->piece[0] = p.rows = 2 << below(g, 5);
+        g->trial->piece[1] = p.columns = 8;
+        p.depth = 128 << below(g, 3);
+        p.keys = 1;
+    }
     p.is_transposed[0] = chance(g, 25);
     p.is_transposed[1] = chance(g, 50);
     p.is_batched = chance(g, 25);

@@ -269,6 +269,5 @@ const struct opcode control_opcodes[] = {
     {"prefetchu", do_nothing, .operands = 1},
     {"createpolicy", do_nothing, .operands = 1},
     {"cp.async.bulk.prefetch.tensor", do_nothing, 1, .target = 90},
-    {"cp.async.bulk.prefetch", do_nothing, 2, .target = 90},
     {0},
 };

@@ -188,6 +188,16 @@ static void update(struct warp *warp, const struct instruction *in, int first)
     }
 }
 
+static void prefetch_in_bulk(struct warp *warp, const struct instruction *in)
+{
+    EACH_LANE (lane, warp->mask) {
+        uint32_t size = (uint32_t)operand(warp, in, 1)[lane];
+        if (size % 16)
+            fail(warp, in, ILLEGAL_INSTRUCTION, "cannot fetch %u bytes in bulk", size);
+        locate(warp, in, GLOBAL, address_in(warp, in, 0, lane), size, 16);
+    }
+}
+
 VARIANT(atom, update, 1)
 VARIANT(red, update, 0)
 
@@ -202,6 +212,7 @@ const struct opcode memory_opcodes[] = {
     {"red", red, 2, .types = INTEGER_TYPES},
     {"red", red, 2, .needs = MODIFIER(ADD)},
     {"cvta", convert_address, .operands = 2},
+    {"cp.async.bulk.prefetch", prefetch_in_bulk, 2, .target = 90},
     {"mapa", map_to_block, 3, .target = 90},
     {0},
 };
