@@ -79,7 +79,8 @@ static struct tiling choose_tiling(const struct problem *problem)
     if (problem->dtype == TG_F32) // no tensor core multiplies it exactly
         return (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0, 0};
 
-    if (problem->uses_ptx && problem->device.architecture == 90)
+    if (problem->uses_ptx && problem->device.architecture == 90 &&
+        waves(problem, (struct tiling){128, 64, depth, 0, 0}) > 0.5)
         return choose_for_hopper(problem, depth);
 
     const struct tiling large[] = {
@@ -93,7 +94,8 @@ static struct tiling choose_tiling(const struct problem *problem)
             return large[i];
 
     // A block that has its multiprocessor to itself can have a deeper pipeline.
-    struct tiling small = {64, kernels_tile_size(problem->columns, 32, 128), depth, 0, 0};
+    struct tiling small = {64, kernels_tile_size(problem->columns, 32, 128), depth,
+                           problem->uses_ptx, 0};
     small.occupancy = waves(problem, small) <= 1 ? 1 : 2;
     return small;
 }
@@ -202,7 +204,8 @@ static struct tiling choose_modest_tiling(tg_tensor c, tg_tensor a)
 {
     struct problem problem = problem_of(c, a);
     struct tiling tiling = choose_tiling(&problem);
-    return tiling.columns > 128 ? (struct tiling){128, 128, tiling.depth, 0, 0} : tiling;
+    return tiling.columns > 128 || tiling.rows > 128 ? (struct tiling){128, 128, tiling.depth, 0, 0}
+                                                     : tiling;
 }
 
 tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends)

@@ -62,51 +62,87 @@ static void place_program(struct ir_function *f, struct ir_op *number, struct ir
         ids[axis] = axis ? take_digit(f, &number, count_on(f, axis, dtype)) : number;
 }
 
-// Where programs grow longer along a row, a block that stays takes them two at a time: the longest
-// that is left of a row, then the shortest. Every such couple is about as much work.
-static bool takes_couples(const struct ir_function *f)
+// Where programs grow longer along a row, blocks that stay must be dealt equal work.
+static bool is_dealt(const struct ir_function *f)
 {
     int rank = f->plan->grid_rank;
     return f->plan->hints[HINT_PERSISTENT] && !f->plan->hints[HINT_BAND] && rank > 0 &&
            f->reversed_axes >> (rank - 1);
 }
 
-// How many of block, block + blocks... are below `limit`.
-static struct ir_op *count_turns(struct ir_function *f, struct ir_op *limit, struct ir_op *block,
-                                 struct ir_op *blocks)
+struct dealer { // all i32
+    struct ir_function *f;
+    struct ir_op *block, *blocks, *programs;
+};
+
+static struct ir_op *is_even(struct ir_function *f, struct ir_op *a)
 {
-    struct ir_op *slack = ir_binary_with(f, IR_SUB, ir_binary(f, IR_SUB, blocks, block), 1);
-    return ir_binary(f, IR_DIV, ir_binary(f, IR_ADD, limit, slack), blocks);
+    return ir_binary_with(f, IR_EQ, ir_binary_with(f, IR_AND, a, 1), 0);
 }
 
-// Begins the loop, and places its program. With a block for every program there are no couples.
-static struct ir_op *begin_couples(struct ir_function *f, struct ir_op *block,
-                                   struct ir_op *programs, struct ir_op *blocks, struct ir_op **ids)
+static struct ir_op *from_end(struct ir_function *f, struct ir_op *place, struct ir_op *count)
 {
-    struct ir_op *are_many = ir_binary(f, IR_LT, blocks, programs);
-    struct ir_op *seconds = ir_binary_with(f, IR_SHR, programs, 1);
-    struct ir_op *steps =
-        ir_binary(f, IR_ADD, count_turns(f, seconds, block, blocks),
-                  count_turns(f, ir_binary(f, IR_SUB, programs, seconds), block, blocks));
-    steps = ir_select(f, are_many, steps, count_turns(f, programs, block, blocks));
+    return ir_binary(f, IR_SUB, ir_binary_with(f, IR_SUB, count, 1), place);
+}
+
+// How many of first, first + blocks... are below `limit`.
+static struct ir_op *count_below(const struct dealer *d, struct ir_op *first, struct ir_op *limit)
+{
+    struct ir_op *end = ir_binary(d->f, IR_ADD, limit, from_end(d->f, first, d->blocks));
+    return ir_binary(d->f, IR_DIV, ir_convert(d->f, end, TG_U32),
+                     ir_convert(d->f, d->blocks, TG_U32));
+}
+
+// The block's place in a round that goes forth if its number is even, and else back.
+static struct ir_op *place_in_round(const struct dealer *d, struct ir_op *round)
+{
+    return ir_select(d->f, is_even(d->f, round), d->block, from_end(d->f, d->block, d->blocks));
+}
+
+static struct ir_op *count_steps(const struct dealer *d, struct ir_op *are_few)
+{
+    struct ir_function *f = d->f;
+    struct ir_op *whole_rounds = ir_binary(f, IR_DIV, d->programs, d->blocks);
+    struct ir_op *seconds = ir_binary_with(f, IR_SHR, d->programs, 1);
+    struct ir_op *in_couples =
+        ir_binary(f, IR_ADD, count_below(d, d->block, seconds),
+                  count_below(d, d->block, ir_binary(f, IR_SUB, d->programs, seconds)));
+    struct ir_op *in_rounds = count_below(d, place_in_round(d, whole_rounds), d->programs);
+    return ir_convert(f, ir_select(f, are_few, in_rounds, in_couples), TG_I32);
+}
+
+// A few programs go longest first, back and forth along the blocks. Many go row by row, which keeps
+// their inputs in the cache, and in couples of equal work: a row's longest that is left, and then
+// its shortest. Begins the block's loop, and places its program.
+static struct ir_op *begin_dealing(const struct dealer *d, struct ir_op **ids)
+{
+    enum { FEW_ROUNDS = 6 };
+    struct ir_function *f = d->f;
     struct ir_facts small = {0, IMAGE_MAX_BLOCKS, 0};
-    struct ir_op *loop = ir_begin_for(f, ir_integer(f, TG_I32, 0), ir_known(f, steps, small),
-                                      ir_integer(f, TG_I32, 1));
-    struct ir_op *step = loop->regions[0]->arguments[0];
-    struct ir_op *couple = ir_binary(
-        f, IR_ADD, block, ir_binary(f, IR_MUL, ir_binary_with(f, IR_SHR, step, 1), blocks));
-    struct ir_op *number = ir_binary(f, IR_ADD, ir_binary_with(f, IR_SHL, couple, 1),
-                                     ir_binary_with(f, IR_AND, step, 1));
-    number = ir_convert(f, ir_known(f, ir_select(f, are_many, number, block), small), TG_U32);
+    struct ir_op *are_few =
+        ir_binary(f, IR_LE, d->programs, ir_binary_with(f, IR_MUL, d->blocks, FEW_ROUNDS));
+    struct ir_op *loop =
+        ir_begin_for(f, ir_integer(f, TG_I32, 0), ir_known(f, count_steps(d, are_few), small),
+                     ir_integer(f, TG_I32, 1));
+    struct ir_op *step = loop->regions[0]->arguments[0],
+                 *second = ir_binary_with(f, IR_AND, step, 1);
+    struct ir_op *in_couple = ir_binary(f, IR_ADD, ir_binary_with(f, IR_SHL, d->block, 1), second);
+    struct ir_op *round = ir_select(f, are_few, step, ir_binary(f, IR_SUB, step, second));
+    struct ir_op *number = ir_binary(f, IR_ADD, ir_binary(f, IR_MUL, round, d->blocks),
+                                     ir_select(f, are_few, place_in_round(d, step), in_couple));
+    number = ir_convert(f, ir_known(f, number, small), TG_U32);
 
     int last = f->plan->grid_rank - 1;
-    for (int axis = last; axis >= 0; axis--)
+    struct ir_op *columns = count_on(f, last, TG_U32);
+    struct ir_op *rows = ir_binary(f, IR_DIV, ir_convert(f, d->programs, TG_U32), columns);
+    rows = ir_known(f, rows, (struct ir_facts){1, IMAGE_MAX_BLOCKS, 0});
+    struct ir_op *digit = take_digit(f, &number, ir_select(f, are_few, rows, columns));
+    struct ir_op *half = ir_binary_with(f, IR_SHR, digit, 1);
+    ids[last] = ir_select(f, are_few, number,
+                          ir_select(f, is_even(f, digit), half, from_end(f, half, columns)));
+    number = ir_select(f, are_few, digit, number);
+    for (int axis = last - 1; axis >= 0; axis--)
         ids[axis] = axis ? take_digit(f, &number, count_on(f, axis, TG_U32)) : number;
-    struct ir_op *half = ir_binary_with(f, IR_SHR, ids[last], 1);
-    struct ir_op *from_end =
-        ir_binary(f, IR_SUB, ir_binary_with(f, IR_SUB, count_on(f, last, TG_U32), 1), half);
-    ids[last] = ir_select(f, ir_binary_with(f, IR_EQ, ir_binary_with(f, IR_AND, ids[last], 1), 0),
-                          half, from_end);
     return loop;
 }
 
@@ -142,8 +178,8 @@ struct ir_function *ir_map_programs(const struct ir_function *old, unsigned opti
         struct ir_op *blocks =
             ir_leaf(f, IR_BLOCK_COUNT, TG_I32, 0, &(struct ir_facts){1, IMAGE_MAX_BLOCKS, 0});
         programs = ir_convert(f, programs, dtype);
-        if (!is_huge && takes_couples(f)) {
-            loop = begin_couples(f, number, programs, blocks, ids);
+        if (!is_huge && is_dealt(f)) {
+            loop = begin_dealing(&(struct dealer){f, number, blocks, programs}, ids);
         } else {
             loop = ir_begin_for(f, ir_convert(f, number, dtype), programs,
                                 ir_convert(f, blocks, dtype));

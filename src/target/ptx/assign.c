@@ -137,7 +137,7 @@ static void spread(struct assigner *a)
                 struct bit_map map = bit_map_of(link->shape);
                 layout = layout_mapped(layout, link->is_forward ? bit_map_inverse(map) : map);
             }
-            if (!value->is_cheap)
+            if (!value->is_cheap || value->staged)
                 offer(a, link->to, layout);
         }
     }
@@ -160,7 +160,8 @@ static int compare_seeds(const void *left, const void *right)
     for (int k = 0; k < 2; k++) {
         const struct ir_op *op = *(const struct ir_op *const *)(k ? right : left);
         struct ir_type type = tile_of(op)->type;
-        int64_t urgency = is_section(op) || op->opcode == IR_GATHER ? VECTOR_BYTES - dtype_size(type.dtype) : 0;
+        int64_t urgency =
+            is_section(op) || op->opcode == IR_GATHER ? VECTOR_BYTES - dtype_size(type.dtype) : 0;
         ranks[k] = (ir_lanes(type) * VECTOR_BYTES + urgency) * IR_MAX_OPS - op->id;
     }
     return (ranks[0] < ranks[1]) - (ranks[0] > ranks[1]);
@@ -172,7 +173,8 @@ static void seed(struct assigner *a, const struct ir_op *op)
     int axis = type.rank - 1;
     while (axis > 0 && type.shape[axis] == 1)
         axis--;
-    int run_bits = op->opcode == IR_GATHER ? ptx_pointer_run_bits(op, MAX_TILE_BITS) : ptx_run_bits(TG_F16, MAX_TILE_BITS);
+    int run_bits = op->opcode == IR_GATHER ? ptx_pointer_run_bits(op, MAX_TILE_BITS)
+                                           : ptx_run_bits(TG_F16, MAX_TILE_BITS);
     offer(a, tile_of(op),
           is_section(op) ? section_layout(a->g, op)
                          : layout_along(type, axis, run_bits, a->g->thread_bits));
@@ -214,7 +216,9 @@ void ptx_assign_layouts(struct generator *g)
     if (a.tile_count)
         qsort((void *)a.tiles, (size_t)a.tile_count, sizeof(struct ir_op *), compare_seeds);
     for (int pass = 0; pass < 2; pass++)
-        for (int i = 0; i < a.tile_count; i++)
-            if (value_of(g, tile_of(a.tiles[i]))->is_cheap == pass)
+        for (int i = 0; i < a.tile_count; i++) {
+            const struct value *value = value_of(g, tile_of(a.tiles[i]));
+            if ((value->is_cheap && !value->staged) == pass)
                 seed(&a, a.tiles[i]);
+        }
 }

@@ -131,6 +131,9 @@ struct tile ptx_converted(struct generator *g, struct tile tile, tg_dtype from, 
 struct tile ptx_renamed(struct generator *g, struct tile source, struct layout layout,
                         struct bit_map map, uint32_t fixed);
 
+// indices.c: one lane of a lane-by-lane op; or 0 if it knows no better way than ptx_lane.
+ptx_reg ptx_index_lane(struct ptx_writer *w, const struct ir_op *op, const ptx_reg *lanes);
+
 // assign.c
 void ptx_assign_layouts(struct generator *g);
 
@@ -170,7 +173,8 @@ void ptx_order_after(struct generator *g, const struct ir_op *access);
 void ptx_assume_done(struct generator *g, const struct ir_op *control); // the accesses in it
 bool ptx_is_only_access(const struct generator *g, const struct ir_op *access);
 
-// runs.c: how many low bits of a gather's or scatter's lane numbers, up to `most`, one access spans.
+// runs.c: how many low bits of a gather's or scatter's lane numbers, up to `most`, one access
+// spans.
 int ptx_pointer_run_bits(const struct ir_op *op, int most);
 
 // pointers.c and print.c

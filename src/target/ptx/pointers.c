@@ -89,8 +89,10 @@ void ptx_access_lanes(struct generator *g, const struct ir_op *op)
 
     ptx_order_before(g, op);
     struct tile tile = ptx_new_tile(g, layout);
-    struct run run = {
-        .space = space_of(g, op), .dtype = op->operands[VALUE]->type.dtype, .count = 1 << ptx_pointer_run_bits(op, bits_of(~layout_register_mask(layout)))};
+    struct run run = {.space = space_of(g, op),
+                      .dtype = op->operands[VALUE]->type.dtype,
+                      .count =
+                          1 << ptx_pointer_run_bits(op, bits_of(~layout_register_mask(layout)))};
     for (int r = 0, count = layout_registers(layout); r < count; r += run.count) {
         run.guard = ptx_both(w, acts, given[MASK][r]);
         run.address = ptx_i64(w, IR_ADD, given[BASE][has_bases ? r : 0],

@@ -169,6 +169,30 @@ static struct shared_tile scratch_format(const struct ir_op *op, const struct pr
     return shared_format(type, depth_axis);
 }
 
+// A staged operand that must be transposed is read in words, and written in whole vectors.
+static struct layout transposing_layout(const struct generator *g, const struct ir_op *op, int k)
+{
+    const struct value *value = value_of(g, op->operands[k]);
+    struct ir_type type = op->operands[k]->type;
+    int size = dtype_size(type.dtype), depth = axis_shift(type, type.rank - 1 - k);
+    if (!value->staged || size == 2 || value->shared.offsets[depth] == size)
+        return value->layout;
+    int run_bits = bits_of(VECTOR_BYTES / size), row = axis_shift(type, type.rank - 2 + k);
+    int word_bits = bits_of(ptx_lanes_in_word(type.dtype));
+    uint32_t taken = ((1U << run_bits) - 1) << depth | ((1U << word_bits) - 1) << row;
+    struct layout layout = layout_of_copies(value->shared.bits);
+    int bit = 0;
+    for (int i = 0; i < WARP_BITS + layout.bits && bit < g->thread_bits; i++) {
+        int lane_bit = i >= WARP_BITS ? i - WARP_BITS
+                       : i == 2       ? depth + run_bits // spreads the writes over more banks
+                                      : row + word_bits + i - (i > 2);
+        if (lane_bit < layout.bits && !(taken >> lane_bit & 1))
+            layout.threads[bit++] = (signed char)lane_bit;
+        taken |= 1U << lane_bit;
+    }
+    return layout;
+}
+
 bool ptx_share_operands(struct generator *g, const struct ir_op *op, const bool *wanted,
                         struct shared_tile *operands)
 {
@@ -181,8 +205,8 @@ bool ptx_share_operands(struct generator *g, const struct ir_op *op, const bool 
         if (wanted[k] && reads_stage(g, op, k)) {
             operands[k] = product_operand(op, k, ptx_staged_tile(g, operand));
         } else if (wanted[k]) {
-            tiles[k] =
-                ptx_converted(g, ptx_planned_tile(g, operand), operand->type.dtype, p->dtypes[k]);
+            tiles[k] = ptx_converted(g, ptx_tile(g, operand, transposing_layout(g, op, k)),
+                                     operand->type.dtype, p->dtypes[k]);
             starts[k + 1] += aligned_bytes(ir_retype(operand->type, p->dtypes[k]));
         }
     }

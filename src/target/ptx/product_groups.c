@@ -137,6 +137,17 @@ static void pack_first(struct issue *s)
         ptx_pack_word(s->g->w, s->p->dtypes[0], &s->first.lanes[r]);
 }
 
+// The assembler would lift an operand's descriptors out of a loop that does not load it, and they
+// would take half of the warp's uniform registers. So it is tied to the other's top bit, which is
+// 0.
+static void keep_in_loop(struct issue *s)
+{
+    for (int k = 0; k < 2 && !s->first.lanes; k++)
+        if (s->op->operands[k]->region != s->op->region)
+            s->shared[k].base = ptx_u32(s->g->w, IR_ADD, s->shared[k].base,
+                                        ptx_u32_with(s->g->w, IR_SHR, s->shared[!k].base, 31));
+}
+
 struct tile ptx_multiply_by_groups(struct generator *g, const struct ir_op *op)
 {
     const struct product *p = value_of(g, op)->product;
@@ -146,6 +157,7 @@ struct tile ptx_multiply_by_groups(struct generator *g, const struct ir_op *op)
         pack_first(&s);
     bool uses_scratch = ptx_share_operands(g, op, (bool[]){!s.first.lanes, true}, s.shared);
     s.ending = ending_of(&s);
+    keep_in_loop(&s);
 
     bool is_zero = ir_is_constant(op->operands[2]) && op->operands[2]->attributes.bits == 0;
     int count = layout_registers(p->sum);

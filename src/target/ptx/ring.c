@@ -32,17 +32,16 @@ void ptx_prepare_rings(struct generator *g)
 // A barrier counts as having ended the phase before its first, so every slot starts empty.
 void ptx_rewind_rings(struct generator *g)
 {
-    for (int i = 0; i < g->ring_count; i++) {
-        g->rings[i]->slot = ptx_copy(g->w, ptx_int(g->w, 0));
-        g->rings[i]->phase = ptx_copy(g->w, ptx_int(g->w, g->is_producer));
-    }
+    for (int i = 0; i < g->ring_count; i++)
+        g->rings[i]->place = ptx_copy(g->w, ptx_int(g->w, g->is_producer));
 }
 
 static void take_slot(struct generator *g, struct batch *batch)
 {
     struct ptx_writer *w = g->w;
     const struct ring *ring = batch->ring;
-    ptx_reg slot = ptx_copy(w, ring->slot), phase = ptx_copy(w, ring->phase);
+    ptx_reg place = ptx_copy(w, ring->place);
+    ptx_reg slot = ptx_u32_with(w, IR_SHR, place, 1), phase = ptx_u32_with(w, IR_AND, place, 1);
     batch->barrier =
         ptx_u32(w, IR_ADD, ring->barriers, ptx_u32_with(w, IR_MUL, slot, BARRIER_BYTES));
     batch->data = ptx_u32(w, IR_ADD, ptx_u32(w, IR_ADD, g->shared, ring->start),
@@ -58,9 +57,10 @@ static void take_slot(struct generator *g, struct batch *batch)
     ptx_effect(w, 0, "@!$ bra L#", is_ready, again);
     ptx_place(w, ready);
 
-    ptx_reg next = ptx_u32_with(w, IR_ADD, slot, 1), wraps = ptx_u32(w, IR_EQ, next, ring->depth);
-    ptx_assign(w, ring->slot, ptx_select(w, wraps, ptx_int(w, 0), next));
-    ptx_assign(w, ring->phase, ptx_select(w, wraps, ptx_u32_with(w, IR_XOR, phase, 1), phase));
+    ptx_reg wraps = ptx_u32(w, IR_EQ, slot, ptx_u32_with(w, IR_SUB, ring->depth, 1));
+    ptx_assign(
+        w, ring->place,
+        ptx_select(w, wraps, ptx_u32_with(w, IR_XOR, phase, 1), ptx_u32_with(w, IR_ADD, place, 2)));
 }
 
 struct shared_tile ptx_staged_tile(const struct generator *g, const struct ir_op *op)

@@ -137,12 +137,12 @@ static bool *find_operands(const struct generator *g)
     return feeds;
 }
 
-static bool can_stage(const struct generator *g, const struct ir_op *load)
+bool suits_staging(const struct ir_op *load)
 {
     struct section s = section_of(load);
     int size = dtype_size(s.type.dtype);
     const struct ir_op *padding = load->operands[1];
-    return is_portable(g, load) && ir_is_constant(padding) && padding->attributes.bits == 0 &&
+    return ir_is_constant(padding) && padding->attributes.bits == 0 &&
            size << s.align_bits >= VECTOR_BYTES && ir_lanes(s.type) * size >= LEAST_BYTES;
 }
 
@@ -179,7 +179,7 @@ static bool find_candidates(struct generator *g)
     for (int i = 0; i < g->op_count; i++) {
         const struct ir_op *op = g->ops[i];
         struct value *value = value_of(g, op);
-        if (op->opcode == IR_LOAD && feeds[op->id] && can_stage(g, op)) {
+        if (op->opcode == IR_LOAD && feeds[op->id] && is_portable(g, op) && suits_staging(op)) {
             value->staged = ARENA_NEW(g->arena, struct staged, 1);
             value->staged->load = op;
             value->shared = shared_format(op->type, section_of(op).axis);

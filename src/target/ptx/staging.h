@@ -36,10 +36,11 @@ struct ring {
     struct batch *batches;
     ptx_reg start, depth; // late constants
     ptx_reg barriers;
-    ptx_reg slot, phase; // variables of the role that is being written
+    ptx_reg place; // a variable of the role that is being written: twice its slot, plus its phase
 };
 
 // staging.c
+bool suits_staging(const struct ir_op *load); // by its section alone
 void ptx_choose_staged(struct generator *g);
 
 // ring.c

@@ -123,7 +123,7 @@ static void hoist_in(const struct hoister *h, struct ir_region *region)
 struct ir_function *ptx_gather_streams(const struct ir_function *old)
 {
     struct ir_rewriter r = {.rewrite = unroll, .context = (void *)ptx_trace_origins(old)};
-    struct ir_function *f = ir_rewrite(&r, old);
+    struct ir_function *f = ptx_look_ahead(ir_rewrite(&r, old));
     struct hoister h = {ptx_trace_origins(f), ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1)};
     hoist_in(&h, f->body);
     return f;

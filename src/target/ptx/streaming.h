@@ -16,6 +16,9 @@ const unsigned char *ptx_trace_origins(const struct ir_function *f); // by id
 bool ptx_streams(const unsigned char *origins, const struct ir_op *op);
 struct ir_function *ptx_gather_streams(const struct ir_function *f);
 
+// lookahead.c
+struct ir_function *ptx_look_ahead(const struct ir_function *f);
+
 // prefetch.c
 void ptx_find_passing(struct generator *g);
 void ptx_prefetch(struct generator *g);

@@ -95,8 +95,10 @@ static struct tile lanewise(struct generator *g, const struct ir_op *op, struct 
         for (int k = 0; k < op->operand_count; k++)
             lanes[k] = operands[k].lanes[r];
         tile.lanes[r] = inverts ? ptx_divide_by_common(g->w, lanes[0], lanes[1])
-                                : ptx_lane(g->w, op->opcode, op->operands[0]->type.dtype,
-                                           op->type.dtype, op->attributes.fast, lanes);
+                                : ptx_index_lane(g->w, op, lanes);
+        if (!tile.lanes[r])
+            tile.lanes[r] = ptx_lane(g->w, op->opcode, op->operands[0]->type.dtype, op->type.dtype,
+                                     op->attributes.fast, lanes);
     }
     return tile;
 }
