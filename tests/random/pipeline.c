@@ -67,10 +67,12 @@ static void write_rule(struct pipeline *p, const char *rule)
         } else {
             int i = (int)(strchr(holes, *rule) - holes);
             bool is_computed = chance(g, 10);
-            emit(g, NULL, is_computed ? "(%s)abs((f32)" : "", p->operand);
+            if (is_computed)
+                emit(g, NULL, "(%s)abs((f32)", p->operand);
             write_section(p, sections[i].input, sections[i].first, sections[i].rows,
                           sections[i].second, sections[i].columns);
-            emit(g, NULL, is_computed ? ")" : "");
+            if (is_computed)
+                emit(g, NULL, ")");
         }
     }
 }
@@ -99,15 +101,15 @@ static void write_round(struct pipeline *p)
         "top = max(top, reduce_max(sum, 1));",
         "near[m : $M][n : $N] += (f32)sum;",
         "sum = mma(($T)min(max(mma(query, $K), 0), 2), $V, sum);",
-        "{ auto score = mma($Q, $K); top = max(top, reduce_max(score, 1)); "
-        "sum = mma(($T)(score == top), $V, sum); }",
-        "{ auto score = (f32)mma(query, $K); "
-        "score = m + iota<$M, 1>() >= k + iota<1, $J>() ? score : -9; "
-        "auto weight = floor(exp2(max(score - reduce_max(score, 1), -3) + 1) + 0.25); "
-        "top += ($S)reduce_sum(weight, 1); sum = mma(($T)weight, $V, sum - 1); }",
-        "{ auto score = mma(query, $K); "
-        "auto weight = floor(exp2((f32)min(max(score, -3), 1)) + 0.25); "
-        "sum = mma(($T)weight, $V, sum); }",
+        ("{ auto score = mma($Q, $K); top = max(top, reduce_max(score, 1)); "
+         "sum = mma(($T)(score == top), $V, sum); }"),
+        ("{ auto score = (f32)mma(query, $K); "
+         "score = m + iota<$M, 1>() >= k + iota<1, $J>() ? score : -9; "
+         "auto weight = floor(exp2(max(score - reduce_max(score, 1), -3) + 1) + 0.25); "
+         "top += ($S)reduce_sum(weight, 1); sum = mma(($T)weight, $V, sum - 1); }"),
+        ("{ auto score = mma(query, $K); "
+         "auto weight = floor(exp2((f32)min(max(score, -3), 1)) + 0.25); "
+         "sum = mma(($T)weight, $V, sum); }"),
     };
     static const char *const conditions[] = {"if (k != $D) ",
                                              "if (k < m) ",
@@ -156,9 +158,12 @@ static void write_hints(struct generator *g)
     static const int warps[] = {1, 2, 4, 4, 4, 8, 8, 8, 16}, stages[] = {1, 2, 2, 2, 2, 3, 3, 5};
     static const char *const orders[] = {"[[persistent]] ", "[[persistent, band(2)]] ",
                                          "[[persistent, band(4)]] ", "[[persistent, band(3)]] "};
-    emit(g, NULL, chance(g, 30) ? "[[warps(%d)]] " : "", PICK(g, warps));
-    emit(g, NULL, chance(g, 60) ? "[[stages(%d)]] " : "", PICK(g, stages));
-    emit(g, NULL, chance(g, 10) ? "[[occupancy(%d)]] " : "", 1 + below(g, 3));
+    if (chance(g, 30))
+        emit(g, NULL, "[[warps(%d)]] ", PICK(g, warps));
+    if (chance(g, 60))
+        emit(g, NULL, "[[stages(%d)]] ", PICK(g, stages));
+    if (chance(g, 10))
+        emit(g, NULL, "[[occupancy(%d)]] ", 1 + below(g, 3));
     emit(g, NULL, "%s", chance(g, 45) ? PICK(g, orders) : "");
     expand(g, NULL, chance(g, 25) ? "[[fast_math]] " : "");
 }
