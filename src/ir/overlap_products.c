@@ -25,7 +25,7 @@ struct delay {
     unsigned char *marks; // by id
     int pending_count;
     const struct ir_op *pending[MAX_PENDING]; // what a head hands to its tail
-    struct ir_rewriter tail;
+    struct ir_op **head; // by id: the head's values, while the tail has their places
 };
 
 static bool find_products(struct delay *d)
@@ -99,11 +99,20 @@ static bool is_worth_delaying(struct delay *d)
     return bytes <= (int64_t)MAX_ROW_BYTES * d->last->type.shape[d->last->type.rank - 2];
 }
 
+static void copy_values(const struct ir_region *body, struct ir_op **to, struct ir_op *const *from)
+{
+    for (int k = 0; k < body->argument_count; k++)
+        to[body->arguments[k]->id] = from[body->arguments[k]->id];
+    IR_EACH_OP (op, body)
+        to[op->id] = from[op->id];
+}
+
 // A state is the loop's own carried values, then the pending ones, then the counter of their round.
 static struct ir_op *build_tail(struct delay *d, struct ir_op *counter, struct ir_op *const *state)
 {
     const struct ir_region *body = d->loop->regions[0];
-    struct ir_op **values = d->tail.values;
+    struct ir_op **values = d->r->values;
+    copy_values(body, d->head, values);
     values[body->arguments[0]->id] = counter;
     values[body->arguments[1 + d->sum]->id] = state[d->sum];
     for (int k = 0; k < d->pending_count; k++)
@@ -111,9 +120,11 @@ static struct ir_op *build_tail(struct delay *d, struct ir_op *counter, struct i
     IR_EACH_OP (op, body) {
         d->r->f->position = op->location;
         if (d->marks[op->id] & IN_TAIL)
-            values[op->id] = ir_copy(&d->tail, op);
+            values[op->id] = ir_copy(d->r, op);
     }
-    return values[d->last->id];
+    struct ir_op *sum = values[d->last->id];
+    copy_values(body, values, d->head);
+    return sum;
 }
 
 // With `earlier`, the tail of that round goes after the first product.
@@ -185,27 +196,20 @@ static void build_delayed(struct delay *d)
         r->values[old->results[k]->id] = ir_result(f, branch, k);
 }
 
-struct scope {
-    const struct ir_function *old;
-    unsigned char *marks;
-};
-
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 {
-    const struct scope *scope = r->context;
-    struct delay d = {.r = r, .loop = old, .marks = scope->marks};
+    struct delay d = *(const struct delay *)r->context;
+    d.r = r;
+    d.loop = old;
     if (old->opcode != IR_FOR || !is_worth_delaying(&d))
         return ir_copy(r, old);
-    d.tail = (struct ir_rewriter){.f = r->f,
-                                  .values = arena_copy(r->f->arena, r->values,
-                                                       (size_t)scope->old->op_count,
-                                                       sizeof(struct ir_op *))};
     build_delayed(&d);
     return NULL;
 }
 
 struct ir_function *ir_overlap_products(const struct ir_function *f)
 {
-    struct scope scope = {f, ARENA_NEW(f->arena, unsigned char, (size_t)f->op_count + 1)};
-    return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &scope}, f);
+    struct delay tables = {.marks = ARENA_NEW(f->arena, unsigned char, (size_t)f->op_count + 1),
+                           .head = ARENA_NEW(f->arena, struct ir_op *, (size_t)f->op_count + 1)};
+    return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &tables}, f);
 }

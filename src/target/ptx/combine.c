@@ -5,19 +5,16 @@ struct combiner {
     struct generator *g;
     const struct ir_op *op;
     tg_dtype dtype;
-    ptx_reg *lanes; // by id, of the ops in its region
 };
 
 static struct combiner combiner_of(struct generator *g, const struct ir_op *op)
 {
-    bool is_simple = ir_combiner(op) != IR_CONSTANT;
-    return (struct combiner){g, op, op->type.dtype,
-                             ARENA_NEW(g->arena, ptx_reg, is_simple ? 1 : (size_t)g->f->op_count)};
+    return (struct combiner){g, op, op->type.dtype};
 }
 
 static ptx_reg lane_of(const struct combiner *c, const struct ir_op *op)
 {
-    return op->region == c->op->regions[0] ? c->lanes[op->id] : ptx_scalar(c->g, op);
+    return op->region == c->op->regions[0] ? value_of(c->g, op)->lane : ptx_scalar(c->g, op);
 }
 
 static ptx_reg combine(const struct combiner *c, ptx_reg earlier, ptx_reg later)
@@ -27,19 +24,19 @@ static ptx_reg combine(const struct combiner *c, ptx_reg earlier, ptx_reg later)
     if (ir_combiner(c->op) != IR_CONSTANT)
         return ptx_lane(w, ir_combiner(c->op), c->dtype, c->dtype, body->yields[0]->attributes.fast,
                         (ptx_reg[3]){earlier, later});
-    c->lanes[body->arguments[0]->id] = earlier;
-    c->lanes[body->arguments[1]->id] = later;
+    value_of(c->g, body->arguments[0])->lane = earlier;
+    value_of(c->g, body->arguments[1])->lane = later;
     IR_EACH_OP (op, body) {
         ptx_reg operands[3] = {0};
         for (int k = 0; k < op->operand_count; k++)
             operands[k] = lane_of(c, op->operands[k]);
         if (op->opcode == IR_CONSTANT)
-            c->lanes[op->id] = ptx_lane_constant(w, op->type.dtype, op->attributes.bits);
+            value_of(c->g, op)->lane = ptx_lane_constant(w, op->type.dtype, op->attributes.bits);
         else if (op->opcode == IR_KNOWN)
-            c->lanes[op->id] = operands[0];
+            value_of(c->g, op)->lane = operands[0];
         else
-            c->lanes[op->id] = ptx_lane(w, op->opcode, op->operands[0]->type.dtype, op->type.dtype,
-                                        op->attributes.fast, operands);
+            value_of(c->g, op)->lane = ptx_lane(w, op->opcode, op->operands[0]->type.dtype,
+                                                op->type.dtype, op->attributes.fast, operands);
     }
     return lane_of(c, body->yields[0]);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 enum { MAX_BOX_BITS = 8, STRIDE_BITS = 40, ATOM_LINES = 8, WARP_BOX_ROWS = 16, OUTBOX_BUFFERS = 2 };
+enum { MAP_BYTES = 128, MAX_PARAMETER_BYTES = 4096 };
 enum { BOX_BYTES = WARP_BOX_ROWS * SWIZZLE_BYTES, WARP_BYTES = OUTBOX_BUFFERS * BOX_BYTES };
 
 ptx_reg ptx_elect(struct generator *g)
@@ -63,7 +64,9 @@ static int find_map(struct generator *g, const struct section *s, uint32_t box_m
     for (int i = 0; i < plan->map_count; i++)
         if (memcmp(&plan->maps[i], &map, sizeof map) == 0)
             return i;
-    if (plan->map_count == PLAN_MAX_MAPS)
+    int parameter_bytes =
+        plan->slot_count * (int)sizeof(uint64_t) + (plan->map_count + 2) * MAP_BYTES;
+    if (plan->map_count == PLAN_MAX_MAPS || parameter_bytes > MAX_PARAMETER_BYTES)
         return NO_MAP;
     ARENA_PUSH(g->arena, plan->maps, plan->map_count, map);
     return plan->map_count - 1;

@@ -34,6 +34,7 @@ struct value { // what is known of an op
     bool has_layout;
     struct layout layout;
     struct known_tile *known;
+    ptx_reg lane; // inside a reduce or a scan: for the lanes that are being combined
 
     bool passes;                 // a load that should leave the L1 cache to others
     bool is_portable;            // the producer could compute or run it
