@@ -20,6 +20,7 @@ struct survey {
     int rank;
     struct trend *trends;    // by id
     unsigned longer, uneven; // the axes along which some loop grows; or changes at all
+    unsigned sliding;        // and those along which both ends of one rise
     int64_t accumulator;     // the lanes of the largest product that bands would help
     int64_t repeated;        // and of the largest in any loop
     bool is_wide; // that first one has more columns than rows, so a taller band is squarer
@@ -70,6 +71,7 @@ static void survey_op(struct ir_op *op, void *context)
     if (op->opcode == IR_FOR) {
         struct trend first = s->trends[op->operands[0]->id], limit = s->trends[op->operands[1]->id];
         s->longer |= limit.rises & ~limit.falls & ~first.rises;
+        s->sliding |= limit.rises & ~limit.falls & first.rises;
         s->uneven |= first.depends | limit.depends;
         s->has_data_bounds |= first.is_read || limit.is_read;
     }
@@ -96,9 +98,10 @@ void ir_choose_order(struct ir_function *f, const struct ir_traits *traits)
     if (hints[HINT_BAND] || hints[HINT_PERSISTENT])
         return;
     if (!s.accumulator) {
-        unsigned coupled = s.rank ? s.longer & 1U << (s.rank - 1) : 0;
+        unsigned dealt = s.rank ? (s.longer | s.sliding) & 1U << (s.rank - 1) : 0;
         hints[HINT_PERSISTENT] = traits->is_asynchronous && s.repeated >= 2 * GROUP_ACCUMULATOR &&
-                                 !(s.uneven & ~coupled) && !s.has_atomics && !s.has_data_bounds;
+                                 !(s.uneven & ~dealt) && !s.has_atomics && !s.has_data_bounds;
+        f->reversed_axes |= hints[HINT_PERSISTENT] ? dealt : 0; // a window may grow at first
         return;
     }
     hints[HINT_BAND] = traits->is_asynchronous && s.is_wide ? 2 * BAND : BAND;

@@ -76,6 +76,17 @@ struct block block_choose(const struct generator *g, int architecture)
     return block;
 }
 
+bool block_takes_turns(const struct generator *g)
+{
+    bool has_products = false, has_math = false; // in a loop
+    for (int i = 0; i < g->op_count; i++) {
+        const struct value *value = value_of(g, g->ops[i]);
+        has_products |= value->repeats && value->product && value->product->method == BY_GROUPS;
+        has_math |= value->repeats && ir_form_of(g->ops[i]) == IR_FORM_MATH;
+    }
+    return has_products && has_math && g->ring_count && g->thread_bits == GROUP_BITS + 1;
+}
+
 // A producer that is a whole warp group can hand most of its registers to the workers.
 void block_share_registers(struct generator *g, struct block *block)
 {

@@ -17,6 +17,7 @@ struct block {
 
 struct block block_choose(const struct generator *g, int architecture);
 int block_shared_limit(int architecture);
+bool block_takes_turns(const struct generator *g);
 void block_share_registers(struct generator *g, struct block *block);
 
 // Once all is written: places what is in shared memory. False if there is too little.

@@ -128,6 +128,7 @@ static void write_workers(struct generator *g, const struct block *block)
 {
     if (block->registers)
         ptx_effect(g->w, 0, "setmaxnreg.inc.sync.aligned.u32 #", block->worker_registers);
+    ptx_begin_turns(g);
     write_role(g);
     if (g->outbox_bytes)
         ptx_effect(g->w, 0, "cp.async.bulk.wait_group.read 0");
@@ -167,6 +168,7 @@ static bool write_body(struct generator *g, struct block *block)
     ptx_find_passing(g);
     ptx_plan_products(g);
     ptx_assign_layouts(g);
+    g->takes_turns = block_takes_turns(g);
 
     write_start(g);
     if (g->ring_count) {

@@ -1,10 +1,10 @@
-// Waits for asynchronous products as late as possible.
+// Waits for asynchronous products as late as possible, and lets warp groups take turns at them.
 #include "target/ptx/product.h"
 #include "target/ptx/staging.h"
 
 #include <string.h>
 
-enum { MAX_FLIGHTS = 8 };
+enum { MAX_FLIGHTS = 8, FIRST_TURN_BARRIER = 2 };
 
 struct flight { // the generator has them oldest first
     const struct ir_op *product;
@@ -15,6 +15,7 @@ static void land_first(struct generator *g, int count)
 {
     if (!count)
         return;
+    ptx_pass_turn(g);
     g->flight_count -= count;
     ptx_effect(g->w, 0, "wgmma.wait_group.sync.aligned #", g->flight_count);
     for (int i = 0; i < count; i++)
@@ -44,6 +45,7 @@ void ptx_land(struct generator *g, const struct ir_op *product)
 
 void ptx_land_all(struct generator *g)
 {
+    ptx_pass_turn(g);
     land_first(g, g->flight_count);
 }
 
@@ -68,4 +70,32 @@ bool ptx_release_on_landing(struct generator *g, struct batch *batch)
             }
         }
     return false;
+}
+
+static void meet(struct generator *g, ptx_reg guard, const char *how, bool at_other)
+{
+    ptx_reg group = ptx_u32_with(g->w, IR_SHR, g->warp_thread, GROUP_BITS);
+    ptx_reg barrier = at_other ? ptx_u32(g->w, IR_SUB, ptx_int(g->w, FIRST_TURN_BARRIER + 1), group)
+                               : ptx_u32_with(g->w, IR_ADD, group, FIRST_TURN_BARRIER);
+    ptx_effect(g->w, guard, "bar.~ $, #", how, barrier, 2 << GROUP_BITS);
+}
+
+void ptx_begin_turns(struct generator *g)
+{
+    if (g->takes_turns)
+        meet(g, ptx_thread_is(g, 1 << GROUP_BITS, 1 << GROUP_BITS), "arrive", true);
+}
+
+void ptx_take_turn(struct generator *g)
+{
+    if (g->takes_turns && !g->has_turn)
+        meet(g, 0, "sync", false);
+    g->has_turn = g->takes_turns;
+}
+
+void ptx_pass_turn(struct generator *g)
+{
+    if (g->has_turn)
+        meet(g, 0, "arrive", true);
+    g->has_turn = false;
 }

@@ -79,6 +79,7 @@ struct generator {
 
     int flight_count;
     struct flight *flights;
+    bool takes_turns, has_turn;
     bool may_pair;
     ptx_reg rank;      // of the block in its cluster
     ptx_reg is_paired; // the two blocks of a cluster share loads in this launch; 0 with no cluster

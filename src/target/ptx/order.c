@@ -1,6 +1,6 @@
 // Keeps a program's accesses in order, though different threads make them: by a barrier wherever
 // two on one chain might meet, and one of them writes.
-#include "target/ptx/generator.h"
+#include "target/ptx/product.h"
 
 #include <string.h>
 
@@ -8,6 +8,7 @@ enum { HAS_READ = 1, HAS_WRITTEN = 2 };
 
 void ptx_barrier(struct generator *g)
 {
+    ptx_pass_turn(g);
     if (g->thread_bits == WARP_BITS)
         ptx_effect(g->w, 0, "bar.warp.sync -1");
     else

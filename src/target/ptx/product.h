@@ -65,4 +65,10 @@ void ptx_land_all(struct generator *g);
 void ptx_land_readers(struct generator *g, const struct ring *ring);
 bool ptx_release_on_landing(struct generator *g, struct batch *batch); // false if none reads it
 
+// Two warp groups issue products in turn, so that one's arithmetic hides behind the other's. A
+// group passes the turn before it waits for anything that the other may have to do.
+void ptx_begin_turns(struct generator *g);
+void ptx_take_turn(struct generator *g);
+void ptx_pass_turn(struct generator *g);
+
 #endif

@@ -169,8 +169,10 @@ struct tile ptx_multiply_by_groups(struct generator *g, const struct ir_op *op)
         if (!is_zero)
             ptx_assign(g->w, sum.lanes[r], given.lanes[r]);
     }
-    if (!p->is_promoted)
+    if (!p->is_promoted) {
+        ptx_take_turn(g);
         ptx_effect(g->w, 0, "wgmma.fence.sync.aligned");
+    }
     for (int r = 0; r < count; r++) {
         uint32_t lane = layout_lane(p->sum, r);
         if (!product_begins_at(p, lane))

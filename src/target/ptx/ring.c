@@ -140,6 +140,7 @@ static void arrive(struct generator *g, const struct ring *ring, ptx_reg guard, 
 {
     struct ptx_writer *w = g->w;
     enum { IN_WARP = (1 << WARP_BITS) - 1 };
+    ptx_pass_turn(g);
     ptx_effect(w, 0, "bar.warp.sync -1");
     guard = ptx_both(w, guard, ptx_thread_is(g, IN_WARP & ~(uint32_t)ring->is_paired, 0));
     if (ring->is_paired) {
