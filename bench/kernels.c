@@ -234,12 +234,10 @@ static void bench_matmul(void)
         {.rows = 128, .columns = 128},
         {.rows = 128, .columns = 256},
         {.rows = 256, .columns = 128},
-        {256, 256, .cluster = 2},
+        {128, 256, .cluster = 1},
         {128, 256, .band = 1},
-        {128, 128, .persistent = 1, .band = 8},
+        {128, 128, .cluster = 1},
         {128, 256, .persistent = 1, .band = 8},
-        {256, 128, .persistent = 1, .band = 8},
-        {256, 256, .cluster = 2, .persistent = 1, .band = 8},
     };
     struct problem problem = matmul_problem();
     struct contender peer = {0};
