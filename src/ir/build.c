@@ -134,15 +134,25 @@ struct ir_op *ir_build(struct ir_function *f, enum ir_opcode opcode, struct ir_t
     return op;
 }
 
+// Not NULL, to which C lets nothing be added, not even 0.
+static struct ir_op **empty_list(struct ir_function *f)
+{
+    return arena_grow(f->arena, NULL, 0, sizeof(struct ir_op *));
+}
+
 static struct ir_op *begin(struct ir_function *f, enum ir_opcode opcode, struct ir_type type,
                            int count, struct ir_op *const *operands)
 {
     struct ir_op *op = new_op(f, opcode, type, f->cursor);
+    op->operands = empty_list(f);
     for (int k = 0; k < count; k++)
         ARENA_PUSH(f->arena, op->operands, op->operand_count, operands[k]);
     for (int k = 0; k < (opcode == IR_IF ? 2 : 1); k++) {
         op->regions[k] = ARENA_NEW(f->arena, struct ir_region, 1);
-        *op->regions[k] = (struct ir_region){.owner = op, .depth = f->cursor->depth + 1};
+        *op->regions[k] = (struct ir_region){.owner = op,
+                                             .depth = f->cursor->depth + 1,
+                                             .arguments = empty_list(f),
+                                             .yields = empty_list(f)};
     }
     f->cursor = op->regions[0];
     return op;
