@@ -7,7 +7,7 @@ enum { LEAST_TURNS_FOR_PAIRS = 5 };
 
 struct tiling {
     int rows, columns, depth;
-    int cluster, occupancy; // 0 leaves one to the compiler
+    int cluster, occupancy, band; // 0 leaves one to the compiler
 };
 
 struct problem {
@@ -56,11 +56,12 @@ static struct tiling choose_for_hopper(const struct problem *problem, int depth)
     struct tiling best = {0};
     double least = 0;
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
-        struct tiling tiling = {shapes[i].rows, shapes[i].columns, depth, 0, 1};
+        struct tiling tiling = {shapes[i].rows, shapes[i].columns, depth, 0, 1, 0};
         int64_t turns = (int64_t)(waves(problem, tiling) - 1e-6) + 1;
         double time = (double)turns * tiling.rows * tiling.columns / shapes[i].pace;
         // Pairs of blocks that share loads pay only when each has several tiles.
         tiling.cluster = turns < LEAST_TURNS_FOR_PAIRS;
+        tiling.band = turns == 1; // all run at once, so their order is not worth computing
         if (i == 0 || time < least) {
             best = tiling;
             least = time;
@@ -74,28 +75,28 @@ static struct tiling choose_tiling(const struct problem *problem)
 {
     int bits = tg_dtype_bits(problem->dtype), depth = bits >= 8 ? 1024 / bits : 128;
     if (!problem->device.is_cuda)
-        return (struct tiling){kernels_tile_size(problem->rows, 8, 128),
-                               kernels_tile_size(problem->columns, 16, 128), 64, 0, 0};
+        return (struct tiling){.rows = kernels_tile_size(problem->rows, 8, 128),
+                               .columns = kernels_tile_size(problem->columns, 16, 128),
+                               .depth = 64};
     if (problem->dtype == TG_F32) // no tensor core multiplies it exactly
-        return (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0, 0};
+        return (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0, 0, 0};
 
     if (problem->uses_ptx && problem->device.architecture == 90 &&
-        waves(problem, (struct tiling){128, 64, depth, 0, 0}) > 0.5)
+        waves(problem, (struct tiling){128, 64, depth, 0, 0, 0}) > 0.5)
         return choose_for_hopper(problem, depth);
 
     const struct tiling large[] = {
-        {256, 256, depth, 2, 0}, {128, 256, depth, 0, 0}, {128, 128, depth, 0, 0}};
-    int largest =
-        problem->device.architecture < 90 || problem->device.architecture >= 120 || bits != 16 ? 2
-                                                                                               : 0;
-    for (int i = largest; i < 3; i++)
+        {256, 256, depth, 2, 0, 0}, {128, 256, depth, 0, 0, 0}, {128, 128, depth, 0, 0, 0}};
+    int architecture = problem->device.architecture;
+    bool takes_all = architecture >= 90 && architecture < 120 && bits == 16 && !problem->uses_ptx;
+    for (int i = takes_all ? 0 : 2; i < 3; i++)
         if (problem->rows > large[i].rows / 2 && problem->columns > large[i].columns / 2 &&
             waves(problem, large[i]) >= (large[i].cluster ? 3 : 0.9))
             return large[i];
 
     // A block that has its multiprocessor to itself can have a deeper pipeline.
-    struct tiling small = {64, kernels_tile_size(problem->columns, 32, 128), depth,
-                           problem->uses_ptx, 0};
+    struct tiling small = {
+        64, kernels_tile_size(problem->columns, 32, 128), depth, 0, 0, problem->uses_ptx};
     small.occupancy = waves(problem, small) <= 1 ? 1 : 2;
     return small;
 }
@@ -114,6 +115,8 @@ static tg_op tiled(tg_op launch, struct tiling tiling)
 {
     launch = tg_generic(tg_generic(launch, "BM", tiling.rows), "BN", tiling.columns);
     launch = tg_generic(launch, "BK", tiling.depth);
+    if (tiling.band)
+        launch = tg_hint(launch, "band", tiling.band);
     if (tiling.occupancy)
         launch = tg_hint(launch, "occupancy", tiling.occupancy);
     return tiling.cluster ? tg_hint(launch, "cluster", tiling.cluster) : launch;
@@ -204,8 +207,9 @@ static struct tiling choose_modest_tiling(tg_tensor c, tg_tensor a)
 {
     struct problem problem = problem_of(c, a);
     struct tiling tiling = choose_tiling(&problem);
-    return tiling.columns > 128 || tiling.rows > 128 ? (struct tiling){128, 128, tiling.depth, 0, 0}
-                                                     : tiling;
+    return tiling.columns > 128 || tiling.rows > 128
+               ? (struct tiling){128, 128, tiling.depth, 0, 0, 0}
+               : tiling;
 }
 
 tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends)

@@ -69,7 +69,8 @@ static tg_op tiled(tg_op launch, struct tiles tiles)
         launch = tg_generic(launch, "BM", tiles.rows);
     if (tiles.depth)
         launch = tg_generic(launch, "BK", tiles.depth);
-    launch = tg_generic(launch, "BN", tiles.columns);
+    // A chunk is too short for pairs of blocks to repay their start.
+    launch = tg_hint(tg_generic(launch, "BN", tiles.columns), "cluster", 1);
     return tg_hint(tg_hint(launch, "warps", tiles.warps), "occupancy", tiles.occupancy);
 }
 

@@ -117,6 +117,36 @@ static void greedy_generation_takes_the_best_and_stops_where_told(void **state)
     assert_int_equal(qwen_sequence_length(sequence), CONTEXT);
 }
 
+static void decode_agrees_with_prefill_as_its_graphs_change(void **state)
+{
+    (void)state;
+    enum { LONG_CONTEXT = 2100, STEPS = 6 };
+    static int32_t run[LONG_CONTEXT];
+    struct qwen_model *llama = qwen_model_load(RECORDED "llama", NULL, NULL);
+    SUCCEED(llama);
+    ((struct qwen_config *)qwen_model_config(llama))->max_context = LONG_CONTEXT;
+    struct qwen_sequence *s = qwen_sequence_open(llama, LONG_CONTEXT);
+    SUCCEED(s);
+    for (int edge = 1024; edge < LONG_CONTEXT; edge *= 2) {
+        for (int i = 0; i < edge; i++)
+            run[i] = tokens[i % TOKENS];
+        qwen_sequence_truncate(s, 0);
+        SUCCEED(qwen_sequence_append(s, run, edge - STEPS / 2));
+        int left = STEPS + 1;
+        struct qwen_generation generation = {{.top_p = 1}, STEPS, 0, count_down, &left};
+        float decoded[VOCABULARY], prefilled[VOCABULARY];
+        SUCCEED(qwen_sequence_generate(s, &generation) && qwen_sequence_logits(s, decoded));
+        memcpy(run, qwen_sequence_tokens(s), (size_t)(edge + STEPS / 2) * sizeof *run);
+        qwen_sequence_truncate(s, edge - STEPS);
+        SUCCEED(qwen_sequence_append(s, run + edge - STEPS, STEPS + STEPS / 2) &&
+                qwen_sequence_logits(s, prefilled));
+        for (int token = 0; token < VOCABULARY; token++)
+            assert_true(fabsf(decoded[token] - prefilled[token]) <= 5e-4);
+    }
+    qwen_sequence_close(s);
+    qwen_model_close(llama);
+}
+
 // The chances that top-k, then top-p, leave, as Transformers defines them.
 static void expected_chances(const float *logits, struct qwen_sampling sampling, double *chances)
 {
@@ -282,6 +312,7 @@ int main(void)
         cmocka_unit_test(qwen_in_bf16_shards_matches_transformers),
         cmocka_unit_test(llama_in_f32_matches_transformers),
         cmocka_unit_test(greedy_generation_takes_the_best_and_stops_where_told),
+        cmocka_unit_test(decode_agrees_with_prefill_as_its_graphs_change),
         cmocka_unit_test(sampling_follows_the_distribution),
         cmocka_unit_test(bad_requests_are_refused),
         cmocka_unit_test(damaged_checkpoints_are_refused),

@@ -229,7 +229,7 @@ static void compare_wgmma(int product, uint64_t mode, bool is_a_shared, int tran
         (void)snprintf(flags, sizeof flags, is_a_shared ? ", %d, %d" : ", %d", transposes,
                        transposes);
     for (int i = 0; i < 32; i++) {
-        (void)snprintf(strchr(choices, 0), 64,
+        (void)snprintf(strchr(choices, 0), sizeof choices - strlen(choices),
                        "setp.eq.u32 %%p, %%a, %d; @%%p %s %%o%d, %%o%d, %%f%d;", i / 4, copy, i % 4,
                        i % 4, i);
         if (i > 0)

@@ -54,15 +54,29 @@ static bool describe(const struct section *s, uint32_t box_mask, int swizzle, st
     return true;
 }
 
+static bool is_same_number(struct plan_number a, struct plan_number b)
+{
+    return a.slot == b.slot && a.constant == b.constant;
+}
+
+static bool is_same_map(const struct plan_map *a, const struct plan_map *b)
+{
+    bool is_same = a->base_slot == b->base_slot && a->element_bytes == b->element_bytes &&
+                   a->rank == b->rank && a->swizzle_bytes == b->swizzle_bytes;
+    for (int i = 0; i < a->rank && is_same; i++)
+        is_same = a->box[i] == b->box[i] && is_same_number(a->extents[i], b->extents[i]) &&
+                  is_same_number(a->strides[i], b->strides[i]);
+    return is_same;
+}
+
 static int find_map(struct generator *g, const struct section *s, uint32_t box_mask, int swizzle)
 {
     struct plan *plan = g->f->plan;
-    struct plan_map map;
-    memset(&map, 0, sizeof map); // maps compare as bytes
+    struct plan_map map = {0};
     if (!g->is_hopper || !describe(s, box_mask, swizzle, &map))
         return NO_MAP;
     for (int i = 0; i < plan->map_count; i++)
-        if (memcmp(&plan->maps[i], &map, sizeof map) == 0)
+        if (is_same_map(&plan->maps[i], &map))
             return i;
     int parameter_bytes =
         plan->slot_count * (int)sizeof(uint64_t) + (plan->map_count + 2) * MAP_BYTES;

@@ -288,7 +288,7 @@ static void step_by_warps(struct generator *g, const struct ir_op *op, const str
         uint32_t lane = layout_lane(p->sum, r);
         if (!product_begins_at(p, lane))
             continue;
-        int registers[4];
+        int registers[4] = {0};
         ptx_reg words[2][4], before[4], after[4];
         product_sum_registers(p, lane, registers);
         for (int k = 0; k < 2; k++)

@@ -139,7 +139,7 @@ static struct stride as_matrices(const struct shared_tile *shared, tg_dtype dtyp
     s.is_transposed = size == 2 && registers && offset_of_bit(shared, threads[2]) == size;
     uint32_t row = s.mask;
     for (int i = 0; i < (s.is_transposed ? 3 : 2); i++) {
-        int bit = threads[s.is_transposed ? 2 + i : i];
+        signed char bit = threads[s.is_transposed ? 2 + i : i];
         if (offset_of_bit(shared, bit) != (s.is_transposed ? 2 : 4) << i)
             return (struct stride){0};
         row |= 1U << bit;
