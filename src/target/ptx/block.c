@@ -9,6 +9,7 @@ enum {
     REGISTER_UNIT = 8,
     MAX_WORKER_REGISTERS = 240,
     SYSTEM_BYTES = 1024, // of shared memory, for each block
+    WARP_BYTES = VECTOR_BYTES << WARP_BITS,
     MAX_WARPS = 32,
     MAX_STAGING_WARPS = 16,
     MAX_THREADS = 2048, // on a multiprocessor
@@ -20,13 +21,18 @@ enum {
 struct sizes {
     int64_t tile, sum; // the lanes of the largest value, and of the largest product
     int32_t rows;      // of the tallest product
+    int narrowest;     // the bytes of the smallest element that is loaded or stored
+    bool combines;     // it has a reduction or a scan
 };
 
 static struct sizes measure(const struct generator *g)
 {
-    struct sizes sizes = {0};
+    struct sizes sizes = {.narrowest = sizeof(uint64_t)};
     for (int i = 0; i < g->op_count; i++) {
         const struct ir_op *op = g->ops[i];
+        sizes.combines |= op->opcode == IR_REDUCE || op->opcode == IR_SCAN;
+        if (op->opcode == IR_VIEW && dtype_size(op->type.dtype) < sizes.narrowest)
+            sizes.narrowest = dtype_size(op->type.dtype);
         if (op->opcode == IR_VIEW || op->type.dtype == DTYPE_NONE)
             continue;
         int64_t lanes = ir_lanes(op->type);
@@ -47,6 +53,10 @@ static int warps_for(struct sizes sizes)
     static const int64_t most_lanes[] = {128, 512, 2048, 8192, 16384};
     int warps = 1;
     for (int i = 0; warps < MAX_WARPS && sizes.tile > most_lanes[i]; i++)
+        warps *= 2;
+    // Threads that exchange nothing need only one access each, which is also the least code.
+    while (!sizes.combines && warps < 8 &&
+           sizes.tile * sizes.narrowest > (int64_t)warps * WARP_BYTES)
         warps *= 2;
     return warps;
 }

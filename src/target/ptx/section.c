@@ -1,8 +1,9 @@
 #include "target/ptx/section.h"
 
 #include "target/ptx/staging.h"
+#include "target/ptx/streaming.h"
 
-enum { SECTOR_BYTES = 32, MAX_IMMEDIATE_STRIDE = 64 };
+enum { SECTOR_BYTES = 32, MAX_IMMEDIATE_STRIDE = 64, MANY_RUNS = 4 };
 
 static int least(int a, int b)
 {
@@ -181,6 +182,18 @@ static void access_section(struct generator *g, const struct section *s, struct 
     }
 }
 
+// The assembler would save registers by putting loads off. It moves none past a warp's barrier; and
+// it lifts no work on them out of a loop, whose second round it cannot rule out.
+static void hold_loads(struct ptx_writer *w, bool holds_work)
+{
+    int again = ptx_label(w);
+    if (holds_work)
+        ptx_place(w, again);
+    ptx_effect(w, 0, "bar.warp.sync -1");
+    if (holds_work)
+        ptx_jump(w, ptx_u32_with(w, IR_NE, ptx_special(w, "%ctaid.y"), 0), again);
+}
+
 struct tile ptx_load(struct generator *g, const struct ir_op *op)
 {
     struct section s = section_of(op);
@@ -188,8 +201,11 @@ struct tile ptx_load(struct generator *g, const struct ir_op *op)
     s.passes = value_of(g, op)->passes;
     ptx_order_before(g, op);
     access_section(g, &s, tile, ptx_true(g->w), ptx_scalar(g, op->operands[1]));
-    if (s.passes) // or the assembler would save registers by putting the load off
-        ptx_effect(g->w, 0, "bar.warp.sync -1");
+    int bytes = layout_registers(tile.layout) * dtype_size(s.type.dtype);
+    if (s.passes)
+        hold_loads(g->w, false);
+    else if (ptx_streams(g->origins, op) && bytes > MANY_RUNS * VECTOR_BYTES)
+        hold_loads(g->w, true);
     return tile;
 }
 
