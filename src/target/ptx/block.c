@@ -22,7 +22,7 @@ struct sizes {
     int64_t tile, sum; // the lanes of the largest value, and of the largest product
     int32_t rows;      // of the tallest product
     int narrowest;     // the bytes of the smallest element that is loaded or stored
-    bool combines;     // it has a reduction or a scan
+    bool shares;       // lanes are combined, or one value serves many of them
 };
 
 static struct sizes measure(const struct generator *g)
@@ -30,7 +30,8 @@ static struct sizes measure(const struct generator *g)
     struct sizes sizes = {.narrowest = sizeof(uint64_t)};
     for (int i = 0; i < g->op_count; i++) {
         const struct ir_op *op = g->ops[i];
-        sizes.combines |= op->opcode == IR_REDUCE || op->opcode == IR_SCAN;
+        sizes.shares |= op->opcode == IR_REDUCE || op->opcode == IR_SCAN ||
+                        (op->opcode == IR_BROADCAST && op->operands[0]->type.rank);
         if (op->opcode == IR_VIEW && dtype_size(op->type.dtype) < sizes.narrowest)
             sizes.narrowest = dtype_size(op->type.dtype);
         if (op->opcode == IR_VIEW || op->type.dtype == DTYPE_NONE)
@@ -54,9 +55,8 @@ static int warps_for(struct sizes sizes)
     int warps = 1;
     for (int i = 0; warps < MAX_WARPS && sizes.tile > most_lanes[i]; i++)
         warps *= 2;
-    // Threads that exchange nothing need only one access each, which is also the least code.
-    while (!sizes.combines && warps < 8 &&
-           sizes.tile * sizes.narrowest > (int64_t)warps * WARP_BYTES)
+    // Threads that share nothing need only one access each, which is also the least code.
+    while (!sizes.shares && warps < 8 && sizes.tile * sizes.narrowest > (int64_t)warps * WARP_BYTES)
         warps *= 2;
     return warps;
 }
