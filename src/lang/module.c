@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { MAX_KERNELS = 8192 }; // each is tried, which takes time and memory
+
 struct creation {
     struct module *module;
     const struct module_options *options;
@@ -23,6 +25,9 @@ static void create(struct arena *arena, void *context)
             continue;
         struct kernel kernel;
         describe_kernel(module, unit->functions[k], &kernel);
+        if (module->kernel_count == MAX_KERNELS)
+            source_error(arena, kernel.location, "split the module",
+                         "this passes the limit of %d kernels in a module", MAX_KERNELS);
         ARENA_PUSH(arena, module->kernels, module->kernel_count, kernel);
         if (!creation->options->sealed)
             probe_kernel(module, &kernel);

@@ -197,6 +197,11 @@ static void signatures_are_bounded(void **state)
     buffer_print(&generics, ">() {}");
     judge_buffer(&parameters, "64");
     judge_buffer(&generics, "32");
+
+    struct buffer kernels = {0};
+    for (int i = 0; i <= 8192; i++)
+        buffer_print(&kernels, "kernel void k%d() {}", i);
+    judge_buffer(&kernels, "8192 kernels");
 }
 
 static void editors_habits_are_accepted(void **state)
