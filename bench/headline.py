@@ -10,7 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CHART = "docs/speed.svg"
 START, END = "<!-- bench/headline.py writes from here -->", "<!-- to here -->"
-PANEL, LABEL, PIXELS_FOR_ONE, LINE, TOP, LONGEST_BAR = 280, 112, 105, 19, 46, 1.2
+PANEL, LABEL, BAR_ROOM, LINE, TOP = 280, 112, 126, 19, 46
+LEAST_SPAN = 1.2  # the ratio that fills a bar's room, unless a greater one is drawn
 
 Ratios = dict[tuple[str, str], float]  # by work and peer
 
@@ -56,16 +57,20 @@ def read_ratios(report: str) -> Ratios:
     }
 
 
-def draw_panel(panel: Panel, ratios: Ratios, left: int) -> Iterator[str]:
+def ratios_of(panel: Panel, ratios: Ratios) -> list[float]:
+    return [ratios[work, panel.peer] for work in panel.bars.values()]
+
+
+def draw_panel(panel: Panel, ratios: Ratios, left: int, pixels_for_one: int) -> Iterator[str]:
     zero = left + LABEL
-    one, bottom = zero + PIXELS_FOR_ONE, TOP + LINE * len(panel.bars)
+    one, bottom = zero + pixels_for_one, TOP + LINE * len(panel.bars)
     yield f'<text x="{left + 16}" y="22" font-weight="bold">{panel.title}</text>'
     for index, (label, work) in enumerate(panel.bars.items()):
         ratio, y = ratios[work, panel.peer], TOP + LINE * index
-        length = min(ratio, LONGEST_BAR) * PIXELS_FOR_ONE
+        length = ratio * pixels_for_one
         yield f'<text x="{zero - 6}" y="{y + 12}" text-anchor="end">{label}</text>'
         yield f'<rect x="{zero}" y="{y + 1}" width="{length:.0f}" height="14" fill="#3b75af"/>'
-        yield f'<text x="{zero + LONGEST_BAR * PIXELS_FOR_ONE + 4}" y="{y + 12}">{ratio:.2f}</text>'
+        yield f'<text x="{zero + BAR_ROOM + 4}" y="{y + 12}">{ratio:.2f}</text>'
     yield f'<path d="M{one} {TOP - 3}V{bottom}" stroke="black"/>'
     yield f'<text x="{one}" y="{TOP - 6}" text-anchor="middle" font-size="10">1</text>'
 
@@ -77,14 +82,17 @@ def draw(ratios: Ratios) -> Iterator[str]:
         'font-family="sans-serif" font-size="12">'
     )
     yield '<rect width="100%" height="100%" fill="white"/>'
+    span = max(LEAST_SPAN, *(max(ratios_of(panel, ratios)) for panel in PANELS))
     for index, panel in enumerate(PANELS):
-        yield from draw_panel(panel, ratios, PANEL * index)
+        yield from draw_panel(panel, ratios, PANEL * index, round(BAR_ROOM / span))
     yield "</svg>\n"
 
 
-def describe(ratios: Ratios) -> Iterator[str]:
+def describe(ratios: Ratios, back_end: str) -> Iterator[str]:
+    name = back_end if back_end == "the default" else f"the `{back_end}`"
+    yield f"With {name} back end, as multiples of each peer's speed in the same run:\n"
     for panel in PANELS:
-        values = [ratios[work, panel.peer] for work in panel.bars.values()]
+        values = ratios_of(panel, ratios)
         yield f"- {panel.title}: **{min(values):.2f} to {max(values):.2f}**"
     yield f"\n![Tegula's speed as a multiple of each peer's, at each size]({CHART})"
 
@@ -92,7 +100,11 @@ def describe(ratios: Ratios) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", type=argparse.FileType(), help="a file, or - for standard input")
-    ratios = read_ratios(parser.parse_args().report.read())
+    report = parser.parse_args().report.read()
+    back_end = re.search(r"^Tegula's back end: (.+)$", report, re.MULTILINE)
+    if not back_end:
+        sys.exit("the report names no back end: it needs `make bench` on a GPU, with PyTorch")
+    ratios = read_ratios(report)
     for panel in PANELS:
         for work in panel.bars.values():
             if (work, panel.peer) not in ratios:
@@ -100,7 +112,8 @@ def main() -> None:
     readme = ROOT / "README.md"
     before, rest = readme.read_text().split(START)
     (ROOT / CHART).write_text("\n".join(draw(ratios)))
-    readme.write_text("\n".join([before + START, *describe(ratios), END + rest.split(END)[1]]))
+    lines = describe(ratios, back_end[1])
+    readme.write_text("\n".join([before + START, *lines, END + rest.split(END)[1]]))
 
 
 main()
