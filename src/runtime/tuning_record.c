@@ -13,6 +13,7 @@
 #include <tegula/cache.h>
 
 #define VERSION_LINE "tegula tuning 1\n"
+#define BEFORE_RELEASE "\ntoolchain Tegula "
 
 enum {
     MAX_RECORD_BYTES = 16 << 20,
@@ -116,9 +117,23 @@ static void parse_best(struct tuning_record *record, const char *line)
     record->has_best = parse_timing(line + DIGEST_TEXT_SIZE, &record->best);
 }
 
+// Compares all of the head but the release that wrote it, since records outlive an upgrade.
+static bool has_head(const char *text, const char *head)
+{
+    const char *release = strstr(head, BEFORE_RELEASE);
+    if (release) {
+        size_t length = (size_t)(release - head) + strlen(BEFORE_RELEASE);
+        if (strncmp(text, head, length) != 0)
+            return false;
+        text += length + strcspn(text + length, ",\n");
+        head += length + strlen(TG_VERSION);
+    }
+    return strncmp(text, head, strlen(head)) == 0;
+}
+
 static void parse(struct tuning_record *record, const struct buffer *file)
 {
-    if (!is_whole(file) || strncmp(file->bytes, record->head.bytes, record->head.size) != 0)
+    if (!is_whole(file) || !has_head(file->bytes, record->head.bytes))
         return;
     for (const char *line = file->bytes, *end; (end = strchr(line, '\n')); line = end + 1) {
         if (strncmp(line, "tried ", strlen("tried ")) == 0)

@@ -21,8 +21,8 @@ static inline const char *tuning_device_name(const struct device *device)
     return device->info.is_cuda ? device->info.name : "CPU";
 }
 
-// Reads the launch's record, unless `afresh`. One that is absent, damaged, or of another version or
-// toolchain is an empty one. Release the record even if this fails.
+// Reads the launch's record, unless `afresh`. One that is absent, damaged, or of an unknown format
+// or another toolchain is an empty one. Release the record even if this fails.
 tg_status tuning_record_open(struct tuning_record *record, const struct node *launch,
                              struct digest key, bool afresh);
 void tuning_record_release(struct tuning_record *record);
