@@ -10,7 +10,7 @@
 #ifndef TEGULA_LANG_BIND_H
 #define TEGULA_LANG_BIND_H
 
-#include "lang/module.h"
+#include "lang/hints.h"
 
 enum argument_kind { ARGUMENT_TENSOR, ARGUMENT_SIGNED, ARGUMENT_UNSIGNED, ARGUMENT_REAL };
 
@@ -70,19 +70,6 @@ uint32_t bind_block_count(const struct plan *plan, const uint64_t *frame, int pr
 // Records a generic by name in `generics`, checking its kind and range. A type is its tg_dtype.
 tg_status bind_generic(const struct kernel *kernel, const char *name, bool is_type, int64_t value,
                        int64_t *generics);
-
-// Records a hint, such as "warps" or "sm_90::warps", checking its range. One for another
-// architecture is checked and left out.
-tg_status bind_hint(const char *name, int64_t value, int architecture, int32_t *hints);
-
-struct hint_setting {
-    int16_t hint;         // enum hint
-    int16_t architecture; // 0 for all
-    int32_t value;
-};
-
-// The checks of bind_hint alone, for when the architecture is not known yet.
-tg_status bind_parse_hint(const char *name, int64_t value, struct hint_setting *setting);
 
 // Whether code that was compiled for `general` is right for every launch that selects `exact`.
 bool bind_variant_covers(const struct kernel *kernel, const struct variant *general,

@@ -3,7 +3,7 @@
 #include "lang/lower.h"
 
 #include "ir/rewrite.h"
-#include "lang/bind.h"
+#include "lang/hints.h"
 
 #include <string.h>
 
