@@ -75,7 +75,7 @@ find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h
           HINTS ENV CUDA_TOOLKIT_PATH ENV CUDA_HOME PATHS /usr/local/cuda /opt/cuda
           PATH_SUFFIXES include)
 if(NVTX_INCLUDE_DIR)
-    set_source_files_properties(src/runtime/observe.c PROPERTIES
+    set_source_files_properties(src/runtime/trace/observe.c PROPERTIES
         COMPILE_DEFINITIONS TEGULA_NVTX COMPILE_OPTIONS "-idirafter${NVTX_INCLUDE_DIR}")
 endif()
 

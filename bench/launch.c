@@ -5,7 +5,7 @@
 // ready before the clock starts.
 #include "device/cuda/context.h"
 #include "launch.tile.h"
-#include "runtime/op.h"
+#include "runtime/schedule/op.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 // is held once the op is queued. Where there is no such stream, the call waits instead.
 #include "binding.h"
 
-#include "runtime/dlpack.h"
+#include "runtime/memory/dlpack.h"
 
 // DLPack's table of C functions on an array's type, which spares a call into Python.
 struct exchange {

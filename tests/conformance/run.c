@@ -2,8 +2,8 @@
 #include "script.h"
 
 #include "lang/module.h"
-#include "runtime/backend.h"
-#include "runtime/launch_options.h"
+#include "runtime/cache/backend.h"
+#include "runtime/launch/launch_options.h"
 
 #include <stdio.h>
 #include <string.h>

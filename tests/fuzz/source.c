@@ -2,7 +2,7 @@
 // refused at any stage, but only as the source's fault.
 #include "fuzz/fuzz.h"
 #include "lang/module.h"
-#include "runtime/digest.h"
+#include "runtime/cache/digest.h"
 #include "target/target.h"
 
 #include <string.h>

@@ -1,11 +1,11 @@
 // A stored kernel, as in a cache entry or a precompiled file. Its size, key and checksum are made
 // true, so that the reader goes on to the fields. One that fits the kernel below is then planned
 // for a launch. It is accepted if it can be read.
-#include "runtime/stored.h"
+#include "runtime/cache/stored.h"
 
 #include "fuzz/fuzz.h"
-#include "lang/bind.h"
-#include "runtime/precompiled.h"
+#include "runtime/cache/precompiled.h"
+#include "runtime/launch/bind.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // The lines of a tuning record, between a true head and a true checksum. They are accepted if they
 // name a winner with which the kernel runs.
 #include "fuzz/fuzz.h"
-#include "runtime/tuned.h"
+#include "runtime/tune/tuned.h"
 
 #include <tegula/tegula.h>
 

@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "device/cuda/driver.h"
-#include "runtime/blocks.h"
+#include "runtime/handles/blocks.h"
 
 #include <dlfcn.h>
 #include <time.h>

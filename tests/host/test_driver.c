@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "device/cuda/driver.h"
-#include "runtime/node.h"
+#include "runtime/schedule/node.h"
 
 #include <stdlib.h>
 #include <sys/wait.h>

@@ -4,9 +4,9 @@
 // The mock driver only stands for the GPU while those sizes are chosen: nothing runs.
 #include "support.h"
 
-#include "runtime/backend.h"
-#include "runtime/launch.h"
-#include "runtime/op.h"
+#include "runtime/cache/backend.h"
+#include "runtime/launch/launch.h"
+#include "runtime/schedule/op.h"
 #include "target/ptx/ptxas.h"
 
 #include <stdlib.h>

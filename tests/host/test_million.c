@@ -2,7 +2,7 @@
 #include "kernels.tile.h"
 #include "support.h"
 
-#include "runtime/blocks.h"
+#include "runtime/handles/blocks.h"
 
 #include <malloc.h>
 #include <time.h>

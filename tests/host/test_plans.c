@@ -3,9 +3,9 @@
 #include "support.h"
 
 #include "device/cuda/driver.h"
-#include "lang/bind.h"
-#include "runtime/node.h"
-#include "runtime/stored.h"
+#include "runtime/cache/stored.h"
+#include "runtime/launch/bind.h"
+#include "runtime/schedule/node.h"
 
 #include <stdlib.h>
 

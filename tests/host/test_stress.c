@@ -3,7 +3,7 @@
 #include "kernels.tile.h"
 #include "support.h"
 
-#include "runtime/node.h"
+#include "runtime/schedule/node.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Handles, tensors, views, the overlap test and the memory pool.
 #include "support.h"
 
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 // Padding keeps every real lane, uses only legal ops and few of them, and hides the other lanes.
 #include "ir/lanes.h"
-#include "runtime/launch_options.h"
+#include "runtime/launch/launch_options.h"
 
 #include <stdio.h>
 #include <tegula/tegula.h>

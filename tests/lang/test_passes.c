@@ -1,6 +1,6 @@
 // What the passes make of plain kernels: where checks go, and which forms reach the fast paths.
 #include "ir/passes.h"
-#include "lang/bind.h"
+#include "runtime/launch/bind.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

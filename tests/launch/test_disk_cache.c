@@ -2,8 +2,8 @@
 // Most need the assembler but no GPU; with a GPU, what was stored is also run.
 #include "base/file.h"
 #include "launch/support.h"
-#include "runtime/backend.h"
-#include "runtime/stored.h"
+#include "runtime/cache/backend.h"
+#include "runtime/cache/stored.h"
 
 #include <limits.h>
 #include <spawn.h>

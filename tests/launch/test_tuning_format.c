@@ -2,8 +2,8 @@
 // here never change; a new version of the format adds its own.
 #include "base/file.h"
 #include "launch/support.h"
-#include "runtime/backend.h"
-#include "runtime/tuning_record.h"
+#include "runtime/cache/backend.h"
+#include "runtime/tune/tuning_record.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 // Tries random kernels on all cores, and on the GPU if there is one. Prints those that go wrong.
 #include "random/run.h"
-#include "runtime/backend.h"
+#include "runtime/cache/backend.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -5,7 +5,7 @@
 #include "random/run.h"
 
 #include "lang/module.h"
-#include "runtime/launch_options.h"
+#include "runtime/launch/launch_options.h"
 
 #include <inttypes.h>
 #include <math.h>

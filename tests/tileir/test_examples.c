@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "base/file.h"
-#include "lang/bind.h"
+#include "runtime/launch/bind.h"
 #include "target/process.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // From NAME=VALUE words to a launch's arguments. The launch itself checks how they fit together.
 #include "bindings.h"
 
-#include "lang/bind.h"
+#include "runtime/launch/bind.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 //
 // It fails only if the default device, which programs get, cannot run a kernel.
 #include "command.h"
-#include "runtime/backend.h"
+#include "runtime/cache/backend.h"
 #include "target/ptx/emit.h"
 
 #include <limits.h>

@@ -2,9 +2,9 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "bindings.h"
-#include "lang/bind.h"
-#include "runtime/backend.h"
-#include "runtime/stages.h"
+#include "runtime/cache/backend.h"
+#include "runtime/launch/bind.h"
+#include "runtime/trace/stages.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // The `tegula` command: chooses the subcommand, and turns its failure into a message and a status.
 #include "base/memory.h"
 #include "command.h"
-#include "runtime/backend.h"
+#include "runtime/cache/backend.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,0 +1,62 @@
+// A guard's verdict depends only on the slots that it reads, so their values are compared in full.
+// A hash only picks the place; a version shows a reader that a writer came between.
+#include "runtime/cache/guard_cache.h"
+
+#include "ir/guard.h"
+
+static void note_slot(struct guard_cache *cache, int slot)
+{
+    if (guard_cache_reads(cache, slot))
+        return;
+    cache->read[slot / 64] |= UINT64_C(1) << slot % 64;
+    if (cache->slot_count < GUARD_CACHE_SLOTS)
+        cache->slots[cache->slot_count] = (int16_t)slot;
+    cache->slot_count++;
+}
+
+void guard_cache_init(struct guard_cache *cache, const struct plan *plan)
+{
+    note_slot(cache, SLOT_PROGRAMS);
+    for (int i = 0; i < plan->step_count; i++) {
+        const struct guard_step *step = &plan->steps[i];
+        if (guard_opcodes[step->code] == IR_PARAMETER)
+            note_slot(cache, step->index);
+        else if (guard_opcodes[step->code] == IR_PROGRAM_ID)
+            note_slot(cache, SLOT_GRID + step->index);
+    }
+}
+
+static struct guard_pass *place_of(struct guard_cache *cache, const uint64_t *frame)
+{
+    if (cache->slot_count > GUARD_CACHE_SLOTS)
+        return NULL;
+    uint64_t hash = 0;
+    for (int i = 0; i < cache->slot_count; i++)
+        hash = (hash + frame[cache->slots[i]]) * UINT64_C(0x9e3779b97f4a7c15);
+    return &cache->passes[hash >> (64 - GUARD_CACHE_BITS)];
+}
+
+bool guard_cache_has(struct guard_cache *cache, const uint64_t *frame)
+{
+    struct guard_pass *pass = place_of(cache, frame);
+    uint64_t version = pass ? atomic_load(&pass->version) : 0;
+    if (version == 0 || version % 2 != 0)
+        return false;
+    for (int i = 0; i < cache->slot_count; i++)
+        if (atomic_load(&pass->values[i]) != frame[cache->slots[i]])
+            return false;
+    return atomic_load(&pass->version) == version;
+}
+
+void guard_cache_add(struct guard_cache *cache, const uint64_t *frame)
+{
+    struct guard_pass *pass = place_of(cache, frame);
+    if (!pass)
+        return;
+    uint64_t version = atomic_load(&pass->version);
+    if (version % 2 != 0 || !atomic_compare_exchange_strong(&pass->version, &version, version + 1))
+        return;
+    for (int i = 0; i < cache->slot_count; i++)
+        atomic_store_explicit(&pass->values[i], frame[cache->slots[i]], memory_order_release);
+    atomic_store_explicit(&pass->version, version + 2, memory_order_release);
+}

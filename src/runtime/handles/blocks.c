@@ -1,0 +1,152 @@
+// Each thread keeps a free list for each size of small block, so recycling takes no lock.
+#include "runtime/handles/blocks.h"
+
+#include "base/memory.h"
+#include "base/status.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <string.h>
+#include <time.h>
+
+enum { GRAIN = 64, SIZE_CLASSES = 128, YIELDS = 64 };
+
+// For each thread. Recycling would hide leaks and stale pointers from AddressSanitizer.
+#ifdef __SANITIZE_ADDRESS__
+enum { MAX_SPARE_BYTES = 0 };
+#else
+enum { MAX_SPARE_BYTES = 4 << 20 };
+#endif
+
+struct spare {
+    struct spare *next;
+};
+
+struct shelf {
+    size_t spare_bytes;
+    atomic_long balance; // blocks that its thread took, less those that it gave back
+    bool is_listed;
+    struct shelf *next;
+    struct spare *spares[SIZE_CLASSES];
+};
+
+static _Thread_local struct shelf own; // has spares only while it is listed
+static struct spin_lock list_lock;
+static struct shelf *shelves;
+static atomic_long unlisted_balance;
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+// Yielding alone could starve a holder of lower priority.
+void spin_lock_contended(struct spin_lock *lock)
+{
+    for (int tries = 0; atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
+         tries++) {
+        if (tries < YIELDS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
+    }
+}
+
+static void close_shelf(void *closed)
+{
+    struct shelf *shelf = closed;
+    spin_lock(&list_lock);
+    struct shelf **link = &shelves;
+    while (*link != shelf)
+        link = &(*link)->next;
+    *link = shelf->next;
+    unlisted_balance += shelf->balance;
+    spin_unlock(&list_lock);
+    for (int i = 0; i < SIZE_CLASSES; i++) {
+        for (struct spare *spare = shelf->spares[i], *next; spare; spare = next) {
+            next = spare->next;
+            memory_free(spare);
+        }
+    }
+    *shelf = (struct shelf){0};
+}
+
+__attribute__((cold)) static bool open_shelf(struct shelf *shelf)
+{
+    spin_lock(&list_lock);
+    has_exit_key = has_exit_key || pthread_key_create(&exit_key, close_shelf) == 0;
+    shelf->is_listed = has_exit_key && pthread_setspecific(exit_key, shelf) == 0;
+    if (shelf->is_listed) {
+        shelf->next = shelves;
+        shelves = shelf;
+    }
+    spin_unlock(&list_lock);
+    return shelf->is_listed;
+}
+
+static inline void add_to_balance(struct shelf *shelf, long change)
+{
+    long balance = atomic_load_explicit(&shelf->balance, memory_order_relaxed);
+    atomic_store_explicit(&shelf->balance, balance + change, memory_order_relaxed);
+}
+
+// Counts blocks taken or given back. Gives this thread's shelf, or NULL if it cannot have one.
+static inline struct shelf *count_on_shelf(long change)
+{
+    struct shelf *shelf = &own;
+    if (!shelf->is_listed && !open_shelf(shelf)) {
+        unlisted_balance += change;
+        return NULL;
+    }
+    add_to_balance(shelf, change);
+    return shelf;
+}
+
+__attribute__((noinline)) static void *allocate_new(size_t grains)
+{
+    void *block = memory_allocate(grains * GRAIN);
+    if (block)
+        count_on_shelf(1);
+    else
+        (void)FAIL_OUT_OF_MEMORY();
+    return block;
+}
+
+HOT void *block_allocate_partly(size_t size, size_t zeroed)
+{
+    size_t grains = (size + GRAIN - 1) / GRAIN;
+    struct shelf *shelf = &own;
+    struct spare *spare = grains < SIZE_CLASSES ? shelf->spares[grains] : NULL;
+    if (!spare || fault_is_armed())
+        return allocate_new(grains);
+    add_to_balance(shelf, 1);
+    shelf->spares[grains] = spare->next;
+    shelf->spare_bytes -= grains * GRAIN;
+    return memset(spare, 0, zeroed);
+}
+
+void *block_allocate(size_t size)
+{
+    return block_allocate_partly(size, size);
+}
+
+HOT void block_free(void *block, size_t size)
+{
+    size_t grains = (size + GRAIN - 1) / GRAIN;
+    struct shelf *shelf = count_on_shelf(-1);
+    if (!shelf || grains >= SIZE_CLASSES || shelf->spare_bytes + grains * GRAIN > MAX_SPARE_BYTES) {
+        memory_free(block);
+        return;
+    }
+    struct spare *spare = block;
+    spare->next = shelf->spares[grains];
+    shelf->spares[grains] = spare;
+    shelf->spare_bytes += grains * GRAIN;
+}
+
+long block_count(void)
+{
+    spin_lock(&list_lock);
+    long count = unlisted_balance;
+    for (const struct shelf *shelf = shelves; shelf; shelf = shelf->next)
+        count += shelf->balance;
+    spin_unlock(&list_lock);
+    return count;
+}

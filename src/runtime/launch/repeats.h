@@ -1,0 +1,22 @@
+// A kernel's recent launches. One that repeats another, with tensors of the same forms and the same
+// scalars and modifiers, binds as that one did, but for its addresses. Any thread may call this.
+#ifndef TEGULA_RUNTIME_LAUNCH_REPEATS_H
+#define TEGULA_RUNTIME_LAUNCH_REPEATS_H
+
+#include "runtime/schedule/node.h"
+
+enum { REPEAT_BITS = 6 };
+
+struct launch;
+
+struct repeats { // starts zeroed
+    struct spin_lock lock;
+    struct repeat *places[1 << REPEAT_BITS];
+};
+
+// Does what launch_bind does, from memory if the launch is a repeat.
+tg_status repeats_bind(struct launch *launch);
+
+void repeats_release(struct repeats *repeats);
+
+#endif

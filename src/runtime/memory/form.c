@@ -1,0 +1,57 @@
+// Numbers the forms of tensors, so that a launch compares one word for each.
+//
+// Only recent forms are remembered. One that was forgotten gets a new number, which costs the next
+// launch of each kernel its full checks and nothing else.
+#include "runtime/handles/blocks.h"
+#include "runtime/launch/bind.h"
+#include "runtime/memory/tensor.h"
+
+enum { FORM_BITS = 8 };
+
+struct form {
+    uint64_t number;
+    uint64_t head; // the type, the rank and the alignment; 0 in an empty place
+    struct {
+        int64_t extent, stride;
+    } axes[TG_MAX_RANK];
+};
+
+static struct {
+    struct spin_lock lock;
+    uint64_t count;
+    struct form places[1 << FORM_BITS];
+} forms;
+
+static bool has_form(const struct tensor *tensor, uint64_t head, const struct form *form)
+{
+    bool is_same = form->head == head;
+    for (int axis = 0; is_same && axis < tensor->shape.rank; axis++)
+        is_same = form->axes[axis].extent == tensor->shape.extents[axis] &&
+                  form->axes[axis].stride == tensor->strides[axis];
+    return is_same;
+}
+
+uint64_t tensor_find_form(const struct tensor *tensor)
+{
+    const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t head = (uint64_t)tensor->dtype << 8 | (uint64_t)tensor->shape.rank << 1 |
+                    bind_is_aligned(tensor->address);
+    uint64_t hash = head * mixer;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        hash = ((hash + (uint64_t)tensor->shape.extents[axis]) * mixer +
+                (uint64_t)tensor->strides[axis]) *
+               mixer;
+    struct form *form = &forms.places[hash >> (64 - FORM_BITS)];
+    spin_lock(&forms.lock);
+    if (!has_form(tensor, head, form)) {
+        form->number = ++forms.count;
+        form->head = head;
+        for (int axis = 0; axis < tensor->shape.rank; axis++) {
+            form->axes[axis].extent = tensor->shape.extents[axis];
+            form->axes[axis].stride = tensor->strides[axis];
+        }
+    }
+    uint64_t number = form->number;
+    spin_unlock(&forms.lock);
+    return number;
+}

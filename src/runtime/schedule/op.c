@@ -1,0 +1,277 @@
+// Builds and composes ops.
+//
+// Most ops are one node, and their handles name that node itself until a `struct op` is needed.
+#include "runtime/schedule/op.h"
+
+#include "base/memory.h"
+
+#include <sched.h>
+#include <string.h>
+
+enum { MAX_NODES = 1 << 24 };
+
+static void destroy_op(struct object *object)
+{
+    struct op *op = (struct op *)object;
+    for (int i = 0; i < op->count; i++)
+        node_release(op->nodes[i]);
+    if (op->nodes != op->inline_nodes)
+        memory_free((void *)op->nodes);
+    outcome_clear(&op->outcome);
+    block_free(op, sizeof *op);
+}
+
+static tg_status op_create(struct op **created)
+{
+    struct op *op = *created = block_allocate(sizeof *op);
+    if (!op)
+        return TG_OUT_OF_MEMORY;
+    object_init(&op->object, destroy_op);
+    op->nodes = op->inline_nodes;
+    op->capacity = INLINE_NODES;
+    return TG_OK;
+}
+
+static tg_status reserve_nodes(struct op *op, int more)
+{
+    if (op->count + more <= op->capacity)
+        return TG_OK;
+    if (op->count + more > MAX_NODES)
+        return FAIL(TG_INVALID, "an op may have no more than %d parts", MAX_NODES);
+    int capacity = 2 * (op->count + more);
+    struct node **nodes = (struct node **)memory_resize(NULL, (size_t)capacity * sizeof(void *));
+    if (!nodes)
+        return FAIL_OUT_OF_MEMORY();
+    memcpy((void *)nodes, (void *)op->nodes, (size_t)op->count * sizeof(void *));
+    if (op->nodes != op->inline_nodes)
+        memory_free((void *)op->nodes);
+    op->nodes = nodes;
+    op->capacity = capacity;
+    return TG_OK;
+}
+
+tg_status op_wrap(struct object *object, struct op **op)
+{
+    struct node *node = node_of(object);
+    *op = (struct op *)object;
+    if (!node)
+        return TG_OK;
+    tg_status status = op_create(op);
+    if (status == TG_OK)
+        (*op)->nodes[(*op)->count++] = node;
+    else
+        node_release(node);
+    return status;
+}
+
+void op_await_sharers(struct object *object)
+{
+    const struct node *node = node_of(object);
+    while (atomic_load_explicit(&object->references, memory_order_acquire) > 1 &&
+           !(node && node->is_shared))
+        sched_yield();
+}
+
+tg_status op_take(tg_op handle, struct op **op)
+{
+    struct object *object;
+    *op = NULL;
+    TRY(op_take_object(handle, &object));
+    return op_wrap(object, op);
+}
+
+tg_op op_handle(tg_status status, struct op *op)
+{
+    if (status == TG_OK)
+        return (tg_op){handle_create(HANDLE_OP, &op->object)};
+    tg_op failed = {handle_failure(status)};
+    op_release(op);
+    return failed;
+}
+
+tg_op op_from_node(tg_status status, struct node *node)
+{
+    if (status == TG_OK)
+        return (tg_op){handle_create(HANDLE_OP, &node->object)};
+    tg_op failed = {handle_failure(status)};
+    node_release(node);
+    return failed;
+}
+
+static struct node *only_node(struct object *object)
+{
+    const struct op *op = (struct op *)object;
+    if (node_of(object))
+        return node_of(object);
+    return op->count == 1 ? op->nodes[0] : NULL;
+}
+
+tg_status op_take_node(tg_op op, const struct node_class *class, const char *caller,
+                       struct node **node)
+{
+    struct object *taken;
+    *node = NULL;
+    TRY(op_take_object(op, &taken));
+    struct node *only = only_node(taken);
+    if (!only || only->class != class || only->is_shared) {
+        object_release(taken);
+        return FAIL(TG_INVALID, "%s takes one kernel launch, before it is composed or shared",
+                    caller);
+    }
+    if (taken != &only->object) {
+        ((struct op *)taken)->count = 0;
+        object_release(taken);
+    }
+    *node = only;
+    return TG_OK;
+}
+
+tg_status op_device(const struct op *op, struct device **device)
+{
+    for (int i = 0; i < op->count; i++) {
+        *device = op->nodes[i]->device;
+        if (*device)
+            return TG_OK;
+    }
+    return device_current(device);
+}
+
+tg_op tg_nothing(void)
+{
+    struct op *op;
+    tg_status status = op_create(&op);
+    return op_handle(status, op);
+}
+
+static bool shares_node(const struct op *op, const struct node *node)
+{
+    for (int i = 0; node->is_shared && i < op->count; i++)
+        if (op->nodes[i] == node)
+            return true;
+    return false;
+}
+
+// Work that both share runs once, and so conflicts with neither.
+static tg_status check_independent(const struct op *one, const struct op *other)
+{
+    for (int j = 0; j < other->count; j++) {
+        if (shares_node(one, other->nodes[j]))
+            continue;
+        for (int i = 0; i < one->count; i++) {
+            const struct access *pair[2];
+            if (nodes_conflict(one->nodes[i], other->nodes[j], pair) &&
+                !shares_node(other, one->nodes[i]))
+                return FAIL(TG_INVALID,
+                            "tg_join: the ops conflict, as '%s' of the first overlaps '%s' of the "
+                            "second and one is written; order them with tg_then",
+                            pair[0]->name, pair[1]->name);
+        }
+    }
+    return TG_OK;
+}
+
+static tg_status append(struct op *op, struct op *more)
+{
+    TRY(reserve_nodes(op, more->count));
+    for (int i = 0; i < more->count; i++) {
+        if (shares_node(op, more->nodes[i]))
+            node_release(more->nodes[i]);
+        else
+            op->nodes[op->count++] = more->nodes[i];
+    }
+    more->count = 0;
+    return TG_OK;
+}
+
+static tg_op compose(tg_op first, tg_op second, bool must_be_independent)
+{
+    struct op *op;
+    struct op *more;
+    tg_status status = op_take(first, &op);
+    if (status != TG_OK) {
+        tg_op failed = op_handle(status, NULL);
+        (void)op_take(second, &more);
+        op_release(more);
+        return failed;
+    }
+    status = op_take(second, &more);
+    if (status == TG_OK && must_be_independent)
+        status = check_independent(op, more);
+    if (status == TG_OK)
+        status = append(op, more);
+    tg_op result = op_handle(status, op);
+    op_release(more);
+    return result;
+}
+
+tg_op tg_then(tg_op first, tg_op second)
+{
+    return compose(first, second, false);
+}
+
+tg_op tg_join(tg_op one, tg_op other)
+{
+    return compose(one, other, true);
+}
+
+static tg_op share_node(struct node *node)
+{
+    node->is_shared = true;
+    return op_from_node(TG_OK, node);
+}
+
+tg_op tg_share(tg_op op)
+{
+    struct object *object;
+    struct op *copy = NULL;
+    tg_status status = handle_get(op.id, HANDLE_OP, &object);
+    if (status == TG_OK && node_of(object))
+        return share_node(node_of(object));
+    const struct op *original = (struct op *)object;
+    if (status == TG_OK)
+        status = op_create(&copy);
+    if (status == TG_OK)
+        status = reserve_nodes(copy, original->count);
+    for (int i = 0; status == TG_OK && i < original->count; i++) {
+        struct node *node = copy->nodes[copy->count++] = original->nodes[i];
+        node->is_shared = true;
+        object_retain(&node->object);
+    }
+    object_release(object);
+    return op_handle(status, copy);
+}
+
+// Shared work is not this op's to place.
+static tg_status place_on(const struct op *op, struct stream_handle *handle)
+{
+    const struct device *device = handle->stream->device;
+    bool fits = op->count == 0;
+    for (int i = 0; i < op->count; i++) {
+        struct node *node = op->nodes[i];
+        if (node->device && node->device != device)
+            continue;
+        fits = true;
+        if (!node->is_shared && !node->chosen_stream) {
+            object_retain(&handle->object);
+            node->chosen_stream = &handle->object;
+        }
+    }
+    if (!fits)
+        return FAIL(TG_INVALID, "tg_on: the op has no work for the stream's device, %s",
+                    device->info.name);
+    return TG_OK;
+}
+
+tg_op tg_on(tg_op op, tg_stream stream)
+{
+    struct op *taken;
+    struct object *handle = NULL;
+    tg_status status = op_take(op, &taken);
+    if (status == TG_OK)
+        status = handle_get(stream.id, HANDLE_STREAM, &handle);
+    if (status == TG_OK)
+        status = place_on(taken, (struct stream_handle *)handle);
+    tg_op result = op_handle(status, taken);
+    object_release(handle);
+    return result;
+}

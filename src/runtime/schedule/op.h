@@ -1,0 +1,64 @@
+// An op: nodes in an order that is right to run them in, and, once submitted, their progress.
+#ifndef TEGULA_RUNTIME_SCHEDULE_OP_H
+#define TEGULA_RUNTIME_SCHEDULE_OP_H
+
+#include "runtime/schedule/stream.h"
+
+enum { INLINE_NODES = 2 };
+
+struct op {
+    struct object object;
+    struct node **nodes; // each is listed once, and holds a reference
+    int count, capacity;
+    struct node *inline_nodes[INLINE_NODES];
+
+    struct point point; // after all its nodes; set when it is submitted
+    struct op *next_pending;
+    bool is_abandoned;     // nobody will wait for it; under the schedule's lock
+    atomic_bool has_ended; // and then `outcome` is final
+    struct outcome outcome;
+};
+
+static inline void op_release(struct op *op) // takes NULL too
+{
+    object_release((struct object *)op);
+}
+
+// Waits for any other thread that is inside tg_share with the object's handle.
+__attribute__((cold)) void op_await_sharers(struct object *object);
+
+// Consumes the handle, and gives what it names: an op, or the one node of an op.
+static inline tg_status op_take_object(tg_op handle, struct object **object)
+{
+    TRY(handle_take(handle.id, HANDLE_OP, object));
+    if (atomic_load_explicit(&(*object)->references, memory_order_acquire) > 1)
+        op_await_sharers(*object);
+    return TG_OK;
+}
+
+// Either of those as an op. It takes over the reference, even if it fails.
+tg_status op_wrap(struct object *object, struct op **op);
+
+// Both of the above. The caller then has the op to itself.
+tg_status op_take(tg_op handle, struct op **op);
+
+// A handle that takes over the op; or, if `status` is a failure, releases it and carries that.
+tg_op op_handle(tg_status status, struct op *op);
+
+// The device of its first node that has one, or else the current one.
+tg_status op_device(const struct op *op, struct device **device);
+
+// Prepares and queues it. With `is_awaited` an event follows it at once; without, success takes
+// over the reference.
+tg_status op_submit(struct op *op, bool is_awaited);
+
+// Waits, fills the buffers of its reads, and gives its status.
+tg_status op_wait(struct op *op, double seconds);
+
+// Under the schedule's lock: the device is done with the op, and `status` is the stream's.
+void op_retire(struct op *op, tg_status status);
+
+// Under the schedule's lock: leaves the op's failure, if any, for tg_device_sync to report.
+void op_abandon(struct op *op);
+
+#endif

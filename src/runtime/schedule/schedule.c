@@ -1,0 +1,338 @@
+// Submits ops: chooses each node's stream, makes it wait for what it conflicts with, and queues it.
+#include "runtime/memory/storage.h"
+#include "runtime/schedule/op.h"
+#include "runtime/trace/trace.h"
+
+#include <string.h>
+
+enum {
+    MAX_LANES = 16,
+    OPS_PER_MARK = 64,  // spreads the cost of an event, and of looking at one
+    MAX_PENDING = 4096, // on one stream; a caller that is further ahead waits
+};
+
+struct submission {
+    struct device *device;         // for nodes that have none
+    struct point lanes[MAX_LANES]; // the op's latest command on each stream that it uses
+    int lane_count;
+    struct point barrier; // of the latest node that keeps its place
+    struct stream *latest;
+    bool must_outlast; // the device reads a node of the op, or writes to one, as it runs
+};
+
+// Following the work that a node depends on saves an event and a wait.
+static inline tg_status follow_tensors(const struct node *node, struct device *device,
+                                       struct stream **stream)
+{
+    for (int i = 0; i < node->access_count; i++) {
+        const struct access *access = &node->accesses[i];
+        if (!access->tensor)
+            continue;
+        *stream = storage_busy_stream(access->tensor->storage, access->mode != ACCESS_READ);
+        if (*stream && (*stream)->device == device && (*stream)->kind == STREAM_SHARED)
+            return TG_OK;
+    }
+    return stream_pick(device, stream);
+}
+
+static tg_status choose_stream(const struct submission *submission, const struct node *node,
+                               struct stream **stream)
+{
+    if (node->chosen_stream) {
+        *stream = ((struct stream_handle *)node->chosen_stream)->stream;
+        return TG_OK;
+    }
+    *stream = submission->latest;
+    if (*stream && (!node->device || (*stream)->device == node->device))
+        return TG_OK;
+    struct device *device = node->device ? node->device : submission->device;
+    for (int i = 0; i < submission->lane_count; i++) {
+        *stream = submission->lanes[i].stream;
+        if ((*stream)->device == device)
+            return TG_OK;
+    }
+    return follow_tensors(node, device, stream);
+}
+
+static tg_status find_lane(struct submission *submission, struct stream *stream,
+                           struct point **lane)
+{
+    for (int i = 0; i < submission->lane_count; i++) {
+        *lane = &submission->lanes[i];
+        if ((*lane)->stream == stream)
+            return TG_OK;
+    }
+    // With no room, the new lane waits for an old one and stands for both.
+    if (submission->lane_count == MAX_LANES)
+        TRY(stream_after(stream, submission->lanes[--submission->lane_count]));
+    *lane = &submission->lanes[submission->lane_count++];
+    **lane = (struct point){stream, 0};
+    return TG_OK;
+}
+
+static tg_status after_all_lanes(const struct submission *submission, struct stream *stream)
+{
+    for (int i = 0; i < submission->lane_count; i++)
+        TRY(stream_after(stream, submission->lanes[i]));
+    return TG_OK;
+}
+
+// Makes the node the stream's latest command, after all that it conflicts with. It stays so even if
+// queueing it fails, as some of its work may be queued by then.
+static inline tg_status order_node(const struct node *node, struct stream *stream)
+{
+    struct point point = {stream, ++stream->queued};
+    const struct access *end = &node->accesses[node->access_count];
+    for (const struct access *access = node->accesses; access < end; access++)
+        if (access->tensor)
+            TRY(storage_use(access->tensor->storage, access->mode != ACCESS_READ, point));
+    return TG_OK;
+}
+
+// The node may last long after it is queued, so it gives up what it needs no more.
+static tg_status run_node(struct node *node, struct stream *stream)
+{
+    TRY(order_node(node, stream));
+    tg_status status = observers_now() ? trace_enqueue(node, stream) : node_enqueue(node, stream);
+    enum command_kind kind = node->command.kind;
+    if (kind == COMMAND_HOST || (kind == COMMAND_FOREIGN && !stream->device->info.is_cuda))
+        stream->last_call = stream->queued;
+    TRY(status);
+    for (int i = 0; i < node->access_count && !node->is_shared; i++) {
+        tensor_release(node->accesses[i].tensor);
+        node->accesses[i].tensor = NULL;
+    }
+    object_release(node->chosen_stream);
+    node->chosen_stream = NULL;
+    node->point = (struct point){stream, stream->queued};
+    return TG_OK;
+}
+
+// A GPU's driver copies a command as it is queued, and code is unloaded only when it is idle.
+static bool is_spent_once_queued(const struct node *node, const struct device *device)
+{
+    enum command_kind kind = node->command.kind;
+    return device->info.is_cuda && kind != COMMAND_HOST && kind != COMMAND_FOREIGN &&
+           !node->report && !node->class->enqueue;
+}
+
+static tg_status queue_node(struct submission *submission, struct node *node)
+{
+    struct stream *stream;
+    struct point *lane;
+    TRY(choose_stream(submission, node, &stream));
+    TRY(find_lane(submission, stream, &lane));
+    if (node->is_barrier)
+        TRY(after_all_lanes(submission, stream));
+    else if (submission->barrier.stream)
+        TRY(stream_after(stream, submission->barrier));
+    if (node->point.stream) { // another consumer has run it
+        TRY(stream_after(stream, node->point));
+        stream->queued++;
+    } else {
+        TRY(run_node(node, stream));
+    }
+    lane->sequence = stream->queued;
+    if (node->is_barrier)
+        submission->barrier = *lane;
+    submission->latest = stream;
+    submission->must_outlast |= !is_spent_once_queued(node, stream->device) || stream->timed;
+    return TG_OK;
+}
+
+static tg_status queue_op(struct submission *submission, struct op *op, bool is_awaited)
+{
+    for (int i = 0; i < op->count; i++)
+        if (op->nodes[i]->class->admit && !op->nodes[i]->point.stream)
+            TRY(op->nodes[i]->class->admit(op->nodes[i]));
+    for (int i = 0; i < op->count; i++)
+        TRY(queue_node(submission, op->nodes[i]));
+    struct stream *stream = submission->latest;
+    if (submission->lane_count > 1) {
+        TRY(after_all_lanes(submission, stream));
+        stream->queued++;
+    }
+    op->point = (struct point){stream, stream->queued};
+    if (!is_awaited && !submission->must_outlast) {
+        op_release(op);
+        return TG_OK;
+    }
+    if (is_awaited)
+        TRY(point_mark(op->point));
+
+    op->is_abandoned = !is_awaited;
+    *(stream->pending ? &stream->last_pending->next_pending : &stream->pending) = op;
+    stream->last_pending = op;
+    stream->pending_count++;
+    if (is_awaited)
+        object_retain(&op->object);
+    return TG_OK;
+}
+
+__attribute__((noinline)) static void catch_up(struct stream *stream, bool wants_mark,
+                                               struct point *backlog)
+{
+    stream->ops_since_poll = 0;
+    stream_poll(stream);
+    if (wants_mark) // for the next poll, if it can be had
+        (void)point_mark((struct point){stream, stream->queued});
+    if (stream->pending_count > MAX_PENDING)
+        *backlog = (struct point){stream, (stream->completed + stream->queued) / 2};
+}
+
+// Retires ops and events now and then. Sets `backlog` to a point to wait for if the caller has run
+// too far ahead of the stream.
+static inline void keep_up(struct stream *stream, struct point *backlog)
+{
+    bool wants_mark = stream->pending || storage_is_leaving();
+    if ((wants_mark || stream->marks) && stream->ops_since_poll++ >= OPS_PER_MARK)
+        catch_up(stream, wants_mark, backlog);
+}
+
+tg_status op_submit(struct op *op, bool is_awaited)
+{
+    TRY(schedule_admits());
+    if (op->count < 1) {
+        op->has_ended = true;
+        if (!is_awaited)
+            op_release(op);
+        return TG_OK;
+    }
+    struct submission submission; // its lanes are too many to clear for each launch
+    submission.lane_count = 0;
+    submission.barrier = (struct point){0};
+    submission.latest = NULL;
+    submission.must_outlast = false;
+    submission.device = op->nodes[0]->device;
+    if (!submission.device)
+        TRY(op_device(op, &submission.device));
+    for (int i = 0; i < op->count; i++)
+        TRY(node_prepare(op->nodes[i]));
+
+    schedule_lock();
+    tg_status status = queue_op(&submission, op, is_awaited);
+    struct point backlog = {0};
+    for (int i = 0; status == TG_OK && i < submission.lane_count; i++)
+        keep_up(submission.lanes[i].stream, &backlog);
+    schedule_unlock();
+
+    // An op that failed midway is about to be destroyed, so the part that was queued must end.
+    for (int i = 0; status != TG_OK && i < submission.lane_count; i++) {
+        const struct stream *stream = submission.lanes[i].stream;
+        stream->device->class->stream_drain(stream->device, stream->native);
+    }
+    if (backlog.stream)
+        (void)point_wait(backlog, INFINITY); // a failure is the earlier ops' to report
+    return status;
+}
+
+void op_abandon(struct op *op)
+{
+    op->is_abandoned = true;
+    if (op->outcome.status == TG_OK || op->point.stream->unclaimed.status != TG_OK)
+        return;
+    op->point.stream->unclaimed.status = op->outcome.status;
+    op->point.stream->unclaimed.message = op->outcome.message;
+    op->outcome.message = NULL;
+}
+
+void op_retire(struct op *op, tg_status status)
+{
+    for (int i = 0; status == TG_OK && i < op->count; i++)
+        status = node_status(op->nodes[i]);
+    outcome_record(&op->outcome, status);
+    if (op->is_abandoned)
+        op_abandon(op);
+    atomic_store_explicit(&op->has_ended, true, memory_order_release);
+    op_release(op);
+}
+
+// The first successful wait copies; any other returns only when that is done.
+static void deliver(struct node *node)
+{
+    spin_lock(&node->delivery_lock);
+    struct tensor *staged = node->staged;
+    if (staged)
+        memcpy(node->destination, address_pointer(staged->address), tensor_size(staged));
+    node->staged = NULL;
+    spin_unlock(&node->delivery_lock);
+    tensor_release(staged);
+}
+
+tg_status op_wait(struct op *op, double seconds)
+{
+    tg_status status = op->has_ended ? TG_OK : point_wait(op->point, seconds);
+    if (!op->has_ended)
+        return status == TG_TIMEOUT ? FAIL(TG_TIMEOUT, "the op is still running") : status;
+    TRY(outcome_status(&op->outcome));
+    for (int i = 0; i < op->count; i++)
+        if (op->nodes[i]->destination)
+            deliver(op->nodes[i]);
+    return TG_OK;
+}
+
+tg_status tg_sync(tg_op op)
+{
+    struct op *taken;
+    TRY(op_take(op, &taken));
+    tg_status status = op_submit(taken, true);
+    if (status == TG_OK)
+        status = op_wait(taken, INFINITY);
+    op_release(taken);
+    return status;
+}
+
+__attribute__((noinline)) static tg_status submit_object(struct object *object)
+{
+    struct op *taken;
+    TRY(op_wrap(object, &taken));
+    tg_status status = TG_OK;
+    for (int i = 0; i < taken->count; i++)
+        if (taken->nodes[i]->destination)
+            status = FAIL(TG_INVALID, "tg_submit: a tg_read needs a wait; use tg_sync or tg_async");
+    if (status == TG_OK)
+        status = op_submit(taken, false);
+    if (status != TG_OK)
+        op_release(taken);
+    return status;
+}
+
+// What op_submit does for one prepared node that is spent once queued, which needs no op.
+static tg_status submit_alone(struct node *node)
+{
+    struct stream *stream = NULL;
+    struct point backlog = {0};
+    tg_status status = TG_OK;
+    schedule_lock();
+    if (node->chosen_stream)
+        stream = ((struct stream_handle *)node->chosen_stream)->stream;
+    else
+        status = follow_tensors(node, node->device, &stream);
+    if (status == TG_OK)
+        status = order_node(node, stream);
+    if (status == TG_OK)
+        status = node_enqueue(node, stream);
+    if (status == TG_OK)
+        keep_up(stream, &backlog);
+    schedule_unlock();
+    if (backlog.stream)
+        (void)point_wait(backlog, INFINITY); // a failure is the earlier ops' to report
+    return status;
+}
+
+HOT tg_status tg_submit(tg_op op)
+{
+    struct object *object;
+    TRY(op_take_object(op, &object));
+    struct node *node = node_of(object);
+    if (!node || node->is_shared || !node->device || node->destination || object_is_deferring() ||
+        observers_now())
+        return submit_object(object);
+    tg_status status = node_prepare(node);
+    if (status == TG_OK && !is_spent_once_queued(node, node->device))
+        return submit_object(object);
+    if (status == TG_OK)
+        status = submit_alone(node);
+    node_destroy(object); // the only reference is this one
+    return status;
+}

@@ -1,0 +1,142 @@
+// One run is: restore the copies, empty the GPU's cache, stamp, launch, stamp; all on one stream.
+#include "runtime/tune/trial.h"
+
+#include "runtime/memory/storage.h"
+
+// More than any GPU's L2 cache. Filling it also keeps the GPU busy while the host queues the
+// launch, so the host's time stays out of the figure.
+enum { BALLAST_BYTES = 192 << 20 };
+
+struct stamp_node {
+    struct node node;
+    struct stamp *stamp;
+};
+
+// The same layout and alignment, so the copy selects the same variant.
+static tg_status copy_layout(const struct tensor *tensor, struct tensor **copy)
+{
+    size_t lead = tensor->low % DEVICE_ALIGNMENT;
+    struct storage *storage;
+    TRY(storage_allocate(tensor->device, lead + (tensor->high - tensor->low),
+                         tensor->storage->on_host, &storage));
+    struct layout layout = tensor_layout(tensor);
+    layout.address = storage->address + lead + (tensor->address - tensor->low);
+    tg_status status = tensor_create(storage, &layout, tensor->read_only, copy);
+    object_release(&storage->object);
+    return status;
+}
+
+tg_status trial_open(struct trial *trial, const struct node *launch)
+{
+    struct device *device = launch->device;
+    trial->original = launch;
+    for (int i = 0; i < launch->access_count; i++) {
+        const struct access *access = &launch->accesses[i];
+        if (access->tensor && access->mode != ACCESS_READ && access->tensor->count > 0)
+            TRY(copy_layout(access->tensor, &trial->copies[i]));
+    }
+    trial->stream = tg_stream_create((tg_device){device->id});
+    TRY(tg_check(trial->stream));
+    if (device->info.is_cuda) {
+        struct tensor *ballast;
+        TRY(tensor_allocate(device, TG_U32, &TG_SHAPE(BALLAST_BYTES / 4), false, &ballast));
+        trial->ballast = tensor_handle(TG_OK, ballast);
+    }
+    for (int run = 0; run < TRIAL_MAX_RUNS; run++)
+        for (int side = 0; side < 2; side++)
+            TRY(stamp_create(device, &trial->stamps[run][side]));
+    return TG_OK;
+}
+
+void trial_close(struct trial *trial)
+{
+    if (!trial->original)
+        return;
+    tg_release(trial->stream); // which waits, so no stamp is in flight
+    tg_release(trial->ballast);
+    for (int i = 0; i < MAX_PARAMETERS; i++)
+        tensor_release(trial->copies[i]);
+    for (int run = 0; run < TRIAL_MAX_RUNS; run++)
+        for (int side = 0; side < 2; side++)
+            stamp_destroy(trial->original->device, &trial->stamps[run][side]);
+}
+
+static tg_op op_of(struct node *node)
+{
+    return op_from_node(node ? TG_OK : TG_OUT_OF_MEMORY, node);
+}
+
+tg_op trial_launch(const struct trial *trial)
+{
+    struct node *node = node_copy(trial->original);
+    for (int i = 0; node && i < node->access_count; i++) {
+        if (trial->copies[i]) {
+            tensor_release(node->accesses[i].tensor);
+            node->accesses[i].tensor = tensor_retain(trial->copies[i]);
+        }
+    }
+    return op_of(node);
+}
+
+// It takes every byte of the span, gaps included, and so needs no kernel whatever the strides.
+static tg_status prepare_restore(struct node *node)
+{
+    const struct tensor *to = node->accesses[0].tensor, *from = node->accesses[1].tensor;
+    node->command =
+        (struct command){.kind = COMMAND_COPY, .copy = {to->low, from->low, to->high - to->low}};
+    return TG_OK;
+}
+
+static tg_op restore(const struct trial *trial, int index)
+{
+    static const struct node_class restore_class = {.prepare = prepare_restore};
+    const struct access *access = &trial->original->accesses[index];
+    struct node *node = node_create(&restore_class, sizeof *node, 2);
+    if (node) {
+        node->device = trial->original->device;
+        node->accesses[0] =
+            (struct access){tensor_retain(trial->copies[index]), ACCESS_WRITE, access->name};
+        node->accesses[1] =
+            (struct access){tensor_retain(access->tensor), ACCESS_READ, access->name};
+    }
+    return op_of(node);
+}
+
+static tg_status prepare_stamp(struct node *node)
+{
+    node->command = stamp_command(((struct stamp_node *)node)->stamp);
+    return TG_OK;
+}
+
+static tg_op take_stamp(const struct trial *trial, struct stamp *stamp)
+{
+    static const struct node_class stamp_class = {.prepare = prepare_stamp};
+    struct node *node = node_create(&stamp_class, sizeof(struct stamp_node), 0);
+    if (node) {
+        node->device = trial->original->device;
+        node->is_barrier = true;
+        ((struct stamp_node *)node)->stamp = stamp;
+    }
+    return op_of(node);
+}
+
+tg_status trial_run(struct trial *trial, const struct node *launch, int runs, double *seconds)
+{
+    tg_op op = {0};
+    for (int run = 0; run < runs; run++) {
+        tg_op one = take_stamp(trial, &trial->stamps[run][0]);
+        if (trial->ballast.id)
+            one = tg_then(tg_fill(trial->ballast, 0), one);
+        for (int i = 0; i < launch->access_count; i++)
+            if (trial->copies[i])
+                one = tg_then(restore(trial, i), one);
+        one = tg_then(one, op_of(node_copy(launch)));
+        one = tg_then(one, take_stamp(trial, &trial->stamps[run][1]));
+        op = run == 0 ? one : tg_then(op, one);
+    }
+    TRY(tg_sync(tg_on(op, trial->stream)));
+    for (int run = 0; run < runs; run++)
+        TRY(stamp_interval(launch->device, &trial->stamps[run][0], &trial->stamps[run][1],
+                           &seconds[run]));
+    return TG_OK;
+}
