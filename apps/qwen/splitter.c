@@ -59,18 +59,45 @@ static bool read_normaliser(const json_t *node, struct qwen_splitter *splitter)
     return QWEN_FAIL("the normalizer %s is not supported", type);
 }
 
-// Patterns are written for Oniguruma, whose \s is Unicode's White_Space. PCRE2's has U+180E too.
+// Patterns are written for Oniguruma, whose \s is Unicode's White_Space. PCRE2's has U+180E too,
+// and PCRE2 10.37 does not know \p{White_Space}, so the characters are spelled out.
+#define SPACES                                                                               \
+    "\\t-\\r \\x{85}\\x{A0}\\x{1680}\\x{2000}-\\x{200A}\\x{2028}\\x{2029}\\x{202F}\\x{205F}" \
+    "\\x{3000}-\\x{3000}"
+#define ALL_BUT_SPACES                                                                        \
+    "\\x{0}-\\x{8}\\x{E}-\\x{1F}!-\\x{84}\\x{86}-\\x{9F}\\x{A1}-\\x{167F}\\x{1681}-\\x{1FFF}" \
+    "\\x{200B}-\\x{2027}\\x{202A}-\\x{202E}\\x{2030}-\\x{205E}\\x{2060}-\\x{2FFF}"            \
+    "\\x{3001}-\\x{10FFFF}"
+
+// The width of a pattern's next item: an escape, a class's opening, a name in a class, or a byte.
+static size_t item_width(const char *at, bool is_in_class)
+{
+    if (at[0] == '\\')
+        return at[1] ? 2 : 1;
+    if (at[0] != '[')
+        return 1;
+    if (is_in_class) {
+        const char *end = at[1] == ':' ? strstr(at + 2, ":]") : NULL;
+        return end ? (size_t)(end + 2 - at) : 1;
+    }
+    size_t width = at[1] == '^' ? 2 : 1;
+    return width + (at[width] == ']'); // which is a member when it comes first
+}
+
 static bool translate_pattern(const char *pattern, struct qwen_text *translated)
 {
-    bool ok = qwen_text_append(translated, "", 0);
+    bool ok = qwen_text_append(translated, "", 0), is_in_class = false;
     for (const char *at = pattern; ok && *at;) {
-        size_t width = at[0] == '\\' && at[1] ? 2 : 1;
-        const char *property = width == 1     ? NULL
-                               : at[1] == 's' ? "\\p{White_Space}"
-                               : at[1] == 'S' ? "\\P{White_Space}"
-                                              : NULL;
-        ok = qwen_text_append(translated, property ? property : at,
-                              property ? strlen(property) : width);
+        size_t width = item_width(at, is_in_class);
+        const char *spelled = NULL;
+        if (at[0] == '\\' && at[1] == 's')
+            spelled = is_in_class ? SPACES : "[" SPACES "]";
+        else if (at[0] == '\\' && at[1] == 'S')
+            spelled = is_in_class ? ALL_BUT_SPACES : "[^" SPACES "]";
+        else if (at[0] == '[' || at[0] == ']')
+            is_in_class = at[0] == '[';
+        ok =
+            qwen_text_append(translated, spelled ? spelled : at, spelled ? strlen(spelled) : width);
         at += width;
     }
     return ok;

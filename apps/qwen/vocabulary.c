@@ -48,9 +48,9 @@ static void unspell(struct qwen_token *token)
     token->bytes[size] = '\0';
 }
 
-static int32_t find_spelling(const json_t *spellings, const char *spelling, size_t size)
+static int32_t find_spelling(const json_t *spellings, const char *spelling)
 {
-    const json_t *id = json_object_getn(spellings, spelling, size);
+    const json_t *id = json_object_get(spellings, spelling);
     return id ? (int32_t)json_integer_value(id) : -1;
 }
 
@@ -122,9 +122,9 @@ static bool read_spellings(json_t *spellings, struct qwen_vocabulary *vocabulary
 static bool read_byte_tokens(const json_t *model, struct qwen_vocabulary *vocabulary)
 {
     for (int byte = 0; byte < 256; byte++) {
-        uint8_t spelling[4];
-        size_t size = utf8proc_encode_char(letter_of_byte(byte), spelling);
-        int32_t id = find_spelling(json_object_get(model, "vocab"), (char *)spelling, size);
+        uint8_t spelling[5] = {0};
+        utf8proc_encode_char(letter_of_byte(byte), spelling);
+        int32_t id = find_spelling(json_object_get(model, "vocab"), (char *)spelling);
         if (id < 0 && json_is_string(json_object_get(model, "unk_token")))
             return QWEN_FAIL("byte %d has no token, and an unk_token is not supported", byte);
         vocabulary->byte_tokens[byte] = id;
@@ -142,7 +142,7 @@ static bool read_added_token(const json_t *entry, const json_t *spellings,
             return QWEN_FAIL("%s is not supported, and the token \"%s\" has it", unsupported[i],
                              content);
     int32_t id = (int32_t)json_integer_value(json_object_get(entry, "id"));
-    int32_t listed = find_spelling(spellings, content, strlen(content));
+    int32_t listed = find_spelling(spellings, content);
     if (listed >= 0 && listed != id)
         return QWEN_FAIL("the token \"%s\" has two ids, %d and %d", content, listed, id);
     struct qwen_token *token = &vocabulary->tokens[id];
@@ -191,11 +191,14 @@ static bool read_merge(const json_t *entry, int32_t rank, const json_t *spelling
     if (!join_merge(entry, joined, &middle))
         return false;
     struct qwen_merge merge = {
-        .left = find_spelling(spellings, joined->bytes, middle),
-        .right = find_spelling(spellings, joined->bytes + middle, joined->size - middle),
-        .result = find_spelling(spellings, joined->bytes, joined->size),
+        .right = find_spelling(spellings, joined->bytes + middle),
+        .result = find_spelling(spellings, joined->bytes),
         .rank = rank,
     };
+    char first_of_right = joined->bytes[middle];
+    joined->bytes[middle] = '\0'; // jansson 2.13 finds only keys that a zero ends
+    merge.left = find_spelling(spellings, joined->bytes);
+    joined->bytes[middle] = first_of_right;
     if (merge.left < 0 || merge.right < 0 || merge.result < 0)
         return QWEN_FAIL("\"%s\" or one of its parts is not in the vocab", joined->bytes);
     *merge_slot(vocabulary, merge.left, merge.right) = merge;
@@ -262,13 +265,13 @@ bool qwen_vocabulary_whole_word(const struct qwen_vocabulary *vocabulary, const 
     *id = -1;
     if (!vocabulary->whole_words)
         return true;
-    uint8_t *spelling = qwen_allocate(size, 2);
+    uint8_t *spelling = qwen_allocate(size + 1, 2);
     if (!spelling)
         return false;
     size_t length = 0;
     for (size_t i = 0; i < size; i++)
         length += utf8proc_encode_char(letter_of_byte(word[i]), spelling + length);
-    *id = find_spelling(vocabulary->whole_words, (char *)spelling, length);
+    *id = find_spelling(vocabulary->whole_words, (char *)spelling);
     free(spelling);
     return true;
 }

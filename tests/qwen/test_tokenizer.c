@@ -2,12 +2,14 @@
 // and Transformers. Given a folder, it checks only the cases there.
 #include "chat_format.h"
 #include "json.h"
+#include "splitter.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include <cmocka.h>
 
@@ -191,6 +193,41 @@ static void a_long_word_comes_back_whole(void **state)
     qwen_tokenizer_close(tokenizer);
 }
 
+static bool count_word(void *count, const char *word, size_t size)
+{
+    (void)word, (void)size;
+    ++*(int *)count;
+    return true;
+}
+
+// A character that matches stands apart from the same one after it.
+static void spaces_are_unicodes_white_space(void **state)
+{
+    (void)state;
+    static const char *const patterns[] = {"\\s", "[\\s]",  "[^\\S]", "[^[:digit:]\\S]",
+                                           "\\S", "[^\\s]", "[]\\S]", "[\\]]|\\S"};
+    for (int i = 0; i < 8; i++) {
+        json_t *file = json_pack("{s{sss[{sss{ss}ss}{sssb}]}}", "pre_tokenizer", "type", "Sequence",
+                                 "pretokenizers", "type", "Split", "pattern", "Regex", patterns[i],
+                                 "behavior", "Isolated", "type", "ByteLevel", "use_regex", false);
+        struct qwen_splitter *splitter = qwen_splitter_read(file);
+        assert_non_null(splitter);
+        for (int32_t letter = 0; letter < 0x3100; letter++) {
+            utf8proc_category_t kind = utf8proc_category(letter);
+            bool is_space = (letter >= '\t' && letter <= '\r') || letter == 0x85 ||
+                            (kind >= UTF8PROC_CATEGORY_ZS && kind <= UTF8PROC_CATEGORY_ZP);
+            uint8_t text[8];
+            size_t size = utf8proc_encode_char(letter, text);
+            memcpy(text + size, text, size);
+            int words = 0;
+            assert_true(qwen_split(splitter, (char *)text, 2 * size, count_word, &words));
+            assert_int_equal(words, is_space == (i < 4) ? 2 : 1);
+        }
+        qwen_splitter_free(splitter);
+        json_decref(file);
+    }
+}
+
 // A good file with the first `before` changed to `after`, or cut there if that is NULL.
 static const struct damage {
     const char *before, *after, *message;
@@ -266,6 +303,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(no_message_forges_a_marker),
         cmocka_unit_test(refuses_text_that_is_not_utf8),
         cmocka_unit_test(a_long_word_comes_back_whole),
+        cmocka_unit_test(spaces_are_unicodes_white_space),
         cmocka_unit_test(refuses_bad_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
