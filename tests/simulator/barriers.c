@@ -42,6 +42,7 @@ static void try_to_open(struct machine *machine, struct block *block, struct bar
     // Other warps may meet here next, and must not learn what these knew.
     memset(barrier->gathered.known, 0, (size_t)machine->agent_count * sizeof(uint32_t));
     memset(barrier->gathered.fenced, 0, (size_t)machine->agent_count * sizeof(uint32_t));
+    memset(barrier->gathered.self_fenced, 0, (size_t)machine->agent_count * sizeof(uint32_t));
     barrier->arrived = barrier->true_count = 0;
 }
 
@@ -268,6 +269,9 @@ static void fence_proxy(struct warp *warp, const struct instruction *in)
     memcpy(warp->clocks.fenced, warp->clocks.known,
            (size_t)warp->machine->agent_count * sizeof(uint32_t));
     warp->clocks.fenced[warp->agent] = warp->time;
+    warp->unfenced_readers &= ~warp->mask;
+    if (!warp->unfenced_readers)
+        warp->clocks.self_fenced[warp->agent] = warp->time;
     tick(warp, in);
 }
 

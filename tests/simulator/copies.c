@@ -45,7 +45,9 @@ static void set_signal(struct copy *copy, struct mbarrier *mbarrier)
 
 static void add_piece(struct copy *copy, struct piece piece)
 {
-    enum access access = copy->kind == BULK_STORE ? READS_PENDING : WRITES_PENDING;
+    enum access access = copy->kind == BULK_STORE  ? READS_PENDING
+                         : copy->kind == BULK_LOAD ? WRITES_ASYNC_PENDING
+                                                   : WRITES_PENDING;
     track(copy->warp, copy->in, piece.shared, piece.size, stamp_of(copy->warp, access, piece.lane),
           NULL);
     if (piece.global_size)
@@ -317,7 +319,8 @@ static void read_for_store(struct copy *copy)
 {
     for (struct piece *piece = copy->pieces; piece < copy->pieces + copy->count; piece++) {
         memcpy(piece->held, piece->shared.bytes, CHUNK);
-        settle(copy->warp, copy->in, piece->shared, CHUNK, stamp_of(copy->warp, READS, copy->lane));
+        settle(copy->warp, copy->in, piece->shared, CHUNK,
+               stamp_of(copy->warp, READS_ASYNC, copy->lane));
     }
     copy->block = NULL;
 }

@@ -30,10 +30,10 @@ enum {
 typedef uint64_t lanes[LANES];
 
 // An agent is what accesses memory: a warp, the wgmmas of a warpgroup, or the copies that
-// complete on an mbarrier. These are the times of each that are known to have passed, and those
-// that a proxy fence has followed too.
+// complete on an mbarrier. These are the times of each that are known to have passed, those that
+// any proxy fence has followed too, and those that the agent's own has followed.
 struct clocks {
-    uint32_t known[MAX_AGENTS], fenced[MAX_AGENTS];
+    uint32_t known[MAX_AGENTS], fenced[MAX_AGENTS], self_fenced[MAX_AGENTS];
 };
 
 struct barrier {
@@ -73,6 +73,7 @@ struct warp {
     uint8_t *local;
     uint32_t lane; // whose local memory is meant
     uint32_t carries, time;
+    uint32_t unfenced_readers; // lanes that have read shared memory since their last proxy fence
     struct clocks clocks;
     struct barrier *waits_at;
     uint32_t cluster_arrivals[LANES];
@@ -215,12 +216,13 @@ uint64_t combine(const struct instruction *in, uint64_t old, uint64_t b, uint64_
 
 enum access {
     READS,
-    READS_ASYNC,   // a wgmma
+    READS_ASYNC,   // a wgmma, or a bulk store that is settled
     READS_PENDING, // a bulk store, until it is settled
     ATOMIC,
     WRITES,
-    WRITES_ASYNC,   // a bulk load that has landed
-    WRITES_PENDING, // any load into shared memory, until it is settled
+    WRITES_ASYNC,         // a bulk load that has landed
+    WRITES_PENDING,       // cp.async, or a bulk store in global memory, until it is settled
+    WRITES_ASYNC_PENDING, // a bulk load, until it lands
 };
 
 struct stamp {

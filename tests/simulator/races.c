@@ -34,6 +34,8 @@ void join(const struct machine *machine, struct clocks *restrict into,
     for (int i = 0, count = machine->agent_count; i < count; i++) {
         into->known[i] = into->known[i] > from->known[i] ? into->known[i] : from->known[i];
         into->fenced[i] = into->fenced[i] > from->fenced[i] ? into->fenced[i] : from->fenced[i];
+        into->self_fenced[i] = into->self_fenced[i] > from->self_fenced[i] ? into->self_fenced[i]
+                                                                           : from->self_fenced[i];
     }
 }
 
@@ -46,7 +48,7 @@ void release(struct warp *warp, const struct instruction *in, struct clocks *int
 
 static bool is_pending(struct record record)
 {
-    return record.access == READS_PENDING || record.access == WRITES_PENDING;
+    return record.access == READS_PENDING || record.access >= WRITES_PENDING;
 }
 
 static bool is_before(const struct warp *warp, struct record old, struct record new)
@@ -65,9 +67,9 @@ static bool conflict(struct record a, struct record b)
 static _Noreturn void report_race(struct warp *warp, const struct instruction *in,
                                   struct place place, struct record old, const char *problem)
 {
-    static const char *const accesses[] = {"a read",           "a wgmma's read", "a copy's read",
-                                           "an atomic access", "a write",        "a copy's write",
-                                           "a copy's write"};
+    static const char *const accesses[] = {
+        "a read",  "an asynchronous read", "a copy's read",  "an atomic access",
+        "a write", "a copy's write",       "a copy's write", "a copy's write"};
     const struct machine *machine = warp->machine;
     char where[40] = "in global memory", who[40] = "", text[400];
     if (place.block)
@@ -87,6 +89,18 @@ static bool is_one_scatter(const struct instruction *a, const struct instruction
            a->file == b->file && a->vector == 1;
 }
 
+// An ordinary read may still be in flight when its thread arrives at a barrier, so only that
+// thread's fence keeps a bulk load from overtaking it.
+static bool lacks_proxy_fence(const struct warp *warp, struct record old, struct record new)
+{
+    bool overwrites = new.access == WRITES_ASYNC_PENDING;
+    if (old.access == READS)
+        return overwrites && old.time > warp->clocks.self_fenced[old.agent];
+    return (overwrites || new.access == READS_ASYNC || new.access == READS_PENDING) &&
+           (old.access == WRITES || old.access == ATOMIC) &&
+           old.time > warp->clocks.fenced[old.agent];
+}
+
 // Gives whether `old` is known to come first. `changed` has the bytes that a write changes.
 static bool check(struct warp *warp, const struct instruction *in, struct place place,
                   struct record old, struct record new, unsigned changed)
@@ -104,9 +118,7 @@ static bool check(struct warp *warp, const struct instruction *in, struct place 
                         ? "an asynchronous operation is not awaited"
                     : old.agent == warp->agent ? "a race between lanes"
                                                : "a race between warps");
-    bool reads_async = new.access == READS_ASYNC || new.access == READS_PENDING;
-    if (reads_async && (old.access == WRITES || old.access == ATOMIC) &&
-        old.time > warp->clocks.fenced[old.agent])
+    if (lacks_proxy_fence(warp, old, new))
         report_race(warp, in, place, old, "fence.proxy.async is missing");
     return is_ordered;
 }
@@ -176,6 +188,8 @@ void track(struct warp *warp, const struct instruction *in, struct place place, 
     if (place.is_private || (HAS(in, NONCOHERENT) && !machine->has_written))
         return;
     machine->has_written |= !place.block && stamp.access >= ATOMIC;
+    if (place.block && stamp.access == READS)
+        warp->unfenced_readers |= warp->mask;
     struct record new = record_of(warp, in, stamp);
     for (uint32_t done = 0, count; done < size; done += count) {
         uint32_t first = ((uintptr_t)place.bytes + done) % 4;

@@ -38,6 +38,7 @@ static const char prologue[] =
 #define STORE_BOX                                                                       \
     "@%first cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%map, {%x}], [%s];" \
     "cp.async.bulk.commit_group;"
+#define REFILL EXPECT(512) LOAD_BOX AWAIT SYNC
 #define STORED "cp.async.bulk.wait_group.read 0;"
 #define COPY "cp.async.ca.shared.global [%mine], [%g], 4; cp.async.commit_group;"
 #define FENCE "wgmma.fence.sync.aligned;"
@@ -78,6 +79,16 @@ static const struct flaw {
     {"not awaited", FENCE WGMMA, MULTIPLIED, WRITE MULTIPLIED},
     {"fence.proxy.async is missing", WRITE, PROXY, SYNC STORE_BOX STORED},
     {"fence.proxy.async is missing", WRITE SYNC, PROXY, FENCE WGMMA MULTIPLIED},
+    {"fence.proxy.async is missing", READ_OTHER, PROXY, SYNC REFILL},
+    {"fence.proxy.async is missing", WRITE, PROXY, SYNC REFILL},
+    {"fence.proxy.async is missing", READ_OTHER "@%first " PROXY, PROXY, SYNC REFILL},
+    // A fence after the release comes too late.
+    {"fence.proxy.async is missing",
+     "and.b32 %r0, %mine, -16; ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r1}, [%r0];", PROXY,
+     SYNC PROXY REFILL},
+    // The asynchronous proxy's own reads need no fence.
+    {"not awaited", FENCE WGMMA STORE_BOX "cp.async.bulk.wait_group 0;", MULTIPLIED,
+     SYNC REFILL MULTIPLIED},
     {"wgmma in flight", FENCE WGMMA, MULTIPLIED, "mov.b32 %r0, %f2;" MULTIPLIED},
     {"wgmma.fence is missing", FENCE "mov.b32 %f0, 0;", FENCE, WGMMA MULTIPLIED},
     {"has exited", STORE_BOX, STORED, ""},

@@ -204,6 +204,7 @@ bool ptx_share_operands(struct generator *g, const struct ir_op *op, const bool 
         starts[k + 1] = starts[k];
         if (wanted[k] && reads_stage(g, op, k)) {
             operands[k] = product_operand(op, k, ptx_staged_tile(g, operand));
+            value_of(g, operand)->staged->batch->is_read_by_threads |= p->method != BY_GROUPS;
         } else if (wanted[k]) {
             tiles[k] = ptx_converted(g, ptx_tile(g, operand, transposing_layout(g, op, k)),
                                      operand->type.dtype, p->dtypes[k]);

@@ -128,13 +128,18 @@ static void add_promoted(const struct issue *s, uint32_t lane, const int *regist
                                            (ptx_reg[3]){sum.lanes[registers[i]], parts[i]});
 }
 
-// Registers that a product reads must be written before its fence.
+// Registers that a product reads must be written before its fence, and nothing else may even read
+// them until it ends. So it gets copies of its own.
 static void pack_first(struct issue *s)
 {
-    s->first = ptx_first_fragments(s->g, s->op);
-    int count = layout_registers(s->first.layout);
-    for (int r = 0; r < count; r += ptx_lanes_in_word(s->p->dtypes[0]))
-        ptx_pack_word(s->g->w, s->p->dtypes[0], &s->first.lanes[r]);
+    struct ptx_writer *w = s->g->w;
+    tg_dtype dtype = s->p->dtypes[0];
+    struct tile given = ptx_first_fragments(s->g, s->op);
+    s->first = ptx_new_tile(s->g, given.layout);
+    for (int r = 0, count = layout_registers(given.layout); r < count;
+         r += ptx_lanes_in_word(dtype))
+        ptx_unpack_word(w, dtype, ptx_copy(w, ptx_pack_word(w, dtype, &given.lanes[r])),
+                        &s->first.lanes[r]);
 }
 
 // The assembler would lift an operand's descriptors out of a loop that does not load it, and they

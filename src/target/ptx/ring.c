@@ -136,11 +136,15 @@ void ptx_await_loads(struct generator *g, const struct ir_op *user)
 }
 
 // In a pair, a slot is free when both blocks are done with it. Unpaired blocks arrive twice.
-static void arrive(struct generator *g, const struct ring *ring, ptx_reg guard, ptx_reg barrier)
+// An arrival does not wait for the thread's reads, which TMA could overtake without the fence.
+static void arrive(struct generator *g, const struct batch *batch, ptx_reg guard, ptx_reg barrier)
 {
     struct ptx_writer *w = g->w;
+    const struct ring *ring = batch->ring;
     enum { IN_WARP = (1 << WARP_BITS) - 1 };
     ptx_pass_turn(g);
+    if (batch->is_read_by_threads && is_by_engine(ring))
+        ptx_effect(w, 0, "fence.proxy.async.shared::cta");
     ptx_effect(w, 0, "bar.warp.sync -1");
     guard = ptx_both(w, guard, ptx_thread_is(g, IN_WARP & ~(uint32_t)ring->is_paired, 0));
     if (ring->is_paired) {
@@ -154,7 +158,7 @@ static void arrive(struct generator *g, const struct ring *ring, ptx_reg guard, 
 
 void ptx_release(struct generator *g, const struct batch *batch)
 {
-    arrive(g, batch->ring, ptx_true(g->w), batch->barrier);
+    arrive(g, batch, ptx_true(g->w), batch->barrier);
 }
 
 void ptx_release_loads(struct generator *g, const struct ir_op *user)
@@ -191,7 +195,7 @@ void ptx_release_held(struct generator *g, const struct ir_op *loop, bool is_las
     IR_EACH_OP (op, loop->regions[0])
         for (struct batch *batch = value_of(g, op)->ended; batch; batch = batch->next_ended) {
             ptx_reg held = ptx_copy(w, batch->held);
-            arrive(g, batch->ring, ptx_u32_with(w, IR_NE, held, NOTHING_HELD), held);
+            arrive(g, batch, ptx_u32_with(w, IR_NE, held, NOTHING_HELD), held);
             if (!is_last)
                 ptx_assign(w, batch->held, batch->barrier);
         }

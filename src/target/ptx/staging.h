@@ -24,6 +24,7 @@ struct batch { // loads that arrive and leave together, in one slot
     int count;
     struct staged *members[MAX_BATCH];
     struct ring *ring;
+    bool is_read_by_threads; // with ld.shared or ldmatrix, and not only by wgmma
     struct batch *next_begun, *next_ended, *next_in_ring;
     ptx_reg data, barrier; // of its slot, once it has one; the barrier is the full one
     ptx_reg held;          // where products stay in flight: the barrier of the round before

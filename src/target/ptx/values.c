@@ -142,6 +142,7 @@ struct tile ptx_compute(struct generator *g, const struct ir_op *op, struct layo
 {
     if (value_of(g, op)->staged) {
         struct shared_tile shared = ptx_staged_tile(g, op);
+        value_of(g, op)->staged->batch->is_read_by_threads = true;
         return ptx_read_shared(g, &shared, op->type.dtype, layout, (struct part){0});
     }
     switch (op->opcode) {
