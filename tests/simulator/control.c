@@ -192,7 +192,8 @@ static void reduce(struct warp *warp, const struct instruction *in)
     EACH_LANE (lane, warp->mask) {
         results[lane] = operand(warp, in, 1)[lane];
         EACH_LANE (other, members_of(warp, in, lane) & ~(1U << lane))
-            results[lane] = combine(in, results[lane], operand(warp, in, 1)[other], 0) & in->mask;
+            results[lane] =
+                combine(in, in->types[0], results[lane], operand(warp, in, 1)[other], 0) & in->mask;
     }
     set_lanes(warp, operand(warp, in, 0), results);
 }
@@ -257,7 +258,7 @@ const struct opcode control_opcodes[] = {
     {"activemask", active_mask, .operands = 1},
     {"elect.sync", elect, 2, .target = 90},
     {"bar.warp.sync", synchronize_warp, .operands = 1},
-    {"setmaxnreg", set_register_limit, 1, .target = 90},
+    {"setmaxnreg", set_register_limit, 1, .target = 90, ON_SPECIFIC},
     // Launches never overlap, memory is coherent, and nothing is cached.
     {"griddepcontrol.wait", do_nothing, .target = 90},
     {"griddepcontrol.launch_dependents", do_nothing, .target = 90},

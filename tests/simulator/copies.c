@@ -1,4 +1,4 @@
-// Asynchronous copies: cp.async, and bulk copies of bytes or of a tensor's box.
+// Asynchronous copies: cp.async, and bulk copies and reductions of bytes or of a tensor's box.
 //
 // A copy is cut into pieces when it is issued, and they move as late as is legal.
 #include "host/mock_cuda.h"
@@ -20,6 +20,7 @@ struct copy {
     struct warp *warp;
     const struct instruction *in;
     uint32_t group, lane;
+    enum type reduced; // the type of a store that is a reduction
     struct mbarrier *mbarrier;
     struct block *block; // whose shared memory it needs; NULL once a store has read it
     struct copy *next;
@@ -50,10 +51,10 @@ static void add_piece(struct copy *copy, struct piece piece)
                                                    : WRITES_PENDING;
     track(copy->warp, copy->in, piece.shared, piece.size, stamp_of(copy->warp, access, piece.lane),
           NULL);
+    access = copy->reduced ? ATOMIC : copy->kind == BULK_STORE ? WRITES_PENDING : READS;
     if (piece.global_size)
         track(copy->warp, copy->in, (struct place){.bytes = piece.global}, piece.global_size,
-              stamp_of(copy->warp, copy->kind == BULK_STORE ? WRITES_PENDING : READS, piece.lane),
-              NULL);
+              stamp_of(copy->warp, access, piece.lane), NULL);
     copy->pieces[copy->count++] = piece;
     copy->bytes += piece.size;
 }
@@ -184,18 +185,20 @@ struct box {
     struct mock_map map;
     int64_t start[MAX_RANK];
     uint32_t element_bytes, row_bytes, rows;
+    enum type type;
 };
 
 static struct box tensor_box(struct warp *warp, const struct instruction *in, int index,
                              uint32_t lane)
 {
-    static const uint8_t sizes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
+    static const uint8_t types[] = {U8,  U16, U32,  S32, U64,  S64, F16,
+                                    F32, F64, BF16, F32, TF32, TF32};
     struct box box = {.rows = 1};
     const struct mock_map *map = &box.map;
     memcpy(&box.map, locate(warp, in, GENERIC, address_in(warp, in, index, lane), 128, 64).bytes,
            128);
     if (map->rank != (uint32_t)in->vector || in->operands[index].count != in->vector + 1 ||
-        map->type >= sizeof sizes)
+        map->type >= sizeof types)
         fail(warp, in, ILLEGAL_INSTRUCTION, "this is no tensor map of rank %d", in->vector);
     for (int axis = 0; axis < in->vector; axis++) {
         box.start[axis] = (int32_t)element(warp, in, index, axis + 1)[lane];
@@ -203,7 +206,8 @@ static struct box tensor_box(struct warp *warp, const struct instruction *in, in
         if (index == 0 && box.start[axis] < 0)
             fail(warp, in, ILLEGAL_INSTRUCTION, "a store starts at %d", (int)box.start[axis]);
     }
-    box.element_bytes = sizes[map->type];
+    box.type = types[map->type];
+    box.element_bytes = (uint32_t)type_bits(box.type) / 8;
     box.row_bytes = map->box[0] * box.element_bytes;
     if (box.start[0] * box.element_bytes % CHUNK)
         fail(warp, in, ILLEGAL_INSTRUCTION, "a box starts at element %d, which is not aligned",
@@ -219,7 +223,8 @@ static struct box byte_box(struct warp *warp, const struct instruction *in, int 
     uint32_t size = (uint32_t)operand(warp, in, 2)[lane];
     if (size % CHUNK || size >= 1 << 20)
         fail(warp, in, ILLEGAL_INSTRUCTION, "cannot copy %u bytes in bulk", size);
-    return (struct box){{address_in(warp, in, index, lane), {size}, .rank = 1}, {0}, 1, size, 1};
+    return (struct box){
+        {address_in(warp, in, index, lane), {size}, .rank = 1}, {0}, 1, size, 1, in->types[0]};
 }
 
 // Gives the address of a row of the box, or 0 if it is outside the tensor.
@@ -257,6 +262,22 @@ static void add_box(struct copy *copy, const struct box *box, enum space space, 
     }
 }
 
+// Gives the type that the instruction reduces, or NO_TYPE if it only copies.
+static enum type reduced_type(const struct warp *warp, const struct instruction *in,
+                              const struct box *box)
+{
+    const uint64_t words = BIT(U32) | BIT(S32) | BIT(U64), halves = BIT(F16) | BIT(BF16);
+    uint64_t allowed = HAS(in, ADD) ? words | halves | BIT(F32) | (box->map.box[0] ? 0 : BIT(F64))
+                       : HAS(in, MIN) || HAS(in, MAX) ? words | halves | BIT(S64)
+                       : HAS(in, INC) || HAS(in, DEC) ? BIT(U32)
+                       : HAS(in, AND) || HAS(in, OR) || HAS(in, XOR)
+                           ? words | BIT(S64) | BIT(B32) | BIT(B64)
+                           : 0;
+    if (allowed && !(allowed & BIT(box->type)))
+        fail(warp, in, ILLEGAL_INSTRUCTION, "this reduction does not take elements of that type");
+    return allowed ? box->type : NO_TYPE;
+}
+
 static struct copy *issue_box(struct warp *warp, const struct instruction *in, int kind,
                               const struct box *box, uint32_t shared, uint32_t lane)
 {
@@ -267,6 +288,7 @@ static struct copy *issue_box(struct warp *warp, const struct instruction *in, i
     struct copy *copy = issue(warp, in, kind, size / CHUNK);
     copy->block = block;
     copy->lane = lane;
+    copy->reduced = reduced_type(warp, in, box);
     copy->group = warp->bulk_groups[lane];
     add_box(copy, box, space, shared);
     return copy;
@@ -305,6 +327,15 @@ static void copy_in_bulk(struct warp *warp, const struct instruction *in, bool i
     }
 }
 
+static void reduce_in_bulk(struct warp *warp, const struct instruction *in, bool is_tensor)
+{
+    if (in->spaces[0] != GLOBAL)
+        fail(warp, in, ILLEGAL_INSTRUCTION, "a bulk reduction to shared memory is not simulated");
+    copy_in_bulk(warp, in, is_tensor);
+}
+
+VARIANT(reduce_tensor, reduce_in_bulk, true)
+VARIANT(reduce_bytes, reduce_in_bulk, false)
 VARIANT(copy_tensor, copy_in_bulk, true)
 VARIANT(copy_bytes, copy_in_bulk, false)
 
@@ -325,10 +356,27 @@ static void read_for_store(struct copy *copy)
     copy->block = NULL;
 }
 
+// It counts as an atomic access both when it is issued and now.
+static void reduce_piece(const struct copy *copy, const struct piece *piece)
+{
+    size_t size = (size_t)type_bits(copy->reduced) / 8;
+    track(copy->warp, copy->in, (struct place){.bytes = piece->global}, piece->global_size,
+          stamp_of(copy->warp, ATOMIC, copy->lane), NULL);
+    for (size_t done = 0; done < piece->global_size; done += size) {
+        uint64_t old = 0, given = 0;
+        memcpy(&old, piece->global + done, size);
+        memcpy(&given, piece->held + done, size);
+        old = combine(copy->in, copy->reduced, old, given, 0);
+        memcpy(piece->global + done, &old, size);
+    }
+}
+
 static void write_for_store(const struct copy *copy)
 {
     for (const struct piece *piece = copy->pieces; piece < copy->pieces + copy->count; piece++)
-        if (piece->global_size) {
+        if (copy->reduced) {
+            reduce_piece(copy, piece);
+        } else if (piece->global_size) {
             memcpy(piece->global, piece->held, piece->global_size);
             settle(copy->warp, copy->in, (struct place){.bytes = piece->global}, piece->global_size,
                    stamp_of(copy->warp, WRITES, copy->lane));
@@ -398,6 +446,8 @@ const struct opcode copy_opcodes[] = {
     {"cp.async.bulk.wait_group", wait_for_stores, 1, .target = 90},
     {"cp.async.bulk.tensor", copy_tensor, 2, .target = 90},
     {"cp.async.bulk", copy_bytes, 3, .target = 90},
+    {"cp.reduce.async.bulk.tensor", reduce_tensor, 2, .target = 90},
+    {"cp.reduce.async.bulk", reduce_bytes, 3, .target = 90},
     {"cp.async", load, .operands = 3},
     {0},
 };

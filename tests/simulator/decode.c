@@ -77,13 +77,15 @@ static bool add_modifier(struct instruction *in, const char *word)
 
 static bool add_size(struct instruction *in, const char *word)
 {
-    int found = find_word("x1 x2 - x4 - - v2 - v4 - 1d 2d 3d 4d 5d ", word);
-    if (found >= 0) {
-        in->vector = found % 5 + 1;
+    if (find_word("x1 x2 x4 v2 v4 v8 1d 2d 3d 4d 5d ", word) >= 0) {
+        in->vector = word[word[1] != 'd'] - '0';
         return true;
     }
     char *end;
-    if (word[0] != 'm' || strtol(word + 1, &end, 10) <= 0 || *end != 'n')
+    if (word[0] != 'm')
+        return false;
+    in->m = (int)strtol(word + 1, &end, 10);
+    if (in->m <= 0 || *end != 'n')
         return false;
     in->n = (int)strtol(end + 1, &end, 10);
     if (*end == 'k')
@@ -136,7 +138,28 @@ static bool fits(const struct opcode *opcode, const char *text, struct instructi
     return true;
 }
 
-const char *decode_opcode(const char *opcode, int target, struct instruction *in)
+// The oldest target that has the instruction with these types and this size.
+static int oldest_target(const struct opcode *opcode, const struct instruction *in)
+{
+    const uint64_t eight_bit_floats = BIT(E4M3) | BIT(E5M2) | BIT(E4M3X2) | BIT(E5M2X2);
+    bool is_atomic = find_word("atom red ", opcode->name) >= 0;
+    if ((is_atomic && (in->vector > 1 || BIT(in->types[0]) & (BIT(BF16) | BIT(BF16X2)))) ||
+        (in->m == 16 && in->types[0] == F64))
+        return 90;
+    if (!opcode->target && (BIT(in->types[0]) | BIT(in->types[1])) & eight_bit_floats)
+        return 89;
+    return opcode->target;
+}
+
+static bool is_in_target(const struct opcode *opcode, const struct instruction *in,
+                         struct architecture target)
+{
+    return target.number >= oldest_target(opcode, in) &&
+           (opcode->reach == ON_ANY || target.is_specific) &&
+           (opcode->reach != ON_THAT_SPECIFIC || target.number == opcode->target);
+}
+
+const char *decode_opcode(const char *opcode, struct architecture target, struct instruction *in)
 {
     static const struct opcode *const tables[] = {
         integer_opcodes, float_opcodes, memory_opcodes, control_opcodes,
@@ -149,7 +172,7 @@ const char *decode_opcode(const char *opcode, int target, struct instruction *in
             in->run = known->run;
             in->mask = low_bits(type_bits(in->types[0]));
             in->sign_bit = BIT(in->types[0]) & SIGNED_TYPES ? in->mask / 2 + 1 : 0;
-            if (known->target > target)
+            if (!is_in_target(known, in, target))
                 return "the module's target lacks this instruction";
             return in->operand_count < known->operands ? "too few operands" : NULL;
         }

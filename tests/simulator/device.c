@@ -20,9 +20,10 @@ static long setting(const char *name, long absent)
 struct mock_traits mock_traits(void)
 {
     int architecture = (int)setting("SIMULATOR_ARCH", 90);
+    size_t shared_kibibytes = architecture == 80 ? 163 : architecture == 90 ? 227 : 99;
     return (struct mock_traits){"Simulated GPU", architecture, PROCESSORS,
                                 .memory = (size_t)8 << 30,
-                                .most_shared_bytes = (architecture < 90 ? 163 : 227) << 10};
+                                .most_shared_bytes = shared_kibibytes << 10};
 }
 
 int mock_clusters(int size)
@@ -46,6 +47,12 @@ static void save(const char *text)
     }
 }
 
+static bool can_run(struct architecture target)
+{
+    int architecture = mock_traits().architecture;
+    return target.is_specific ? target.number == architecture : target.number <= architecture;
+}
+
 void *mock_load(const void *image, char *log, size_t log_size)
 {
     if (strncmp(image, "\177ELF", 4) == 0) {
@@ -54,8 +61,8 @@ void *mock_load(const void *image, char *log, size_t log_size)
     }
     save(image);
     struct program *program = program_parse(image, log, log_size);
-    if (program && program->target > mock_traits().architecture) {
-        (void)snprintf(log, log_size, "the module needs sm_%d", program->target);
+    if (program && !can_run(program->target)) {
+        (void)snprintf(log, log_size, "the module needs sm_%d", program->target.number);
         program_free(program);
         return NULL;
     }

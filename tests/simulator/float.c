@@ -32,10 +32,7 @@ static uint64_t output(const struct instruction *in, enum type type, double valu
 
 static double extreme(const struct instruction *in, double a, double b, bool is_maximum)
 {
-    if (isnan(a) || isnan(b))
-        return HAS(in, KEEP_NAN) ? NAN : isnan(a) ? b : a;
-    bool is_less = a < b || (a == b && signbit(a));
-    return is_less == is_maximum ? b : a;
+    return HAS(in, KEEP_NAN) && (isnan(a) || isnan(b)) ? NAN : extreme_of(a, b, is_maximum);
 }
 
 // For a type narrower than f64. A sum that is exactly zero is negative when rounding down.
@@ -146,7 +143,11 @@ static uint64_t sign_bits(const struct instruction *in)
 // The manual leaves open which NaN abs and neg give, and hardware often gives its own.
 static uint64_t with_sign(const struct instruction *in, uint64_t bits)
 {
-    return in->types[0] == F32 ? float_bits(single(in, bits)) : bits;
+    enum type type = scalar_type(in->types[0]);
+    if (type == F32 || type == F64)
+        return type == F32 ? float_bits(single(in, bits)) : bits;
+    return output(in, type, input(in, type, bits >> 16), false) << 16 |
+           output(in, type, input(in, type, bits), false);
 }
 
 static int class_of(const struct instruction *in, uint64_t bits)
@@ -254,16 +255,19 @@ static void convert(struct warp *warp, const struct instruction *in)
     }
 }
 
-#define FLOAT(name, run, operands)                \
-    {                                             \
-        name, run, operands, FLOAT_TYPES, 0, 0, 0 \
+#define FLOAT(name, run, operands)                    \
+    {                                                 \
+        name, run, operands, FLOAT_TYPES, .target = 0 \
     }
-#define USUAL(name, run, operands)                                              \
-    {                                                                           \
-        name, run, operands, BIT(F32), 0, MODIFIER(DIRECTED) | MODIFIER(SAT), 0 \
+#define USUAL(name, run, operands)                                                 \
+    {                                                                              \
+        name, run, operands, BIT(F32), .lacks = MODIFIER(DIRECTED) | MODIFIER(SAT) \
     }
 
 const struct opcode float_opcodes[] = {
+    {"add", add, 3, .types = BIT(BF16) | BIT(BF16X2), .target = 90},
+    {"sub", subtract, 3, .types = BIT(BF16) | BIT(BF16X2), .target = 90},
+    {"mul", multiply, 3, .types = BIT(BF16) | BIT(BF16X2), .target = 90},
     USUAL("add", add_single, 3),
     USUAL("sub", subtract_single, 3),
     USUAL("mul", multiply_single, 3),

@@ -68,6 +68,15 @@ static inline double flushed(enum type type, double value)
     return fabs(value) < smallest_normal ? copysign(0, value) : value;
 }
 
+// A NaN gives way to a number, and -0 is less than +0.
+static inline double extreme_of(double a, double b, bool is_maximum)
+{
+    if (isnan(a) || isnan(b))
+        return isnan(a) ? b : a;
+    bool is_less = a < b || (a == b && signbit(a));
+    return is_less == is_maximum ? b : a;
+}
+
 // With `saturates`, what would be infinite is the largest finite value.
 uint64_t float_encode(enum type type, double value, enum rounding rounding, bool saturates);
 

@@ -202,9 +202,9 @@ static void compare(struct warp *warp, const struct instruction *in)
     set_predicates(warp, in, holds);
 }
 
-#define INTEGER(name, run, operands, needs)                                          \
-    {                                                                                \
-        name, run, operands, INTEGER_TYPES, needs, MODIFIER(SAT) | MODIFIER(RELU), 0 \
+#define INTEGER(name, run, operands, needs)                                                \
+    {                                                                                      \
+        name, run, operands, INTEGER_TYPES, needs, .lacks = MODIFIER(SAT) | MODIFIER(RELU) \
     }
 
 const struct opcode integer_opcodes[] = {

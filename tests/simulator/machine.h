@@ -209,8 +209,9 @@ static inline uint64_t address_in(const struct warp *warp, const struct instruct
     return element(warp, in, index, 0)[lane] + (uint64_t)in->operands[index].offset;
 }
 
-// What an atomic instruction or a reduction makes of `old` and its operands.
-uint64_t combine(const struct instruction *in, uint64_t old, uint64_t b, uint64_t c);
+// What an atomic instruction or a reduction makes of `old` and its operands, all of `type`.
+uint64_t combine(const struct instruction *in, enum type type, uint64_t old, uint64_t b,
+                 uint64_t c);
 
 // races.c
 

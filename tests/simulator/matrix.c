@@ -1,4 +1,5 @@
-// ldmatrix, stmatrix, mma.sync and wgmma, by the manual's fragments and canonical layouts.
+// ldmatrix, stmatrix, movmatrix, mma.sync and wgmma, by the manual's fragments and canonical
+// layouts.
 //
 // Lane 4g + t holds row g (and g + 8) of A and D, and column g of B. Products are summed in
 // doubles and rounded once, so they are a little closer than hardware's.
@@ -42,6 +43,18 @@ static void move_matrices(struct warp *warp, const struct instruction *in, bool 
 
 VARIANT(load_matrices, move_matrices, false)
 VARIANT(store_matrices, move_matrices, true)
+
+static void transpose_matrix(struct warp *warp, const struct instruction *in)
+{
+    lanes results = {0};
+    require_whole_warp(warp, in);
+    for (int i = 0; i < LANES * 2; i++) {
+        int row = i / 8, column = i % 8;
+        uint16_t value = (uint16_t)(operand(warp, in, 1)[column * 4 + row / 2] >> row % 2 * 16);
+        results[i / 2] |= (uint64_t)value << i % 2 * 16;
+    }
+    set_lanes(warp, operand(warp, in, 0), results);
+}
 
 // The values of a type of 16 bits or fewer. A launch holds a lock, so one thread comes at a time.
 static const float *table_of(enum type type)
@@ -131,24 +144,50 @@ static void multiply(struct warp *warp, const struct instruction *in, const stru
     }
 }
 
-static void check_shape(const struct warp *warp, const struct instruction *in)
+static void check_shape(const struct warp *warp, const struct instruction *in, int rows)
 {
     const uint64_t inputs =
         BIT(F16) | BIT(BF16) | BIT(TF32) | BIT(E4M3) | BIT(E5M2) | BIT(S8) | BIT(U8);
     require_whole_warp(warp, in);
-    if (!(BIT(in->types[1]) & inputs) || !(BIT(in->types[2]) & inputs) || in->n % 8 || in->n <= 0 ||
-        in->n > MAX_N || in->k <= 0 || in->k * type_bits(in->types[1]) > 256 ||
-        type_bits(in->types[1]) != type_bits(in->types[2]))
+    if (!(BIT(in->types[1]) & inputs) || !(BIT(in->types[2]) & inputs) || in->m != rows ||
+        in->n % 8 || in->n <= 0 || in->n > MAX_N || in->k <= 0 ||
+        in->k * type_bits(in->types[1]) > 256 || type_bits(in->types[1]) != type_bits(in->types[2]))
         fail(warp, in, ILLEGAL_INSTRUCTION, "these types and this shape are not simulated");
 }
 
 static void mma(struct warp *warp, const struct instruction *in)
 {
     struct factors factors;
-    check_shape(warp, in);
+    check_shape(warp, in, ROWS);
     read_fragment(warp, in, 1, &factors);
     read_fragment(warp, in, 2, &factors);
     multiply(warp, in, &factors, 1, 3);
+}
+
+// A register holds one element, and a quad of lanes four along k. Each step is a fused
+// multiply-add.
+static void mma_of_doubles(struct warp *warp, const struct instruction *in)
+{
+    int halves = in->m / 8, quads = in->k / 4; // of the rows, and along k
+    lanes results[4];
+    require_whole_warp(warp, in);
+    if (in->n != 8 ||
+        !(in->m == 8 ? in->k == 4 : in->m == 16 && (in->k == 4 || in->k == 8 || in->k == 16)))
+        fail(warp, in, ILLEGAL_INSTRUCTION, "mma has no such shape for f64");
+    if (in->operands[1].count != halves * quads || in->operands[2].count != quads ||
+        in->operands[0].count != 2 * halves || in->operands[3].count != 2 * halves)
+        fail(warp, in, ILLEGAL_INSTRUCTION, "a fragment has the wrong number of registers");
+    for (int i = 0; i < 2 * halves; i++)
+        for (int lane = 0; lane < LANES; lane++) {
+            int row = lane / 4, column = lane % 4 * 2 + i % 2;
+            double sum = as_double(element(warp, in, 3, i)[lane]);
+            for (int k = 0; k < in->k; k++)
+                sum = fma(as_double(element(warp, in, 1, k / 4 * halves + i / 2)[row * 4 + k % 4]),
+                          as_double(element(warp, in, 2, k / 4)[column * 4 + k % 4]), sum);
+            results[i][lane] = double_bits(sum);
+        }
+    for (int i = 0; i < 2 * halves; i++)
+        set_lanes(warp, element(warp, in, 0, i), results[i]);
 }
 
 struct descriptor {
@@ -246,7 +285,9 @@ static void wgmma(struct warp *warp, const struct instruction *in)
 {
     struct factors factors;
     bool is_a_shared = in->operands[1].count == 1;
-    check_shape(warp, in);
+    check_shape(warp, in, 4 * ROWS);
+    if (in->k * type_bits(in->types[1]) != 256 || (in->types[0] == S32 && in->n > 32 && in->n % 16))
+        fail(warp, in, ILLEGAL_INSTRUCTION, "wgmma has no such shape for these types");
     if (warp->number / 4 >= warp->machine->warps_per_block / 4)
         fail(warp, in, ILLEGAL_INSTRUCTION, "the warp is in no whole warpgroup");
     put_in_flight(warp, in, 0);
@@ -299,10 +340,12 @@ static void wait(struct warp *warp, const struct instruction *in)
 const struct opcode matrix_opcodes[] = {
     {"ldmatrix", load_matrices, 2, .types = BIT(B16)},
     {"stmatrix", store_matrices, 2, .types = BIT(B16), .target = 90},
+    {"movmatrix", transpose_matrix, 2, BIT(B16), .needs = MODIFIER(TRANS)},
     {"mma", mma, 4, .types = ACCUMULATORS},
-    {"wgmma.mma_async", wgmma, 4, .types = ACCUMULATORS, .target = 90},
-    {"wgmma.fence", fence, .target = 90},
-    {"wgmma.commit_group", commit, .target = 90},
-    {"wgmma.wait_group", wait, 1, .target = 90},
+    {"mma", mma_of_doubles, 4, BIT(F64), .lacks = MODIFIER(DIRECTED)},
+    {"wgmma.mma_async", wgmma, 4, .types = ACCUMULATORS, .target = 90, ON_THAT_SPECIFIC},
+    {"wgmma.fence", fence, .target = 90, ON_THAT_SPECIFIC},
+    {"wgmma.commit_group", commit, .target = 90, ON_THAT_SPECIFIC},
+    {"wgmma.wait_group", wait, 1, .target = 90, ON_THAT_SPECIFIC},
     {0},
 };

@@ -80,7 +80,8 @@ struct place locate(struct warp *warp, const struct instruction *in, enum space 
 
 static size_t element_bytes(const struct warp *warp, const struct instruction *in, int data)
 {
-    if (in->operands[data].count != in->vector || in->types[0] <= PRED)
+    if (in->operands[data].count != in->vector || in->types[0] <= PRED ||
+        in->vector * type_bits(in->types[0]) > 256)
         fail(warp, in, ILLEGAL_INSTRUCTION, "the operands do not fit the type");
     return (size_t)type_bits(in->types[0]) / 8;
 }
@@ -138,28 +139,34 @@ static void store(struct warp *warp, const struct instruction *in)
     }
 }
 
-static uint64_t add_floats(const struct instruction *in, uint64_t a, uint64_t b)
+static uint64_t combine_floats(const struct instruction *in, enum type whole, uint64_t a,
+                               uint64_t b)
 {
-    enum type type = scalar_type(in->types[0]);
+    enum type type = scalar_type(whole);
     if (type == F64)
         return double_bits(as_double(a) + as_double(b));
     uint64_t result = 0;
-    for (int shift = 0; shift < type_bits(in->types[0]); shift += type_bits(type)) {
+    for (int shift = 0; shift < type_bits(whole); shift += type_bits(type)) {
         double x = float_value(type, a >> shift), y = float_value(type, b >> shift);
         bool flushes = type == F32 && in->spaces[0] != SHARED;
-        double sum = flushes ? flushed(F32, flushed(F32, x) + flushed(F32, y)) : sum_to_odd(x, y);
-        result |= float_encode(type, sum, NEAREST, false) << shift;
+        double value = !HAS(in, ADD) ? extreme_of(x, y, HAS(in, MAX))
+                       : flushes     ? flushed(F32, flushed(F32, x) + flushed(F32, y))
+                                     : sum_to_odd(x, y);
+        result |= float_encode(type, value, NEAREST, false) << shift;
     }
     return result;
 }
 
-uint64_t combine(const struct instruction *in, uint64_t old, uint64_t b, uint64_t c)
+uint64_t combine(const struct instruction *in, enum type type, uint64_t old, uint64_t b, uint64_t c)
 {
-    b &= in->mask;
+    uint64_t sign = BIT(type) & SIGNED_TYPES ? BIT(type_bits(type) - 1) : 0;
+    b &= low_bits(type_bits(type));
+    if (BIT(type) & FLOAT_TYPES)
+        return combine_floats(in, type, old, b);
     if (HAS(in, ADD))
-        return BIT(in->types[0]) & FLOAT_TYPES ? add_floats(in, old, b) : old + b;
+        return old + b;
     if (HAS(in, MIN) || HAS(in, MAX))
-        return ((old ^ in->sign_bit) < (b ^ in->sign_bit)) == HAS(in, MIN) ? old : b;
+        return ((old ^ sign) < (b ^ sign)) == HAS(in, MIN) ? old : b;
     if (HAS(in, INC))
         return old >= b ? 0 : old + 1;
     if (HAS(in, DEC))
@@ -175,11 +182,13 @@ static void update(struct warp *warp, const struct instruction *in, int first)
     size_t size = element_bytes(warp, in, first + 1), total = size * (size_t)in->vector;
     EACH_LANE (lane, warp->mask) {
         struct place place = locate_lane(warp, in, first, lane, total);
+        if (in->vector > 1 && (place.block || place.is_private))
+            fail(warp, in, ILLEGAL_ADDRESS, "an atomic vector must be in global memory");
         track(warp, in, place, total, stamp_of(warp, ATOMIC, lane), NULL);
         for (int i = 0; i < in->vector; i++, place.bytes += size) {
             uint64_t old = 0;
             copy_element(&old, place.bytes, size);
-            uint64_t value = combine(in, old, element(warp, in, first + 1, i)[lane],
+            uint64_t value = combine(in, in->types[0], old, element(warp, in, first + 1, i)[lane],
                                      operand(warp, in, first + 2)[lane]);
             copy_element(place.bytes, &value, size);
             if (first > 0)
@@ -204,13 +213,17 @@ VARIANT(red, update, 0)
 LANEWISE(convert_address, HAS(in, TO) ? a - window_of(in->spaces[0]) : a + window_of(in->spaces[0]))
 LANEWISE(map_to_block, (a & ~((uint64_t)0xff << RANK_SHIFT)) | (b & 0xff) << RANK_SHIFT)
 
+#define HALF_TYPES (BIT(F16) | BIT(BF16) | BIT(F16X2) | BIT(BF16X2))
+
 const struct opcode memory_opcodes[] = {
     {"ld", load, .operands = 2},
     {"st", store, .operands = 2},
     {"atom", atom, 3, .types = INTEGER_TYPES},
     {"atom", atom, 3, .needs = MODIFIER(ADD)},
+    {"atom", atom, 3, .types = HALF_TYPES, .target = 90},
     {"red", red, 2, .types = INTEGER_TYPES},
     {"red", red, 2, .needs = MODIFIER(ADD)},
+    {"red", red, 2, .types = HALF_TYPES, .target = 90},
     {"cvta", convert_address, .operands = 2},
     {"cp.async.bulk.prefetch", prefetch_in_bulk, 2, .target = 90},
     {"mapa", map_to_block, 3, .target = 90},

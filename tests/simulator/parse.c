@@ -345,7 +345,9 @@ static void parse_module(struct parser *p)
     for (advance(p); p->token[0]; p->function = NULL) {
         int line = p->line;
         if (take(p, ".target")) {
-            p->program->target = (int)strtol(p->token + strlen("sm_"), NULL, 10);
+            char *suffix;
+            p->program->target.number = (int)strtol(p->token + strlen("sm_"), &suffix, 10);
+            p->program->target.is_specific = *suffix == 'a';
             skip_line(p, line);
         } else if (take(p, ".func")) {
             parse_function(p);

@@ -77,8 +77,8 @@ struct instruction {
     uint64_t result_mask, mask, sign_bit; // of the first operand's register, and of the first type
     uint64_t modifiers;
     uint8_t types[4], spaces[2], rounding, comparison;
-    int vector, n, k; // from .v4, .x4 or .4d, and from a matrix shape
-    int target;       // of a branch
+    int vector, m, n, k; // from .v4, .x4 or .4d, and from a matrix shape
+    int target;          // of a branch
     const struct function *function;
     int operand_count;
     struct operand *operands;
@@ -111,9 +111,14 @@ struct kernel {
     struct kernel *next;
 };
 
+struct architecture {
+    int number;       // such as 90
+    bool is_specific; // as sm_90a is: it has more instructions, and runs on no later GPU
+};
+
 struct program {
     struct owned *owned;
-    int target; // such as 90
+    struct architecture target;
     int instruction_count, slot_count, common_slot_count;
     struct instruction *instructions;
     struct slot *slots; // slot 0 takes the results that nobody wants
@@ -127,10 +132,11 @@ struct program {
 struct opcode {
     const char *name; // an instruction's first words
     handler *run;
-    int operands;          // at least
-    uint64_t types;        // that the first may be, or 0 for any
-    uint64_t needs, lacks; // modifiers
-    int target;            // the oldest that has it
+    int operands;                                         // at least
+    uint64_t types;                                       // that the first may be, or 0 for any
+    uint64_t needs, lacks;                                // modifiers
+    int target;                                           // the oldest that has it
+    enum { ON_ANY, ON_SPECIFIC, ON_THAT_SPECIFIC } reach; // among the targets from that one on
 };
 
 // Each ends with a nameless one. The first that fits is taken.
@@ -167,6 +173,6 @@ void program_free(struct program *program);
 enum type type_named(const char *name);
 
 // Fills in the handler, types and modifiers. Gives what is wrong, or NULL.
-const char *decode_opcode(const char *opcode, int target, struct instruction *in);
+const char *decode_opcode(const char *opcode, struct architecture target, struct instruction *in);
 
 #endif

@@ -38,6 +38,9 @@ static const char prologue[] =
 #define STORE_BOX                                                                       \
     "@%first cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%map, {%x}], [%s];" \
     "cp.async.bulk.commit_group;"
+#define REDUCE                                                                            \
+    "@%first cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%g], [%s], 512;" \
+    "cp.async.bulk.commit_group;"
 #define REFILL EXPECT(512) LOAD_BOX AWAIT SYNC
 #define STORED "cp.async.bulk.wait_group.read 0;"
 #define COPY "cp.async.ca.shared.global [%mine], [%g], 4; cp.async.commit_group;"
@@ -91,6 +94,10 @@ static const struct flaw {
      SYNC REFILL MULTIPLIED},
     {"wgmma in flight", FENCE WGMMA, MULTIPLIED, "mov.b32 %r0, %f2;" MULTIPLIED},
     {"wgmma.fence is missing", FENCE "mov.b32 %f0, 0;", FENCE, WGMMA MULTIPLIED},
+    {"fence.proxy.async is missing", WRITE, PROXY, SYNC REDUCE STORED},
+    {"in global memory", REDUCE, "cp.async.bulk.wait_group 0;", SYNC "ld.u32 %r0, [%g];" STORED},
+    {"must be in global memory", "cvt.u64.u32 %d, %s; cvta.shared.u64 %d, %d;", "mov.b64 %d, %g;",
+     "red.add.v2.f32 [%d], {%t, %t};"},
     {"has exited", STORE_BOX, STORED, ""},
     {"has exited",
      "mov.u32 %r0, %cluster_ctarank; xor.b32 %r0, %r0, 1; mapa.shared::cluster.u32 %r1, %bar, %r0;"
@@ -165,11 +172,43 @@ static void what_is_not_understood_is_refused(void **state)
     }
 }
 
+static void each_target_has_its_own_instructions(void **state)
+{
+    (void)state;
+    static const char *const targets[] = {"80", "89", "90", "90a", "120", "120a"};
+    static const char *const cases[][2] = {
+        // an x for each target that lacks it
+        {"......", "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 %r0, %r0, %r0, %r0;"},
+        {"xx....", "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 %r0, %r0, %r0, %r0;"},
+        {"x.....", "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e5m2.f32 %r0, %r0, %r0, %r0;"},
+        {"x.....", "cvt.rn.f16x2.e5m2x2 %r0, %r1;"},
+        {"xx....", "mul.rn.bf16x2 %r0, %r1, %r1;"},
+        {"xx....", "red.global.add.noftz.bf16x2 [%r0], %r1;"},
+        {"xx....", "red.global.add.v2.f32 [%r0], {%r1, %r1};"},
+        {"xx....", "cp.async.bulk.commit_group;"},
+        {"xxx.x.", "setmaxnreg.dec.sync.aligned.u32 24;"},
+        {"xxx.xx", "wgmma.fence.sync.aligned;"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        for (size_t k = 0; k < sizeof targets / sizeof *targets; k++) {
+            char text[200], error[200] = "";
+            (void)snprintf(text, sizeof text,
+                           ".version 8.7\n.target sm_%s\n.entry e() { .reg .b32 %%r<2>; %s }",
+                           targets[k], cases[i][1]);
+            struct program *program = program_parse(text, error, sizeof error);
+            if (cases[i][0][k] == 'x' ? !strstr(error, "target lacks") : !program)
+                fail_msg("'%s' on sm_%s gives '%s'", cases[i][1], targets[k], error);
+            if (program)
+                program_free(program);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_flaw_is_reported_until_it_is_mended),
         cmocka_unit_test(what_is_not_understood_is_refused),
+        cmocka_unit_test(each_target_has_its_own_instructions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,16 +13,17 @@
 
 #include <cmocka.h>
 
-enum { THREADS = 128, BLOCKS = 16, BYTES = 32768, TEXT_BYTES = 8192 };
+enum { THREADS = 128, BLOCKS = 16, BYTES = 32768, TEXT_BYTES = 16384 };
 
 #define CALL(name, ...) assert_int_equal(cuda_driver.name(__VA_ARGS__), CUDA_OK)
 
 // Shared memory starts as a copy of the input, and %r0 to %r7 as a part of it for each thread.
-// %o0 to %o3 are the thread's output, unless the body returns.
+// %o0 to %o3 are the thread's output, unless the body returns. The output starts as the input
+// turned half way round, and %out is the thread's part of it.
 static const char frame[] =
-    ".version 8.0\n.target sm_90a\n.address_size 64\n.extern .shared .align 1024 .b8 shared[];\n"
+    ".version 8.4\n.target sm_90a\n.address_size 64\n.extern .shared .align 1024 .b8 shared[];\n"
     ".visible .entry tile_test(.param .align 64 .b8 map[128], .param .u64 in, .param .u64 out) {\n"
-    ".reg .pred %%p, %%first; .reg .b16 %%h<4>; .reg .b32 %%t, %%s, %%a, %%b, %%r<8>, %%o<4>;\n"
+    ".reg .pred %%p, %%first; .reg .b16 %%h<8>; .reg .b32 %%t, %%s, %%a, %%b, %%r<8>, %%o<4>;\n"
     ".reg .b64 %%in, %%out, %%g, %%map, %%d<4>; mov.u32 %%t, %%tid.x; mov.u32 %%s, shared;\n"
     "ld.param.u64 %%in, [in]; ld.param.u64 %%out, [out]; cvta.param.u64 %%map, map;\n"
     "setp.eq.u32 %%first, %%t, 0; shl.b32 %%a, %%t, 4;\n"
@@ -41,7 +42,8 @@ static const char frame[] =
 
 static struct {
     uint8_t *input, *outputs[2];
-    struct mock_map map; // of the input
+    uint64_t device_output; // what the GPU writes, as not every bus has atomic instructions
+    struct mock_map map;    // its base is `input`, or else it is of the output
     int differences;
 } bench;
 
@@ -88,14 +90,19 @@ static void run_on_gpu(const char *text)
 {
     const struct mock_map *m = &bench.map;
     struct cuda_tensor_map map = {0};
+    void *base = bench.input;
+    if (!m->base)
+        memcpy(&base, &bench.device_output, sizeof base);
     if (m->rank)
-        CALL(cuTensorMapEncodeTiled, &map, (int)m->type, m->rank, bench.input, m->extents,
-             m->stride_bytes, m->box, (unsigned[]){1, 1, 1, 1, 1}, 0, (int)m->swizzle, 0, 0);
+        CALL(cuTensorMapEncodeTiled, &map, (int)m->type, m->rank, base, m->extents, m->stride_bytes,
+             m->box, (unsigned[]){1, 1, 1, 1, 1}, 0, (int)m->swizzle, 0, 0);
     void *module, *function;
     CALL(cuModuleLoadDataEx, &module, text, 0, NULL, NULL);
     CALL(cuModuleGetFunction, &function, module, "tile_test");
+    CALL(cuMemcpyAsync, bench.device_output, (uintptr_t)bench.outputs[1], BYTES, NULL);
     CALL(cuLaunchKernel, function, BLOCKS, 1, 1, THREADS, 1, 1, BYTES + 8, NULL,
-         (void *[]){&map, &bench.input, &bench.outputs[0]}, NULL);
+         (void *[]){&map, &bench.input, &bench.device_output}, NULL);
+    CALL(cuMemcpyAsync, (uintptr_t)bench.outputs[0], bench.device_output, BYTES, NULL);
     CALL(cuStreamSynchronize, NULL);
     CALL(cuModuleUnload, module);
 }
@@ -108,6 +115,8 @@ static void run_in_simulator(const char *text)
         struct mock_map map;
         uint8_t *input, *output;
     } parameters = {bench.map, bench.input, bench.outputs[1]};
+    if (!bench.map.base)
+        parameters.map.base = (uintptr_t)parameters.output;
     if (!program || simulate(&(struct launch){program->entries,
                                               {BLOCKS, 1, 1},
                                               THREADS,
@@ -129,6 +138,8 @@ __attribute__((format(printf, 1, 2))) static void compare(const char *format, ..
     (void)vsnprintf(body, sizeof body, format, arguments);
     va_end(arguments);
     (void)snprintf(text, sizeof text, frame, body);
+    memcpy(bench.outputs[1], bench.input + BYTES / 2, BYTES / 2);
+    memcpy(bench.outputs[1] + BYTES / 2, bench.input, BYTES / 2);
     run_on_gpu(text);
     run_in_simulator(text);
     const uint32_t *in = (uint32_t *)bench.input, *real = (uint32_t *)bench.outputs[0],
@@ -166,6 +177,8 @@ static void arithmetic_agrees(void **state)
                  "%o0, %r0, %r1, %r2");
     compare_each("and.b32 ", "%a, %r1, 63; and.b32 %b, %r2, 63; bfe.s32 %o0, %r0, %a, %b");
     compare_each("and.b32 ", "%a, %r1, 63; and.b32 %b, %r2, 63; bfi.b32 %o0, %r0, %r3, %a, %b");
+    compare_each("lop3.b32 ", "%o0, %r0, %r1, %r2, 0xea");
+    compare_each("cvt.rn.satfinite.e4m3x2.f16x2 cvt.rn.satfinite.e5m2x2.f16x2 ", "%h0, %r0");
     compare_each("clz.b32 popc.b32 brev.b32 bfind.s32 abs.s32 neg.f32 abs.f32 sqrt.rn.f32 "
                  "rcp.rn.f32 cvt.rni.f32.f32 cvt.rmi.f32.f32 cvt.rzi.s32.f32 cvt.rpi.u32.f32 "
                  "cvt.rzi.s8.f32 cvt.rn.f32.s32 cvt.rz.f32.u32 cvt.s32.s8 cvt.sat.u8.s32 "
@@ -183,6 +196,29 @@ static void arithmetic_agrees(void **state)
     assert_int_equal(bench.differences, 0);
 }
 
+static void halves_agree(void **state)
+{
+    (void)state;
+    fill_with_edges();
+    static const char *const types[] = {"f16", "bf16", "f16x2", "bf16x2"};
+    static const struct {
+        const char *name;
+        int count;
+    } operations[] = {{"neg", 1}, {"abs", 1}, {"add.rn", 2},  {"sub.rn", 2},  {"mul.rn", 2},
+                      {"min", 2}, {"max", 2}, {"min.NaN", 2}, {"max.NaN", 2}, {"fma.rn", 3}};
+    // The last instruction makes all NaNs one.
+    for (int t = 0; t < COUNT_OF(types); t++)
+        for (int i = 0; i < COUNT_OF(operations); i++) {
+            const char *result = t < 2 ? "%h0" : "%o0";
+            compare("mov.b32 {%%h3, %%h4}, %%r1; %s.%s %s%.*s; max.NaN.%s %s, %s, %s; cvt.u32.u16 "
+                    "%%o1, %%h0;",
+                    operations[i].name, types[t], result, 5 * operations[i].count,
+                    t < 2 ? ", %h2, %h4, %h1" : ", %r0, %r1, %r2", types[t], result, result,
+                    result);
+        }
+    assert_int_equal(bench.differences, 0);
+}
+
 #define OUTPUTS "{%%o0, %%o1, %%o2, %%o3}"
 #define ROW_ADDRESS "mad.lo.u32 %%a, %%t, 48, %%s;"
 #define READ_BACK                                                        \
@@ -192,11 +228,9 @@ static void arithmetic_agrees(void **state)
 static const struct {
     enum type type;
     const char *k_and_types, *scales;
-} products[] = {{F16, "k16.f32.f16.f16", ", 1, -1"},
-                {BF16, "k16.f32.bf16.bf16", ", 1, 1"},
-                {TF32, "k8.f32.tf32.tf32", ", 1, 1"},
-                {S8, "k32.s32.s8.s8", ""},
-                {E4M3, "k32.f32.e4m3.e4m3", ", 1, 1"}};
+} products[] = {{F16, "k16.f32.f16.f16", ", 1, -1"},   {BF16, "k16.f32.bf16.bf16", ", 1, 1"},
+                {TF32, "k8.f32.tf32.tf32", ", 1, 1"},  {S8, "k32.s32.s8.s8", ""},
+                {E4M3, "k32.f32.e4m3.e4m3", ", 1, 1"}, {E5M2, "k32.f32.e5m2.e5m2", ", 1, 1"}};
 
 static void fragments_agree(void **state)
 {
@@ -209,7 +243,8 @@ static void fragments_agree(void **state)
                 "stmatrix.sync.aligned.m8n8.x2%s.shared.b16 [%%a], {%%r0, %%r1};" READ_BACK,
                 trans ? ".trans" : "");
     }
-    for (int i = 0; products[i].type != E4M3; i++) {
+    compare("movmatrix.sync.aligned.m8n8.trans.b16 %%o0, %%r0;");
+    for (int i = 0; i < COUNT_OF(products); i++) {
         const char *k = products[i].k_and_types, *types = strchr(k, '.');
         fill_with_small(products[i].type);
         compare("mma.sync.aligned.m16n8%.*s.row.col%s%.4s " OUTPUTS
@@ -219,34 +254,58 @@ static void fragments_agree(void **state)
     assert_int_equal(bench.differences, 0);
 }
 
-// Each block gives four of the 32 registers of the result, from matrices at an offset along k.
-static void compare_wgmma(int product, uint64_t mode, bool is_a_shared, int transposes)
+#define DOUBLES ".row.col.f64.f64.f64.f64 {%x0, %x1, %x2, %x3}, "
+
+static void doubles_agree(void **state)
+{
+    (void)state;
+    static const char *const cases[] = {
+        "m8n8k4.row.col.f64.f64.f64.f64 {%x0, %x1}, {%x4}, {%x12}, {%x0, %x1}",
+        "m16n8k4" DOUBLES "{%x4, %x5}, {%x12}",
+        "m16n8k8" DOUBLES "{%x4, %x5, %x6, %x7}, {%x12, %x13}",
+        "m16n8k16" DOUBLES "{%x4, %x5, %x6, %x7, %x8, %x9, %x10, %x11}, {%x12, %x13, %x14, %x15}"};
+    char loads[TEXT_BYTES / 8] = "";
+    for (int i = 0; i < 16; i++)
+        (void)snprintf(strchr(loads, 0), sizeof loads - strlen(loads), "ld.f64 %%x%d, [%%g+%d];", i,
+                       2040 * i);
+    fill_with_small(F64);
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        compare(
+            "// %.8s\n.reg .f64 %%x<16>; %s mma.sync.aligned.%s%s; cvt.rni.s32.f64 %%o0, %%x0;"
+            "cvt.rni.s32.f64 %%o1, %%x1; cvt.rni.s32.f64 %%o2, %%x2; cvt.rni.s32.f64 %%o3, %%x3;",
+            cases[i], loads, cases[i], i ? ", {%x0, %x1, %x2, %x3}" : "");
+    assert_int_equal(bench.differences, 0);
+}
+
+// Each block gives four registers of the result, the last ones first, from matrices at an offset
+// along k.
+static void compare_wgmma(int product, int n, uint64_t mode, bool is_a_shared, int transposes)
 {
     // The sign of a sum that is zero is left out.
     const char *copy = products[product].type == S8 ? "xor.b32" : "add.f32";
-    char flags[16] = "", choices[TEXT_BYTES / 2] = "", all[256] = "%f0";
+    char flags[16] = "", choices[TEXT_BYTES / 2] = "", all[1024] = "%f0";
     if (type_bits(products[product].type) == 16)
         (void)snprintf(flags, sizeof flags, is_a_shared ? ", %d, %d" : ", %d", transposes,
                        transposes);
-    for (int i = 0; i < 32; i++) {
+    for (int i = 0; i < n / 2; i++) {
         (void)snprintf(strchr(choices, 0), sizeof choices - strlen(choices),
-                       "setp.eq.u32 %%p, %%a, %d; @%%p %s %%o%d, %%o%d, %%f%d;", i / 4, copy, i % 4,
-                       i % 4, i);
+                       "setp.eq.u32 %%p, %%a, %d; @%%p %s %%o%d, %%o%d, %%f%d;",
+                       (n / 2 - 1 - i) / 4, copy, i % 4, i % 4, i);
         if (i > 0)
-            (void)snprintf(strchr(all, 0), 8, ", %%f%d", i);
+            (void)snprintf(strchr(all, 0), 16, ", %%f%d", i);
     }
     unsigned long long descriptor = mode << 62 | UINT64_C(64) << 32 | 256 << 16;
     if (mode == 1 && !transposes)
         descriptor += 2;
-    compare(
-        "// %s, mode %d, %d%s\n.reg .b32 %%f<32>; bfe.u32 %%a, %%s, 4, 14; cvt.u64.u32 %%d0, %%a;"
-        "add.u64 %%d0, %%d0, %#llx; add.u64 %%d1, %%d0, 512; wgmma.fence.sync.aligned;"
-        "wgmma.mma_async.sync.aligned.m64n64%s {%s}, %s, %%d1, 0%s%s;"
-        "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
-        "mov.u32 %%a, %%ctaid.x; and.b32 %%a, %%a, 7; %s",
-        products[product].k_and_types, (int)mode, is_a_shared, flags, descriptor,
-        products[product].k_and_types, all, is_a_shared ? "%d0" : "{%r0, %r1, %r2, %r3}",
-        products[product].scales, flags, choices);
+    compare("// n%d%s, mode %d, %d%s\n.reg .b32 %%f<128>; bfe.u32 %%a, %%s, 4, 14; cvt.u64.u32 "
+            "%%d0, %%a;"
+            "add.u64 %%d0, %%d0, %#llx; add.u64 %%d1, %%d0, 512; wgmma.fence.sync.aligned;"
+            "wgmma.mma_async.sync.aligned.m64n%d%s {%s}, %s, %%d1, 0%s%s;"
+            "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+            "mov.u32 %%a, %%ctaid.x; %s",
+            n, products[product].k_and_types, (int)mode, is_a_shared, flags, descriptor, n,
+            products[product].k_and_types, all, is_a_shared ? "%d0" : "{%r0, %r1, %r2, %r3}",
+            products[product].scales, flags, choices);
 }
 
 static void descriptors_agree(void **state)
@@ -256,10 +315,20 @@ static void descriptors_agree(void **state)
         fill_with_small(products[product].type);
         for (uint64_t mode = 0; mode < 4; mode++)
             for (int way = 0; way < (products[product].type == F16 ? 4 : 2); way++)
-                compare_wgmma(product, mode, way % 2, way / 2);
+                compare_wgmma(product, 64, mode, way % 2, way / 2);
+        compare_wgmma(product, 24, 1, false, 0);
+        compare_wgmma(product, 96, 1, true, 0);
     }
+    fill_with_small(F16);
+    for (int n = 8; n <= 192; n += 8)
+        compare_wgmma(0, n, 1, n / 8 % 2, n / 16 % 2);
     assert_int_equal(bench.differences, 0);
 }
+
+#define BARRIER "[%%s+32768]"
+#define START_BARRIER(count) \
+    "@%%first mbarrier.init.shared.b64 " BARRIER ", " #count "; fence.proxy.async; bar.sync 0;"
+#define AWAIT "wait: mbarrier.try_wait.parity.shared.b64 %%p, " BARRIER ", 0; @!%%p bra wait;"
 
 static void boxes_agree(void **state)
 {
@@ -269,14 +338,100 @@ static void boxes_agree(void **state)
         bench.map = (struct mock_map){(uintptr_t)bench.input, {13, 20, 5},  {208, 4800},
                                       {8 << swizzle, 12, 2},  CUDA_MAP_U16, 3,
                                       .swizzle = swizzle};
-        compare(
-            "// swizzle %u\n@%%first mbarrier.init.shared.b64 [%%s+32768], 1; fence.proxy.async;"
-            "bar.sync 0; @%%first mbarrier.arrive.expect_tx.shared.b64 _, [%%s+32768], %u;"
-            "@%%first cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-            " [%%s+128], [%%map, {8, -2, 4}], [%%s+32768];"
-            "wait: mbarrier.try_wait.parity.shared.b64 %%p, [%%s+32768], 0; @!%%p bra "
-            "wait;" READ_BACK,
-            swizzle, 24 * 16 << swizzle);
+        compare("// swizzle %u\n" START_BARRIER(
+                    1) "@%%first mbarrier.arrive.expect_tx.shared.b64 _, [%%s+32768], %u;"
+                       "@%%first "
+                       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                       " [%%s+128], [%%map, {8, -2, 4}], [%%s+32768];" AWAIT READ_BACK,
+                swizzle, 24 * 16 << swizzle);
+    }
+    assert_int_equal(bench.differences, 0);
+}
+
+static void copies_agree(void **state)
+{
+    (void)state;
+    fill_with_edges();
+    for (int size = 4; size <= 16; size *= 2)
+        for (int increments = 0; increments < 2; increments++)
+            compare("// cp.async of %d bytes\n" START_BARRIER(
+                        128) "rem.u32 %%b, %%t, %d; mad.lo.u32 %%a, %%t, 16, %%s;"
+                             "cp.async.ca.shared.global [%%a], [%%g+%d], %d, %%b;"
+                             "cp.async.mbarrier.arrive%s.shared.b64 " BARRIER
+                             "; %s" AWAIT READ_BACK,
+                    size, size + 1, 4096 + size, size, increments ? "" : ".noinc",
+                    increments ? "mbarrier.arrive.shared.b64 _, [%s+32768];" : "");
+    compare("// cp.async.bulk\n" START_BARRIER(
+        1) "@%%first mbarrier.arrive.expect_tx.shared.b64 _, " BARRIER ", 1008;"
+           "@%%first cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+           " [%%s+48], [%%in+4112], 1008, " BARRIER ";" AWAIT READ_BACK);
+    compare("ld.relaxed.gpu.global.v4.b32 " OUTPUTS ", [%%g];"
+            "st.relaxed.gpu.global.v2.b32 [%%out+8], {%%o1, %%o2}; ret;");
+    assert_int_equal(bench.differences, 0);
+}
+
+static void atomics_agree(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"add.v2.f32", "{%r0, %r1}"},
+        {"add.v4.f32", "{%r0, %r1, %r2, %r3}"},
+        {"add.noftz.bf16", "%h2"},
+        {"add.noftz.f16x2", "%r0"},
+        {"add.noftz.bf16x2", "%r0"},
+        {"add.noftz.v2.f16", "{%h1, %h2}"},
+        {"add.noftz.v4.bf16", "{%h1, %h2, %h3, %h4}"},
+        {"add.noftz.v8.f16", "{%h0, %h1, %h2, %h3, %h4, %h5, %h6, %h7}"},
+        {"add.noftz.v8.bf16", "{%h0, %h1, %h2, %h3, %h4, %h5, %h6, %h7}"},
+        {"add.noftz.v2.f16x2", "{%r0, %r1}"},
+        {"add.noftz.v4.bf16x2", "{%r0, %r1, %r2, %r3}"},
+        {"max.noftz.v4.f16x2", "{%r0, %r1, %r2, %r3}"},
+        {"min.noftz.v2.bf16", "{%h1, %h2}"}};
+    const char *halves =
+        "mov.b32 {%h3, %h4}, %r1; mov.b32 {%h5, %h6}, %r2; mov.b32 {%h7, %h0}, %r3;";
+    fill_with_edges();
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const char *name = cases[i][0], *values = cases[i][1];
+        compare("// red.%s\n%s red.global.%s [%%out], %s; ret;", name, halves, name, values);
+        compare("// atom.%s\n%s atom.global.%s %s, [%%out], %s; xor.b16 %%h0, %%h0, %%h7;"
+                "mov.b32 %%o0, {%%h0, %%h2}; mov.b32 %%o1, %%r0; mov.b32 %%o2, %%r1; mov.b32 %%o3, "
+                "%%r3;",
+                name, halves, name, values, values);
+    }
+    assert_int_equal(bench.differences, 0);
+}
+
+#define REDUCED "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; ret;"
+
+// Each block reduces into its own part of the output. The boxes hang over the tensor's edge.
+static void bulk_reductions_agree(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *operation, *type_name;
+        enum type type;
+        uint32_t map_type;
+    } cases[] = {
+        {"add", "f32", F32, 7}, {"add", "noftz.f16", F16, 6}, {"add", "noftz.bf16", BF16, 9},
+        {"add", "u32", U32, 2}, {"add", "s32", S32, 3},       {"add", "u64", U64, 4},
+        {"min", "s32", S32, 3}, {"max", "u32", U32, 2},       {"xor", "b32", U32, 2}};
+    fill_with_edges();
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        uint32_t line = 1024 / (uint32_t)type_bits(cases[i].type);
+        bench.map = (struct mock_map){0,
+                                      {line / 4 * 3, 250},
+                                      {128},
+                                      {line, 16},
+                                      cases[i].map_type,
+                                      2,
+                                      .swizzle = CUDA_MAP_SWIZZLE_128};
+        compare("@%%first cp.reduce.async.bulk.global.shared::cta.bulk_group.%s.%s [%%out], "
+                "[%%s+16], 2032;" REDUCED,
+                cases[i].operation, cases[i].type_name);
+        compare("// a box of %s\nmov.u32 %%a, %%ctaid.x; shl.b32 %%a, %%a, 4;"
+                "@%%first cp.reduce.async.bulk.tensor.2d.global.shared::cta.%s.tile.bulk_group"
+                " [%%map, {0, %%a}], [%%s];" REDUCED,
+                cases[i].type_name, cases[i].operation);
     }
     assert_int_equal(bench.differences, 0);
 }
@@ -295,6 +450,7 @@ int main(void)
         cuda_driver.cuDeviceGetAttribute(&major, CUDA_ATTRIBUTE_MAJOR, 0) || major != 9)
         return 77;
     if (cuda_driver.cuDevicePrimaryCtxRetain(&context, 0) || cuda_driver.cuCtxSetCurrent(context) ||
+        cuda_driver.cuMemAlloc_v2(&bench.device_output, BYTES) ||
         cuda_driver.cuMemHostAlloc(&memory, 3 * (size_t)BYTES, CUDA_HOST_PORTABLE_AND_MAPPED))
         return EXIT_FAILURE;
     bench.input = memory;
@@ -302,9 +458,14 @@ int main(void)
     bench.outputs[1] = bench.outputs[0] + BYTES;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(arithmetic_agrees, forget_differences),
+        cmocka_unit_test_setup(halves_agree, forget_differences),
         cmocka_unit_test_setup(fragments_agree, forget_differences),
+        cmocka_unit_test_setup(doubles_agree, forget_differences),
         cmocka_unit_test_setup(descriptors_agree, forget_differences),
         cmocka_unit_test_setup(boxes_agree, forget_differences),
+        cmocka_unit_test_setup(copies_agree, forget_differences),
+        cmocka_unit_test_setup(atomics_agree, forget_differences),
+        cmocka_unit_test_setup(bulk_reductions_agree, forget_differences),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
