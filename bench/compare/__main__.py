@@ -7,7 +7,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-SECTIONS = ("compile", "launch", "elementwise", "rows", "gemm", "fp8", "attention", "plain")
+SECTIONS = (
+    "compile",
+    "launch",
+    "elementwise",
+    "rows",
+    "gemm",
+    "fp8",
+    "attention",
+    "plain",
+    "spellings",
+    "breadth",
+)
 SKIPPED = 77
 
 
@@ -40,8 +51,6 @@ def compare(arguments: argparse.Namespace) -> int:
     import sections
     from contest import Row
 
-    import tegula
-
     torch.manual_seed(0)
     report.print_machine()
     names = [name for name in SECTIONS if name in arguments.sections or not arguments.sections]
@@ -52,7 +61,7 @@ def compare(arguments: argparse.Namespace) -> int:
             continue
         try:
             row = task.measure(not arguments.quick)
-        except (tegula.Error, ArithmeticError) as error:
+        except Exception as error:
             print(f"{task.work}: {error!r:.600}")
             row = Row("", {})
         row.work, row.family = task.work, task.family

@@ -8,11 +8,12 @@ from functools import cache, partial
 import torch
 
 OURS = "Tegula"
+FIRST = "as first written"  # Tegula again, without the search for its best setting
 ROUNDS = 7
 TURN_SECONDS = 0.005
 HEAD_START_CYCLES = 1_000_000
 
-# One run. It returns its result, or None if it wrote the problem's `output`.
+# One run. It returns its result, a tuple of its slices, or None if it wrote the problem's `output`.
 Run = Callable[[], object]
 Settings = Mapping[str, Run]
 
@@ -22,6 +23,7 @@ class Figure:
     value: float
     ratio: float  # Tegula's speed over this one's: the median of the rounds
     setting: str
+    first_ratio: float | None = None  # the same for FIRST's speed, if that was timed
 
 
 @dataclass
@@ -30,10 +32,11 @@ class Row:
     figures: dict[str, Figure]
     work: str = ""
     family: str = ""
+    peer: str = ""  # the one that it must be measured against, if any
 
     @property
     def is_complete(self) -> bool:
-        return OURS in self.figures
+        return OURS in self.figures and (not self.peer or self.peer in self.figures)
 
 
 @dataclass
@@ -44,6 +47,7 @@ class Problem:
     sample: Callable[[torch.Tensor], torch.Tensor]  # the part of a result that is compared
     expected: torch.Tensor
     tolerance: float  # relative to each element, plus the mean element of its row
+    initial: float = float("nan")  # what the output holds before a run that is checked
 
 
 @cache
@@ -65,8 +69,10 @@ def device_seconds(run: Run, count: int) -> float:
 
 
 def check(problem: Problem, run: Run) -> None:
-    problem.output.fill_(float("nan"))
+    problem.output.fill_(problem.initial)
     returned = run()
+    if isinstance(returned, tuple):
+        returned = torch.stack(returned)
     result = returned if isinstance(returned, torch.Tensor) else problem.output
     size = problem.expected.abs()
     error = (problem.sample(result).double() - problem.expected).abs()
@@ -103,10 +109,10 @@ def by_turns(timers: Mapping[str, Callable[[], float]], rounds: int) -> dict[str
     return times
 
 
-def ratio(times: Mapping[str, list[float]], name: str) -> float:
-    if OURS not in times:
+def ratio(times: Mapping[str, list[float]], name: str, ours: str = OURS) -> float:
+    if ours not in times:
         return float("nan")
-    return statistics.median(t / ours for t, ours in zip(times[name], times[OURS], strict=True))
+    return statistics.median(t / mine for t, mine in zip(times[name], times[ours], strict=True))
 
 
 def compete(
@@ -128,6 +134,9 @@ def compete(
         name: Figure(1 / statistics.median(times[name]), ratio(times, name), chosen.get(name) or "")
         for name in runs
     }
+    if FIRST in times:
+        for name in figures.keys() - {OURS, FIRST}:
+            figures[name].first_ratio = ratio(times, name, FIRST)
     return Row(problem.unit, figures)
 
 

@@ -10,6 +10,7 @@ import torch
 import triton
 import triton.language as tl
 from contest import Run, Settings
+from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 NAME = "Triton"
@@ -80,6 +81,28 @@ def _attention(o, q, k, v, length, scale, D: tl.constexpr, BM: tl.constexpr, BN:
     o.store([head + m, 0], (acc / total[:, None]).to(query.dtype))
 
 
+@triton.jit
+def _experts(
+    y, x, w, tokens, owners, N: tl.constexpr, K: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr
+):
+    n, m = tl.program_id(0) * BN, tl.program_id(1) * BM
+    rows = x + tl.load(tokens + m + tl.arange(0, BM))[:, None] * K + tl.arange(0, 64)[None, :]
+    first = tl.load(owners + tl.program_id(1)) * N + n
+    total = tl.zeros((BM, BN), tl.float32)
+    for k in range(K // 64):
+        total = tl.dot(tl.load(rows + k * 64), w.load([first, k * 64]).T, total)
+    y.store([m, n], total.to(tl.bfloat16))
+
+
+@triton.jit
+def _add_rows(table, x, rows, N: tl.constexpr, BM: tl.constexpr):
+    m = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
+    column = tl.arange(0, N)[None, :]
+    tl.atomic_add(
+        table + tl.load(rows + m) * N + column, tl.load(x + m * N + column), sem="relaxed"
+    )
+
+
 def _add_run(kernel, z, x, y, piece) -> Run:
     return partial(kernel[(z.numel() // piece,)], z, x, y, piece)
 
@@ -137,3 +160,26 @@ def attention(o, q, k, v, scale) -> Settings:
         return partial(launch, *arguments, num_warps=warps, num_stages=3)
 
     return {"128x128": run(128, 128, 8), "64x64": run(64, 64, 4)}
+
+
+def experts(
+    y: Tensor, x: Tensor, w: Tensor, tokens: Tensor, owners: Tensor, height: int
+) -> Settings:
+    _, n, k = w.shape
+
+    def run(width: int, warps: int, stages: int) -> Run:
+        out = TensorDescriptor.from_tensor(y, [height, width])
+        weights = TensorDescriptor.from_tensor(w.view(-1, k), [width, 64])
+        arguments = (out, x, weights, tokens, owners, n, k, height, width)
+        launch = _experts[(n // width, len(owners))]
+        return partial(launch, *arguments, num_warps=warps, num_stages=stages)
+
+    return {"128x256": run(256, 8, 4), "128x128": run(128, 4, 3)}
+
+
+def add_rows(table: Tensor, x: Tensor, rows: Tensor) -> Settings:
+    m, n = x.shape
+    return {
+        f"{height}x{n}": partial(_add_rows[(m // height,)], table, x, rows, n, height)
+        for height in (1, 4)
+    }

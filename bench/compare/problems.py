@@ -9,18 +9,21 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 EPSILON = 1e-5
 ELEMENTS = 1 << 28
 HEADS, DEPTH, TOKENS = 32, 128, 16384
 SCALE = DEPTH**-0.5
 DTYPES = {
+    "f64": torch.float64,
     "f32": torch.float32,
+    "tf32": torch.float32,
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "fp8": torch.float8_e4m3fn,
 }
 # Tensor cores keep fewer bits in sums of fp8 products than f32 has.
-GEMM_TOLERANCES = {"f16": 2e-3, "bf16": 1e-2, "fp8": 5e-2}
+GEMM_TOLERANCES = {"f64": 1e-12, "f32": 1e-4, "tf32": 5e-3, "f16": 2e-3, "bf16": 1e-2, "fp8": 5e-2}
 ELEMENTWISE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "add": torch.add,
     "gated": lambda gate, x: functional.silu(gate) * x,
@@ -30,21 +33,21 @@ ELEMENTWISE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 Posed = tuple[Problem, list[Tensor]]
 
 
-def _random(count: int, dtype: str, *shape: int) -> list[Tensor]:
+def random(count: int, dtype: str, *shape: int) -> list[Tensor]:
     drawn = DTYPES["bf16" if dtype == "fp8" else dtype]
-    return [torch.randn(shape, dtype=drawn, device="cuda").to(DTYPES[dtype]) for _ in range(count)]
+    return [torch.randn(shape, dtype=drawn, device=DEVICE).to(DTYPES[dtype]) for _ in range(count)]
 
 
-def _some_rows(tensor: Tensor) -> Tensor:
+def some_rows(tensor: Tensor) -> Tensor:
     return tensor[:: len(tensor) // 4099 * 8 + 37]
 
 
 def elementwise(kind: str, dtype: str, *shape: int) -> Posed:
-    z, x, y = tensors = _random(3, dtype, *shape)
-    expected = ELEMENTWISE[kind](_some_rows(x).double(), _some_rows(y).double())
+    z, x, y = tensors = random(3, dtype, *shape)
+    expected = ELEMENTWISE[kind](some_rows(x).double(), some_rows(y).double())
     amount = (2 if kind == "gelu" else 3) * z.nbytes / 1e9
     tolerance = 1e-7 if dtype == "f32" else 1e-2
-    return Problem("GB/s", amount, z, _some_rows, expected, tolerance), tensors
+    return Problem("GB/s", amount, z, some_rows, expected, tolerance), tensors
 
 
 def torch_row(kind: str, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -56,10 +59,10 @@ def torch_row(kind: str, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def rows(kind: str, width: int) -> Posed:
-    y, x = _random(2, "bf16", ELEMENTS // width, width)
-    weight, bias = _random(2, "bf16", width)
-    expected = torch_row(kind, _some_rows(x).double(), weight.double(), bias.double())
-    return Problem("GB/s", 2 * x.nbytes / 1e9, y, _some_rows, expected, 1e-2), [y, x, weight, bias]
+    y, x = random(2, "bf16", ELEMENTS // width, width)
+    weight, bias = random(2, "bf16", width)
+    expected = torch_row(kind, some_rows(x).double(), weight.double(), bias.double())
+    return Problem("GB/s", 2 * x.nbytes / 1e9, y, some_rows, expected, 1e-2), [y, x, weight, bias]
 
 
 def row_arguments(kind: str, tensors: list[Tensor]) -> tuple[object, ...]:
@@ -75,12 +78,12 @@ def copy(tensors: list[Tensor]) -> tuple[Run, float]:
 
 def gemm(dtype: str, m: int, n: int, k: int, transposed: bool = False) -> Posed:
     """With `transposed`, b lies as a model's weights do, with K contiguous. fp8 gives bf16."""
-    (c,) = _random(1, "bf16" if dtype == "fp8" else dtype, m, n)
-    (a,) = _random(1, dtype, m, k)
-    b = _random(1, dtype, n, k)[0].T if transposed else _random(1, dtype, k, n)[0]
-    expected = _some_rows(a.float()).double() @ b.float().double()
+    (c,) = random(1, "bf16" if dtype == "fp8" else dtype, m, n)
+    (a,) = random(1, dtype, m, k)
+    b = random(1, dtype, n, k)[0].T if transposed else random(1, dtype, k, n)[0]
+    expected = some_rows(a.double()) @ b.double()
     amount = 2 * m * n * k / 1e12
-    return Problem("TFLOP/s", amount, c, _some_rows, expected, GEMM_TOLERANCES[dtype]), [c, a, b]
+    return Problem("TFLOP/s", amount, c, some_rows, expected, GEMM_TOLERANCES[dtype]), [c, a, b]
 
 
 def cublas(c: Tensor, a: Tensor, b: Tensor) -> dict[str, Run]:
@@ -89,13 +92,13 @@ def cublas(c: Tensor, a: Tensor, b: Tensor) -> dict[str, Run]:
         torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
         return {"cuBLAS": partial(torch.mm, a, b, out=c)}
-    one = torch.ones((), device="cuda")
+    one = torch.ones((), device=DEVICE)
     run = partial(torch._scaled_mm, a, b, one, one, out_dtype=c.dtype)
     return {"cuBLASLt": run, "cuBLASLt, fast sums": partial(run, use_fast_accum=True)}
 
 
 def attention(length: int, causal: bool, window: int = 0) -> Posed:
-    o, q, k, v = tensors = _random(4, "bf16", TOKENS // length, HEADS, length, DEPTH)
+    o, q, k, v = tensors = random(4, "bf16", TOKENS // length, HEADS, length, DEPTH)
 
     def sample(tensor: Tensor) -> Tensor:
         return tensor[-1, ::15, ::37]
@@ -104,7 +107,7 @@ def attention(length: int, causal: bool, window: int = 0) -> Posed:
     pairs = float(length * length)
     if causal:
         window = window or length
-        positions = torch.arange(length, device="cuda")
+        positions = torch.arange(length, device=DEVICE)
         distance = positions[::37, None] - positions
         score = score.masked_fill((distance < 0) | (distance >= window), -torch.inf)
         pairs = window * (length - window / 2)

@@ -5,13 +5,13 @@ import math
 import os
 import statistics
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from html import escape
 from importlib import metadata
 from pathlib import Path
 
 import torch
-from contest import OURS, Row
+from contest import FIRST, OURS, Row
 
 LABELS, PIXELS_FOR_ONE, LINE, LONGEST_BAR = 420, 240, 16, 2
 
@@ -37,31 +37,46 @@ def print_machine() -> None:
 
 
 def print_row(row: Row) -> None:
-    cells = [] if row.is_complete else [f"{OURS} FAILED"]
+    cells = [f"{name} FAILED" for name in (OURS, row.peer) if name and name not in row.figures]
     for name, figure in row.figures.items():
-        ratio = "" if name == OURS else f" ({figure.ratio:.3f})"
+        ratio = "" if name in (OURS, FIRST) else f" ({figure.ratio:.3f})"
+        if figure.first_ratio is not None:
+            ratio += f" ({FIRST} {figure.first_ratio:.3f})"
         cells.append(f"{name} {figure.value:.4g}{ratio} {figure.setting}".strip())
     print(f"{row.work:<36}{row.unit:<8}", " | ".join(cells), flush=True)
 
 
+def _print_mean(title: str, ratios: Mapping[str, float]) -> None:
+    least = min(ratios, key=ratios.__getitem__)
+    mean = statistics.geometric_mean(ratios.values())
+    print(
+        f"{title}: a geometric mean of {mean:.3f} over {len(ratios)} rows; "
+        f"the least is {ratios[least]:.3f} ({least})"
+    )
+
+
+def _print_family(family: str, rows: list[Row]) -> None:
+    """Against each row's own peer, if it names one; else against each that ran in all of them."""
+    if all(row.peer for row in rows):
+        figures = {row.work: row.figures[row.peer] for row in rows}
+        _print_mean(f"{family}, beside each row's peer", {k: it.ratio for k, it in figures.items()})
+        if first := {k: it.first_ratio for k, it in figures.items() if it.first_ratio}:
+            _print_mean(f"{family}, {FIRST}", first)
+        return
+    for peer in rows[0].figures:
+        if peer != OURS and all(peer in row.figures for row in rows):
+            ratios = {row.work: row.figures[peer].ratio for row in rows}
+            _print_mean(f"{family}, beside {peer}", ratios)
+
+
 def print_summary(rows: list[Row]) -> None:
-    """For each family, against each peer that ran in all of its rows."""
     print()
     for family in dict.fromkeys(row.family for row in rows if row.family):
         members = [row for row in rows if row.family == family]
-        if not all(row.is_complete for row in members):
-            print(f"{family}: {OURS} FAILED")
-            continue
-        for peer in members[0].figures:
-            if peer == OURS or not all(peer in row.figures for row in members):
-                continue
-            ratios = {row.work: row.figures[peer].ratio for row in members}
-            least = min(ratios, key=ratios.__getitem__)
-            mean = statistics.geometric_mean(ratios.values())
-            print(
-                f"{family}, beside {peer}: a geometric mean of {mean:.3f} over {len(ratios)} rows; "
-                f"the least is {ratios[least]:.3f} ({least})"
-            )
+        if failed := [row.work for row in members if not row.is_complete]:
+            print(f"{family}: FAILED, and left out of its means: {'; '.join(failed)}")
+        if complete := [row for row in members if row.is_complete]:
+            _print_family(family, complete)
 
 
 def _chart(rows: list[Row]) -> Iterator[str]:
@@ -69,7 +84,7 @@ def _chart(rows: list[Row]) -> Iterator[str]:
         (f"{row.work}: {name}", figure.ratio)
         for row in rows
         for name, figure in row.figures.items()
-        if name != OURS and math.isfinite(figure.ratio)
+        if name not in (OURS, FIRST) and math.isfinite(figure.ratio)
     ]
     width, height = LABELS + LONGEST_BAR * PIXELS_FOR_ONE + 50, LINE * (len(bars) + 3)
     yield f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '

@@ -8,12 +8,15 @@ from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
+import breadth
 import problems
+import spellings
 import torch
 from contest import OURS, ROUNDS, Problem, Row, Run, Settings, by_turns, check, compete, time_row
 from problems import ELEMENTS, EPSILON, SCALE, TOKENS
 from torch import Tensor
 from torch.nn.attention import SDPBackend
+from trial import Maker
 
 import tegula
 
@@ -237,3 +240,17 @@ def plain_tasks() -> Iterator[Task]:
         yield Task(f"attention.tile {length}", "attention.tile", measure)
     measure = partial(_plain, "bench/window.tile", TOKENS, WINDOW)
     yield Task(f"window.tile, {WINDOW} of {TOKENS}", "", measure)
+
+
+def _trial(make: Maker, _thorough: bool) -> Row:
+    return make(False).measure()
+
+
+def spellings_tasks() -> Iterator[Task]:
+    for work, make in spellings.ROWS.items():
+        yield Task(work, "spellings", partial(_trial, make))
+
+
+def breadth_tasks() -> Iterator[Task]:
+    for work, make in breadth.ROWS.items():
+        yield Task(work, "breadth", partial(_trial, make))
