@@ -14,17 +14,17 @@ foreach(package JANSSON PCRE2 UTF8PROC)
     endif()
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+file(GLOB sources CONFIGURE_DEPENDS *.c text/*.c weights/*.c model/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(tegula_qwen STATIC ${sources})
-tegula_add_kernels(tegula_qwen model.tile OPTIONS --no-unsafe)
-target_include_directories(tegula_qwen PUBLIC .)
+tegula_add_kernels(tegula_qwen model/model.tile OPTIONS --no-unsafe)
+target_include_directories(tegula_qwen PUBLIC . text weights)
 target_include_directories(tegula_qwen SYSTEM PUBLIC
     ${JANSSON_INCLUDE_DIR} ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(tegula_qwen PUBLIC
     tegula_static ${JANSSON_LIBRARY} ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY} m)
 
-add_executable(tegula-qwen main.c)
+add_executable(tegula-qwen ${cli_sources})
 target_link_libraries(tegula-qwen PRIVATE tegula_qwen)
 
 include(static.cmake OPTIONAL)

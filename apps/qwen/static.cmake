@@ -24,7 +24,7 @@ add_custom_command(
     COMMENT "Compiling the engine's kernels ahead of time"
     VERBATIM)
 
-add_executable(tegula-qwen-static EXCLUDE_FROM_ALL main.c static/embed.c ${machine_code})
+add_executable(tegula-qwen-static EXCLUDE_FROM_ALL ${cli_sources} static/embed.c ${machine_code})
 set_source_files_properties(static/embed.c PROPERTIES
     COMPILE_DEFINITIONS MACHINE_CODE="${machine_code}" OBJECT_DEPENDS ${machine_code})
 target_include_directories(tegula-qwen-static PRIVATE

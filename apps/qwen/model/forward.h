@@ -3,7 +3,7 @@
 #ifndef QWEN_FORWARD_H
 #define QWEN_FORWARD_H
 
-#include "weights.h"
+#include "weights/weights.h"
 
 struct qwen_state {
     const struct qwen_model *model;

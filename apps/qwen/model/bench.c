@@ -1,5 +1,5 @@
 // Times prefill and decode over a sweep of prompts, beside the bandwidth of a plain read.
-#include "weights.h"
+#include "weights/weights.h"
 
 #include "model.tile.h"
 
