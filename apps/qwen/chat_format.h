@@ -14,8 +14,8 @@ struct qwen_message {
     size_t size;
 };
 
-// The folder's chat template is not run. It only tells the default system message and how the
-// model thinks; without one, a model that has the token <think> is taken to be Qwen3.
+// The folder's chat template is not run. It only tells the first token, the default system message
+// and how the model thinks; without one, a model that has the token <think> is taken to be Qwen3.
 struct qwen_chat_format *qwen_chat_format_load(const char *folder,
                                                const struct qwen_tokenizer *tokenizer);
 void qwen_chat_format_close(struct qwen_chat_format *format); // NULL is allowed

@@ -127,6 +127,63 @@ static void a_template_from_windows_keeps_its_system_message(void **state)
     free(found.ids);
 }
 
+static void a_template_may_be_listed_and_may_have_a_first_token(void **state)
+{
+    (void)state;
+#define SYSTEM "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}\""
+    static const struct {
+        const char *settings;
+        size_t extra; // tokens before the usual prompt
+    } cases[] = {
+        {"{\"bos_token\": \"<|im_start|>\", \"chat_template\": \"" SYSTEM "}", 0},
+        {"{\"bos_token\": \"<|endoftext|>\", \"chat_template\": \"{{ bos_token }}" SYSTEM "}", 1},
+        {"{\"bos_token\": {\"content\": \"<|endoftext|>\"}, "
+         "\"chat_template\": \"<|endoftext|>" SYSTEM "}",
+         1},
+        {"{\"chat_template\": [{\"name\": \"rag\", \"template\": \"\"}, "
+         "{\"name\": \"default\", \"template\": \"" SYSTEM "}]}",
+         0},
+    };
+    link_to(SMOL_STYLE, "tokenizer.json");
+    cleared("chat_template.jinja");
+    struct qwen_tokenizer *tokenizer = qwen_tokenizer_load(folder);
+    struct qwen_tokens expected = prompt_of(SMOL_STYLE);
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        save_as_on_windows("tokenizer_config.json", cases[i].settings);
+        struct qwen_tokens found = prompt_of(folder);
+        assert_int_equal(found.count, cases[i].extra + expected.count);
+        assert_memory_equal(found.ids + cases[i].extra, expected.ids, expected.count * 4);
+        if (cases[i].extra)
+            assert_int_equal(found.ids[0], qwen_tokenizer_find(tokenizer, "<|endoftext|>"));
+        free(found.ids);
+    }
+    save_as_on_windows("tokenizer_config.json", "{\"chat_template\": []}");
+    assert_null(qwen_chat_format_load(folder, tokenizer));
+    assert_non_null(strstr(qwen_error(), "one named default"));
+    free(expected.ids);
+    qwen_tokenizer_close(tokenizer);
+}
+
+// Saves the recorded model's file with one setting changed.
+static void save_with(const char *name, const char *key, json_t *value)
+{
+    json_t *settings = qwen_json_load(RECORDED, name);
+    json_object_set_new(settings, key, value);
+    assert_int_equal(json_dump_file(settings, cleared(name), 0), 0);
+    json_decref(settings);
+}
+
+static void a_head_of_its_own_is_used_though_marked_as_tied(void **state)
+{
+    (void)state;
+    float expected[VOCABULARY], found[VOCABULARY];
+    score(RECORDED, expected);
+    link_model();
+    save_with("config.json", "tie_word_embeddings", json_true());
+    score(folder, found);
+    assert_memory_equal(found, expected, sizeof found);
+}
+
 static int make_folder(void **state)
 {
     (void)state;
@@ -139,6 +196,7 @@ static int remove_folder(void **state)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         cleared(names[i]);
     cleared("tokenizer.json");
+    cleared("tokenizer_config.json");
     cleared("chat_template.jinja");
     return rmdir(folder);
 }
@@ -149,6 +207,8 @@ int main(void)
         cmocka_unit_test(links_and_windows_files_give_the_same_logits),
         cmocka_unit_test(a_broken_link_is_named),
         cmocka_unit_test(a_template_from_windows_keeps_its_system_message),
+        cmocka_unit_test(a_template_may_be_listed_and_may_have_a_first_token),
+        cmocka_unit_test(a_head_of_its_own_is_used_though_marked_as_tied),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }

@@ -12,22 +12,51 @@ enum thinking { NEVER_THINKS, MAY_THINK, ALWAYS_THINKS };
 struct qwen_chat_format {
     const struct qwen_tokenizer *tokenizer;
     int32_t start, end;
+    int32_t beginning; // of a prompt, or -1
     enum thinking thinking;
     struct qwen_text default_system; // empty if there is none
 };
 
+// The template is a string, or a list of named ones.
+static bool read_listed_template(const json_t *settings, struct qwen_text *source)
+{
+    const json_t *listed = json_object_get(settings, "chat_template"), *text = listed;
+    if (!listed || json_is_null(listed))
+        return true;
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        const char *name = json_string_value(json_object_get(json_array_get(listed, i), "name"));
+        if (name && strcmp(name, "default") == 0)
+            text = json_object_get(json_array_get(listed, i), "template");
+    }
+    if (!json_is_string(text))
+        return QWEN_FAIL("'chat_template' must be a string, or a list with one named default");
+    return qwen_text_append(source, json_string_value(text), json_string_length(text));
+}
+
 // Leaves `source` empty if the folder has no template.
-static bool read_template(const char *folder, struct qwen_text *source)
+static bool read_template(const char *folder, const json_t *settings, struct qwen_text *source)
 {
     if (qwen_file_exists(folder, "chat_template.jinja"))
         return qwen_file_read_text(folder, "chat_template.jinja", source);
-    if (!qwen_file_exists(folder, "tokenizer_config.json"))
+    return read_listed_template(settings, source) ||
+           QWEN_FAIL("%s/tokenizer_config.json: %s", folder, qwen_error());
+}
+
+// A template starts the prompt with the token by naming it, or by spelling it out.
+static bool find_beginning(const char *source, const json_t *settings,
+                           struct qwen_chat_format *format)
+{
+    const json_t *token = json_object_get(settings, "bos_token");
+    const char *content =
+        json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);
+    if (!content || !*content)
         return true;
-    json_t *file = qwen_json_load(folder, "tokenizer_config.json");
-    const char *text = json_string_value(json_object_get(file, "chat_template"));
-    bool ok = file && (!text || qwen_text_append(source, text, strlen(text)));
-    json_decref(file);
-    return ok;
+    const char *spelled = strstr(source, content);
+    if (!strstr(source, "bos_token") && !(spelled && spelled < strstr(source, "<|im_start|>")))
+        return true;
+    format->beginning = qwen_tokenizer_find(format->tokenizer, content);
+    return format->beginning >= 0 ||
+           QWEN_FAIL("the chat template's bos_token, %s, is not an added token", content);
 }
 
 // Templates write a line's end either as itself or as an escape.
@@ -75,9 +104,15 @@ static bool read_format(const char *folder, struct qwen_chat_format *format)
         return QWEN_FAIL("%s/tokenizer.json lacks ChatML's <|im_start|> or <|im_end|>", folder);
     if (qwen_tokenizer_find(format->tokenizer, "<think>") >= 0)
         format->thinking = MAY_THINK;
+    json_t *settings = NULL;
+    if (qwen_file_exists(folder, "tokenizer_config.json") &&
+        !(settings = qwen_json_load(folder, "tokenizer_config.json")))
+        return false;
     struct qwen_text source = {0};
-    bool ok = read_template(folder, &source) &&
-              (source.size == 0 || study_template(source.bytes, folder, format));
+    bool ok = read_template(folder, settings, &source) &&
+              (source.size == 0 || (study_template(source.bytes, folder, format) &&
+                                    find_beginning(source.bytes, settings, format)));
+    json_decref(settings);
     free(source.bytes);
     return ok;
 }
@@ -89,6 +124,7 @@ struct qwen_chat_format *qwen_chat_format_load(const char *folder,
     if (!format)
         return NULL;
     format->tokenizer = tokenizer;
+    format->beginning = -1;
     if (read_format(folder, format))
         return format;
     qwen_chat_format_close(format);
@@ -164,6 +200,8 @@ bool qwen_chat_format_prompt(const struct qwen_chat_format *format,
 {
     if (count == 0 || messages[count - 1].role != QWEN_USER)
         return QWEN_FAIL("a prompt must end with a user's message");
+    if (format->beginning >= 0 && !qwen_tokens_append(tokens, format->beginning))
+        return false;
     struct qwen_message system = {QWEN_SYSTEM, format->default_system.bytes,
                                   format->default_system.size};
     if (system.size > 0 && messages[0].role != QWEN_SYSTEM && !add_message(format, system, tokens))

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define WHOLE "model.safetensors"
 #define INDEX "model.safetensors.index.json"
@@ -138,6 +139,20 @@ static const struct shard *shard_of(struct safetensors *files, const char *tenso
     qwen_set_error("%s/" INDEX ": the tensor '%s' %s", files->folder, tensor,
                    name ? "lies outside the folder" : "is missing");
     return NULL;
+}
+
+bool safetensors_has(struct safetensors *files, const char *name)
+{
+    if (files->index)
+        return json_object_get(json_object_get(files->index, "weight_map"), name);
+    const struct shard *shard = open_shard(files, WHOLE);
+    return shard && json_object_get(shard->header, name);
+}
+
+void safetensors_evict(const void *bytes, size_t size)
+{
+    size_t before = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)bytes - before, before + size, MADV_DONTNEED);
 }
 
 static bool check_dtype(const json_t *entry, tg_dtype *dtype)

@@ -12,4 +12,11 @@ void safetensors_close(struct safetensors *files); // NULL is allowed
 const void *safetensors_find(struct safetensors *files, const char *name, tg_shape shape,
                              tg_dtype *dtype);
 
+// Whether the files list a tensor. If they cannot be read, safetensors_find says why.
+bool safetensors_has(struct safetensors *files, const char *name);
+
+// Gives back the memory behind some of a tensor's bytes. They stay valid, and are read again if
+// used.
+void safetensors_evict(const void *bytes, size_t size);
+
 #endif

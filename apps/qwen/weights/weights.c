@@ -1,12 +1,14 @@
 // Makes a model's tensors, and fills them from a checkpoint or with random numbers.
-#include "safetensors.h"
 #include "weights.h"
+#include "safetensors.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define EMBEDDING "model.embed_tokens.weight"
+#define HEAD "lm_head.weight"
 
-enum { UPLOAD_BYTES = 32 << 20 };
+enum { UPLOAD_BYTES = 8 << 20 };
 
 // A tensor of the checkpoint, and where it goes: a run of elements in one of the model's.
 struct weight {
@@ -60,8 +62,7 @@ static bool visit_weights(const struct qwen_model *model, weight_visitor *visit,
             return false;
     return visit(context,
                  &(struct weight){"model.norm.weight", TG_SHAPE(config->hidden), model->norm, 0}) &&
-           (config->is_tied ||
-            visit(context, &(struct weight){"lm_head.weight", table, model->head, 0}));
+           (config->is_tied || visit(context, &(struct weight){HEAD, table, model->head, 0}));
 }
 
 static size_t bytes_of(tg_shape shape, tg_dtype dtype)
@@ -222,6 +223,7 @@ static bool upload_weight(void *context, const struct weight *weight)
         tg_tensor part = part_of(weight, (int64_t)(start / element), (int64_t)(length / element));
         tg_future next = tg_async(tg_write(part, bytes + start, length));
         tg_release(part);
+        safetensors_evict(bytes + start, length);
         if (!finish_upload(loader, next))
             return false;
         loader->done += length;
@@ -231,10 +233,33 @@ static bool upload_weight(void *context, const struct weight *weight)
     return bytes;
 }
 
+// A checkpoint that is marked as tied may hold a head all the same. Most often it is a copy of the
+// embedding; one that differs was trained apart, and is used.
+static bool untie_own_head(struct loader *loader)
+{
+    struct qwen_model *model = loader->model;
+    if (!model->config.is_tied || !safetensors_has(loader->files, HEAD))
+        return true;
+    tg_shape shape = TG_SHAPE(model->config.vocabulary, model->config.hidden);
+    const char *head = safetensors_find(loader->files, HEAD, shape, &model->dtype);
+    const char *embedding = safetensors_find(loader->files, EMBEDDING, shape, &model->dtype);
+    if (!head || !embedding)
+        return false;
+    size_t size = bytes_of(shape, model->dtype);
+    for (size_t start = 0; model->config.is_tied && start < size; start += UPLOAD_BYTES) {
+        size_t length = size - start < UPLOAD_BYTES ? size - start : UPLOAD_BYTES;
+        model->config.is_tied = memcmp(head + start, embedding + start, length) == 0;
+        safetensors_evict(head + start, length);
+        safetensors_evict(embedding + start, length);
+    }
+    return true;
+}
+
 // The whole checkpoint is checked before any memory is taken.
 static bool load(struct loader *loader)
 {
-    if (!visit_weights(loader->model, check_weight, loader) || !allocate(loader->model))
+    if (!visit_weights(loader->model, check_weight, loader) || !untie_own_head(loader) ||
+        !allocate(loader->model))
         return false;
     loader->total = weight_bytes(loader->model);
     return visit_weights(loader->model, upload_weight, loader) &&
