@@ -1,6 +1,7 @@
 // A list of zeroed blocks, handed out from front to back and freed all at once.
 #include "base/arena.h"
 
+#include "base/float_mode.h"
 #include "base/memory.h"
 
 #include <stdio.h>
@@ -27,7 +28,7 @@ struct arena_block {
     _Alignas(ALIGNMENT) char bytes[];
 };
 
-tg_status arena_try(struct arena *arena, void (*job)(struct arena *, void *), void *context)
+static tg_status run_job(struct arena *arena, void (*job)(struct arena *, void *), void *context)
 {
     jmp_buf escape;
     jmp_buf *outer = arena->escape;
@@ -39,6 +40,14 @@ tg_status arena_try(struct arena *arena, void (*job)(struct arena *, void *), vo
     job(arena, context);
     arena->escape = outer;
     return TG_OK;
+}
+
+tg_status arena_try(struct arena *arena, void (*job)(struct arena *, void *), void *context)
+{
+    femode_t mode = float_mode_reset();
+    tg_status status = run_job(arena, job, context);
+    float_mode_restore(mode);
+    return status;
 }
 
 void arena_release(struct arena *arena)

@@ -18,7 +18,8 @@ struct arena { // starts zeroed
     tg_status failure;
 };
 
-// Runs `job`, and returns the status that it unwound with, else TG_OK. Calls may nest.
+// Runs `job` in the default floating-point mode, so that literals and folding are the same for
+// every caller. Returns the status that it unwound with, else TG_OK. Calls may nest.
 tg_status arena_try(struct arena *arena, void (*job)(struct arena *, void *), void *context);
 void arena_release(struct arena *arena);
 

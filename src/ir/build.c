@@ -47,12 +47,12 @@ static void append(struct ir_op *op)
     region->last = op;
 }
 
-static bool is_visible(const struct ir_function *f, const struct ir_op *op)
+bool ir_region_is_open(const struct ir_function *f, const struct ir_region *region)
 {
-    const struct ir_region *region = f->cursor;
-    while (region->depth > op->region->depth)
-        region = region->owner->region;
-    return region == op->region;
+    const struct ir_region *around = f->cursor;
+    while (around->depth > region->depth)
+        around = around->owner->region;
+    return around == region;
 }
 
 // An op with regions joins its list only when it ends, so the end of any region around the cursor
@@ -118,7 +118,7 @@ struct ir_op *ir_build(struct ir_function *f, enum ir_opcode opcode, struct ir_t
 
     bool is_shared = form == IR_FORM_LEAF || (f->optimize && ir_is_pure(&draft));
     void **known = is_shared ? known_slot(f, &draft) : NULL;
-    if (known && *known && is_visible(f, *known))
+    if (known && *known && ir_region_is_open(f, ((struct ir_op *)*known)->region))
         return *known;
 
     struct ir_op *op = new_op(f, opcode, type, home_of(f, &draft));

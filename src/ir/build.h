@@ -88,6 +88,9 @@ struct ir_op *ir_begin_loop(struct ir_function *f);
 struct ir_op *ir_begin_combine(struct ir_function *f, enum ir_opcode reduce_or_scan,
                                struct ir_op *a, int axis, uint64_t identity);
 
+// Whether the cursor is in the region, or in one within it.
+bool ir_region_is_open(const struct ir_function *f, const struct ir_region *region);
+
 // Adds a carried value to an open loop, and returns its argument. `initial` is from outside it.
 struct ir_op *ir_carry(struct ir_function *f, struct ir_op *loop, struct ir_op *initial);
 void ir_yield(struct ir_function *f, struct ir_region *region, struct ir_op *value); // appends one

@@ -3,10 +3,16 @@
 // Steps compute ranges over a box of the variables. Where that does not settle a check, the box is
 // halved until it does, or until it is one point, at which ranges are exact. So a launch is refused
 // only for a failure that would have happened.
+//
+// Floats are evaluated only as far as the language defines them. Devices differ in the sign and
+// payload of a NaN, so those bits may be anything, and a check that needs them stays undecided.
 #include "ir/guard.h"
 
+#include "base/float_mode.h"
 #include "base/memory.h"
 #include "ir/facts.h"
+
+#include <math.h>
 
 const enum ir_opcode guard_opcodes[] = {
     IR_CONSTANT, IR_PARAMETER, IR_PROGRAM_ID, IR_ARGUMENT, IR_FOR,     IR_CHECK,   IR_ADD,
@@ -22,7 +28,8 @@ enum { FIRST_COMPUTED_CODE = 6, STEP_BUDGET = 20000 };
 struct guard {
     const struct plan *plan;
     const uint64_t *frame;
-    long budget; // in steps
+    long budget;      // in steps
+    bool must_decide; // no other variant could keep the present check
     struct span {
         uint64_t low, high;
     } box[GUARD_MAX_VARIABLES];
@@ -55,6 +62,14 @@ static struct ir_facts loop_range(const struct guard *g, const struct guard_step
     return (struct ir_facts){low, wide_min(high, limit.high - 1), 0};
 }
 
+static bool reads_computed_nan(const struct guard *g, const struct guard_step *step)
+{
+    tg_dtype from = (tg_dtype)step->operand_dtype;
+    int operand = step->operands[0];
+    return dtype_is_float(from) && g->plan->steps[operand].code >= FIRST_COMPUTED_CODE &&
+           isnan(dtype_decode(from, (uint64_t)g->ranges[operand].low));
+}
+
 static struct ir_facts range_of(const struct guard *g, const struct guard_step *step)
 {
     enum ir_opcode opcode = guard_opcodes[step->code];
@@ -72,6 +87,10 @@ static struct ir_facts range_of(const struct guard *g, const struct guard_step *
         return loop_range(g, step);
     case IR_CHECK:
         return g->ranges[step->operands[0]];
+    case IR_BITCAST:
+        if (reads_computed_nan(g, step))
+            return facts_any(dtype);
+        break;
     default:
         break;
     }
@@ -106,7 +125,17 @@ static void compute_before(struct guard *g, int end)
 {
     for (int k = 0; k < end; k++)
         g->ranges[k] = range_of(g, &g->plan->steps[k]);
-    g->budget -= end;
+    g->budget -= g->must_decide ? 0 : end;
+}
+
+// For a check that does not surely pass, when the box is one point.
+static tg_status judge_point(struct guard *g, const struct guard_step *check)
+{
+    if (g->ranges[check->bits].low == 1 && g->ranges[check->operands[0]].high == 0)
+        return plan_fail(g->plan, check->index, (int64_t)g->ranges[check->operands[1]].low,
+                         (int64_t)g->ranges[check->operands[2]].low);
+    g->budget = 0;
+    return g->must_decide ? plan_fail_undecided(g->plan, check->index) : TG_OK;
 }
 
 // Looks for a point of the box at which the check at `position` fails. Leaves the box as it was.
@@ -120,8 +149,7 @@ static tg_status search(struct guard *g, int position)
     if (variable < 0)
         variable = widest(g, check->variables);
     if (variable < 0)
-        return plan_fail(g->plan, check->index, (int64_t)g->ranges[check->operands[1]].low,
-                         (int64_t)g->ranges[check->operands[2]].low);
+        return judge_point(g, check);
 
     struct span whole = g->box[variable];
     uint64_t middle = whole.low + (whole.high - whole.low) / 2;
@@ -135,12 +163,12 @@ static tg_status search(struct guard *g, int position)
     return status;
 }
 
-tg_status plan_run_guard(const struct plan *plan, const uint64_t *frame, bool *decided)
+static tg_status run_steps(const struct plan *plan, const uint64_t *frame, bool *decided)
 {
     struct guard g;
     g.plan = plan;
     g.frame = frame;
-    g.budget = plan->no_device_checks ? INT64_MAX : STEP_BUDGET + 300L * plan->step_count;
+    g.budget = STEP_BUDGET + 300L * plan->step_count;
     *decided = true;
     for (int k = 0; k < plan->step_count; k++) {
         const struct guard_step *step = &plan->steps[k];
@@ -152,9 +180,12 @@ tg_status plan_run_guard(const struct plan *plan, const uint64_t *frame, bool *d
             g.box[step->index] = (struct span){0, UINT64_MAX >> (64 - tg_dtype_bits(step->dtype))};
         }
         g.ranges[k] = range_of(&g, step);
-        if (opcode != IR_CHECK || surely_passes(&g, step) ||
-            (!frame[SLOT_PROGRAMS] && plan->sites[step->index].kind != CHECK_REQUIREMENT))
+        if (opcode != IR_CHECK || surely_passes(&g, step))
             continue;
+        bool is_requirement = plan->sites[step->index].kind == CHECK_REQUIREMENT;
+        if (!frame[SLOT_PROGRAMS] && !is_requirement)
+            continue;
+        g.must_decide = is_requirement || plan->no_device_checks;
         TRY(search(&g, k));
         if (g.budget <= 0) {
             *decided = false;
@@ -163,6 +194,14 @@ tg_status plan_run_guard(const struct plan *plan, const uint64_t *frame, bool *d
         compute_before(&g, k);
     }
     return TG_OK;
+}
+
+tg_status plan_run_guard(const struct plan *plan, const uint64_t *frame, bool *decided)
+{
+    femode_t mode = float_mode_reset();
+    tg_status status = run_steps(plan, frame, decided);
+    float_mode_restore(mode);
+    return status;
 }
 
 // `defined` gathers the variables that the steps so far have given a range.

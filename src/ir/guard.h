@@ -16,10 +16,18 @@ struct guard_writer { // starts zeroed, but for `f`
     struct ir_function *f;
     struct table steps; // by an op's id
     int loop_count;
+    bool computes_floats[GUARD_MAX_STEPS]; // the step does, or one that it needs
+};
+
+enum guard_verdict {
+    GUARD_CANNOT,      // the host cannot compute the check
+    GUARD_BY_INTEGERS, // and by comparing float arguments as they are given
+    GUARD_BY_FLOATS,   // it is right only if the device rounds as the host does
 };
 
 // Adds a check on (condition, two values), for whenever a program reaches the function's cursor.
-// The loops around the cursor must have no early exit. False if the host cannot compute it.
-bool guard_add_check(struct guard_writer *writer, int site, struct ir_op *const *operands);
+// The loops around the cursor must have no early exit.
+enum guard_verdict guard_add_check(struct guard_writer *writer, int site,
+                                   struct ir_op *const *operands);
 
 #endif

@@ -17,11 +17,15 @@ static int add_step(struct guard_writer *w, enum ir_opcode opcode, struct guard_
     int code = code_of(opcode);
     if (code == UNKNOWN || plan->step_count == GUARD_MAX_STEPS)
         return UNKNOWN;
+    bool computes_floats = count > 0 && ir_opcodes[opcode].form != IR_FORM_COMPARE &&
+                           (dtype_is_float(step.dtype) || dtype_is_float(step.operand_dtype));
     for (int k = 0; k < count; k++) {
         if (step.operands[k] == UNKNOWN)
             return UNKNOWN;
         step.variables |= plan->steps[step.operands[k]].variables;
+        computes_floats |= w->computes_floats[step.operands[k]];
     }
+    w->computes_floats[plan->step_count] = computes_floats;
     step.code = (uint8_t)code;
     ARENA_PUSH(w->f->arena, plan->steps, plan->step_count, step);
     return plan->step_count - 1;
@@ -112,7 +116,7 @@ static int add_reach(struct guard_writer *w)
     return reach;
 }
 
-bool guard_add_check(struct guard_writer *w, int site, struct ir_op *const *operands)
+enum guard_verdict guard_add_check(struct guard_writer *w, int site, struct ir_op *const *operands)
 {
     struct plan *plan = w->f->plan;
     int step_count = plan->step_count, loop_count = w->loop_count;
@@ -124,10 +128,12 @@ bool guard_add_check(struct guard_writer *w, int site, struct ir_op *const *oper
         check.bits = (uint64_t)reach;
         check.variables = plan->steps[reach].variables;
         if (add_step(w, IR_CHECK, check, 3) != UNKNOWN)
-            return true;
+            return w->computes_floats[check.operands[0]] || w->computes_floats[reach]
+                       ? GUARD_BY_FLOATS
+                       : GUARD_BY_INTEGERS;
     }
     plan->step_count = step_count;
     w->loop_count = loop_count;
     w->steps = (struct table){0};
-    return false;
+    return GUARD_CANNOT;
 }

@@ -1,16 +1,26 @@
 // Gives each check its cheapest place: nowhere, the launch, before its loop, or where it stands.
 //
 // A check that moves to the launch becomes an assumption, as no program runs unless it has passed.
+// One that the launch decides by float arithmetic does not: its condition still masks the access,
+// so that memory is safe however the device rounds.
 #include "ir/facts.h"
 #include "ir/guard.h"
 #include "ir/passes.h"
 #include "ir/prove.h"
 #include "ir/rewrite.h"
 
+// All that the launch has found true by float arithmetic, for the rest of a region.
+struct finding {
+    struct ir_op *condition;
+    const struct ir_region *region;
+    const struct finding *earlier;
+};
+
 struct placer {
     struct guard_writer guard;
     unsigned options;
-    int irregular_loops; // around the cursor: those whose rounds the host cannot count
+    int irregular_loops;           // around the cursor: those whose rounds the host cannot count
+    const struct finding *finding; // the latest; or NULL
 };
 
 static void explain(const struct ir_function *f, const struct ir_op *check, const char *verdict)
@@ -96,6 +106,40 @@ static struct ir_op *keep(struct ir_rewriter *r, const struct ir_op *old, struct
     return is_lifted ? condition : check;
 }
 
+// Forgets the findings of regions that have ended, and gives what is left.
+static struct ir_op *found_by_floats(struct placer *p, struct ir_function *f)
+{
+    while (p->finding && !ir_region_is_open(f, p->finding->region))
+        p->finding = p->finding->earlier;
+    return p->finding ? p->finding->condition : ir_bool(f, true);
+}
+
+static struct ir_op *move_to_launch(struct ir_rewriter *r, const struct ir_op *old,
+                                    struct ir_op **operands, bool is_requirement)
+{
+    struct placer *p = r->context;
+    struct ir_function *f = r->f;
+    enum guard_verdict verdict = guard_add_check(&p->guard, old->attributes.index, operands);
+    if (verdict == GUARD_CANNOT && is_requirement)
+        source_error(f->arena, old->location, "test it with `assert` in the body",
+                     "the launch cannot compute this: it may use only arithmetic on scalars, "
+                     "extents and generics");
+    if (verdict == GUARD_CANNOT)
+        return keep(r, old, operands, "it depends on values that only the kernel has");
+    if (verdict == GUARD_BY_FLOATS) {
+        explain(f, old, "moved to the launch, but not assumed, as it needs float arithmetic");
+        struct ir_op *all = ir_binary(f, IR_AND, found_by_floats(p, f), operands[0]);
+        p->finding = arena_copy(f->arena, &(struct finding){all, f->cursor, p->finding}, 1,
+                                sizeof *p->finding);
+        return operands[0];
+    }
+    explain(f, old, "moved to the launch, as it needs only scalars, extents and counters");
+    ir_assume(f, operands[0]);
+    if (is_requirement)
+        refine(operands[0], 0);
+    return ir_constant(f, old->type, 1);
+}
+
 static struct ir_op *place(struct ir_rewriter *r, const struct ir_op *old)
 {
     struct placer *p = r->context;
@@ -111,25 +155,18 @@ static struct ir_op *place(struct ir_rewriter *r, const struct ir_op *old)
         explain(f, old, "proved from the ranges and conditions around it");
         return ir_constant(f, old->type, 1);
     }
+    if (p->finding &&
+        ir_prove(f, ir_binary(f, IR_OR, ir_not(f, found_by_floats(p, f)), operands[0]), true)) {
+        explain(f, old, "proved, but not assumed, as the proof needs float arithmetic");
+        return operands[0];
+    }
     if (!is_requirement && p->options & IR_KEEP_CHECKS)
         return keep(r, old, operands, "the launch could not settle it quickly");
     if (old->type.rank)
         return keep(r, old, operands, "it tests each lane of a tile");
     if (p->irregular_loops)
         return keep(r, old, operands, "the launch cannot count the rounds of its loop");
-    if (!guard_add_check(&p->guard, old->attributes.index, operands)) {
-        if (is_requirement)
-            source_error(f->arena, old->location, "test it with `assert` in the body",
-                         "the launch cannot compute this: it may use only arithmetic on scalars, "
-                         "extents and generics");
-        return keep(r, old, operands, "it depends on values that only the kernel has");
-    }
-
-    explain(f, old, "moved to the launch, as it needs only scalars, extents and counters");
-    ir_assume(f, operands[0]);
-    if (is_requirement)
-        refine(operands[0], 0);
-    return ir_constant(f, old->type, 1);
+    return move_to_launch(r, old, operands, is_requirement);
 }
 
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)

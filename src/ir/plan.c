@@ -20,6 +20,20 @@ struct plan *plan_copy(struct arena *arena, const struct plan *plan)
     return copy;
 }
 
+static tg_status status_of(const struct check_site *site)
+{
+    return site->kind == CHECK_REQUIREMENT ? TG_INVALID : TG_CHECK_FAILED;
+}
+
+tg_status plan_fail_undecided(const struct plan *plan, int site)
+{
+    const char *message = plan->sites[site].message, *end = strstr(message, ": error: ");
+    return FAIL(status_of(&plan->sites[site]),
+                "%.*s: error: the launch cannot make this check, as it depends on the sign or "
+                "payload of a NaN, in which devices differ; test for the NaN first, with isnan",
+                end ? (int)(end - message) : 0, message);
+}
+
 tg_status plan_fail(const struct plan *plan, int site, int64_t first, int64_t second)
 {
     if (site < 0 || site >= plan->site_count)
@@ -36,6 +50,5 @@ tg_status plan_fail(const struct plan *plan, int site, int64_t first, int64_t se
         else
             text[size++] = *c;
     }
-    return FAIL(where->kind == CHECK_REQUIREMENT ? TG_INVALID : TG_CHECK_FAILED, "%.*s", (int)size,
-                text);
+    return FAIL(status_of(where), "%.*s", (int)size, text);
 }

@@ -96,8 +96,12 @@ struct plan *plan_copy(struct arena *arena, const struct plan *plan);
 // Sets the message of a failed check, and returns its status.
 tg_status plan_fail(const struct plan *plan, int site, int64_t first, int64_t second);
 
+// The same for a check that only the launch may make, and that depends on the bits of a NaN.
+tg_status plan_fail_undecided(const struct plan *plan, int site);
+
 // Runs the guard on a frame. It fails exactly when a program would have failed one of its checks.
-// If that would take too long to settle, it returns TG_OK with `*decided` false.
+// If that would take too long to settle, or differs between devices, it returns TG_OK with
+// `*decided` false. A requirement, and any check under no_device_checks, is decided or fails.
 tg_status plan_run_guard(const struct plan *plan, const uint64_t *frame, bool *decided);
 
 // Whether steps that were read from a file are safe to run.

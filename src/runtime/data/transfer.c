@@ -1,5 +1,6 @@
 // Copies, fills, reads and writes. Contiguous ones are the device's own commands, and need no
 // compiler. The caller's buffers reach the device only through pinned memory of the library's.
+#include "base/float_mode.h"
 #include "runtime/schedule/op.h"
 
 #include <string.h>
@@ -168,7 +169,10 @@ tg_op tg_fill(tg_tensor tensor, double value)
     tg_status status = tensor_get(tensor, &to);
     if (status != TG_OK)
         return op_from_node(status, NULL);
-    tg_op op = fill_with_bits(to, dtype_encode(to->dtype, value));
+    femode_t mode = float_mode_reset();
+    uint64_t bits = dtype_encode(to->dtype, value);
+    float_mode_restore(mode);
+    tg_op op = fill_with_bits(to, bits);
     tensor_release(to);
     return op;
 }

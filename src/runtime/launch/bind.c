@@ -4,6 +4,7 @@
 // classes are as coarse as speed allows, since each new combination costs a compilation.
 #include "runtime/launch/bind.h"
 
+#include "base/float_mode.h"
 #include "base/image.h"
 #include "ir/passes.h"
 
@@ -265,14 +266,18 @@ static tg_status scalar_type(const struct binder *binder, int index, tg_dtype *d
                                  dtype, &shape);
 }
 
-static uint64_t real_bits(tg_dtype dtype, double value)
+static void bind_float(struct binder *binder, int slot, tg_dtype dtype,
+                       const struct argument *argument)
 {
-    if (dtype != TG_F32)
-        return dtype_encode(dtype, value);
-    float rounded = (float)value;
-    uint32_t bits;
-    memcpy(&bits, &rounded, sizeof bits);
-    return bits;
+    tg_dtype given = argument->kind == ARGUMENT_REAL     ? TG_F64
+                     : argument->kind == ARGUMENT_SIGNED ? TG_I64
+                                                         : TG_U64;
+    femode_t mode = float_mode_reset();
+    uint64_t bits = dtype_convert(given, dtype, argument->unsigned_value);
+    double real = binder->kernel->has_fast_math && dtype == TG_F32 ? dtype_decode(dtype, bits) : 0;
+    set_slot(binder, slot, bits,
+             real >= 1 / IR_MODERATE && real <= IR_MODERATE ? CLASS_MODERATE : CLASS_ANY);
+    float_mode_restore(mode);
 }
 
 // A launcher passes a scalar of generic type as a double, which is exact for integers below 2^53.
@@ -287,7 +292,6 @@ static tg_status bind_scalar(struct binder *binder, int index)
     const struct kernel *kernel = binder->kernel;
     const struct parameter *parameter = &kernel->parameters[index];
     const struct argument *argument = &binder->request->arguments[index];
-    uint64_t *slot = &binder->frame[parameter->slot];
     tg_dtype dtype;
     TRY(scalar_type(binder, index, &dtype));
     bool is_signed = argument->kind == ARGUMENT_SIGNED, is_real = argument->kind == ARGUMENT_REAL;
@@ -296,12 +300,7 @@ static tg_status bind_scalar(struct binder *binder, int index)
         return REFUSE(kernel, "'%s' is a scalar of type %s, but was given a %s", parameter->name,
                       tg_dtype_name(dtype), is_real ? "real number" : "tensor");
     if (dtype_is_float(dtype)) {
-        *slot = is_real
-                    ? real_bits(dtype, argument->real_value)
-                    : dtype_convert(is_signed ? TG_I64 : TG_U64, dtype, argument->unsigned_value);
-        double real = kernel->has_fast_math && dtype == TG_F32 ? dtype_decode(dtype, *slot) : 0;
-        if (real >= 1 / IR_MODERATE && real <= IR_MODERATE)
-            binder->classes[parameter->slot - SLOT_FIRST_PARAMETER] = CLASS_MODERATE;
+        bind_float(binder, parameter->slot, dtype, argument);
         return TG_OK;
     }
     wide value = is_signed ? (wide)argument->signed_value : (wide)argument->unsigned_value;
@@ -311,7 +310,7 @@ static tg_status bind_scalar(struct binder *binder, int index)
         return REFUSE(kernel, "'%s' has type %s, which cannot hold %s%" PRIu64, parameter->name,
                       tg_dtype_name(dtype), value < 0 ? "-" : "",
                       (uint64_t)(value < 0 ? -value : value));
-    *slot = dtype_wrap(dtype, value);
+    binder->frame[parameter->slot] = dtype_wrap(dtype, value);
     return TG_OK;
 }
 

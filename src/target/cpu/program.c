@@ -1,6 +1,7 @@
 // Holds a compiled program, and runs it.
 #include "target/cpu/program.h"
 
+#include "base/float_mode.h"
 #include "base/memory.h"
 #include "target/cpu/sanitizer.h"
 
@@ -48,11 +49,13 @@ static void run_blocks(const struct host_code *code, const struct host_launch *l
     char *scratch = (char *)memory + program->scalar_bytes;
     struct machine machine = {launch->frame, program->texts, launch->state, 0, launch->block_count};
     memcpy(scratch, &machine, sizeof machine);
+    femode_t mode = float_mode_reset(); // a host op may have changed that of a stream's thread
     run_steps(program->prologue, scratch);
     for (uint32_t i = 0; i < count && !(machine.watch && machine.watch->failed); i++) {
         LANE_AT(u32, scratch + offsetof(struct machine, block)) = first_block + i;
         run_steps(program->body, scratch);
     }
+    float_mode_restore(mode);
 }
 
 static tg_status begin_watch(const struct host_code *code, struct host_launch *launch)
