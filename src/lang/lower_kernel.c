@@ -359,6 +359,18 @@ static void lower_signature(const struct entry *e)
         ir_assume(l->f, ir_binary(l->f, IR_LT, program_id(l, axis), program_count(l, axis)));
 }
 
+// Every program runs the signature's code, and runs it before the tensors are cut into pieces.
+static void refuse_effect(struct ir_op *op, void *arena)
+{
+    bool reads = ir_form_of(op) == IR_FORM_READ && op->attributes.access.chain != IR_CHAIN_NONE;
+    bool acts =
+        ir_form_of(op) == IR_FORM_WRITE && op->opcode != IR_CHECK && op->opcode != IR_ASSUME;
+    if (reads || acts)
+        source_error(arena, op->location, "call the helper in the kernel's body",
+                     "code that a kernel's signature runs cannot %s",
+                     op->opcode == IR_PRINT ? "print" : "touch memory that the kernel may write");
+}
+
 void lower_kernel(struct lowering *l, const struct kernel *kernel, const struct variant *variant)
 {
     struct ir_function *f = l->f;
@@ -370,6 +382,7 @@ void lower_kernel(struct lowering *l, const struct kernel *kernel, const struct 
     bool fast_math = lower_attributes(l, variant);
     lower_signature(
         &(struct entry){l, kernel, (const uint8_t *)(variant->data + kernel->generic_count)});
+    ir_walk(f->body, refuse_effect, l->arena);
     f->fast_math = fast_math;
     lower_statement(l, kernel->function->body);
     ir_prune(f);
