@@ -122,6 +122,32 @@ static void the_ends_of_a_draw_skip_masked_entries(void **state)
     assert_fails(tg_top_p(indices.tensor, x, draws.tensor, 1, 0), "temperature > 0");
 }
 
+static void any_positive_temperature_will_do(void **state)
+{
+    (void)state;
+    const struct {
+        double scores[4];
+        float temperature;
+        double chosen[2]; // by draws of 0.25 and 0.95
+    } cases[] = {
+        {{1, 30, 29, -5}, 1e-39f, {1, 1}},
+        {{1, 30, 29, -5}, 0x1p-149f, {1, 1}},
+        {{-1, 0x1p-140, 0, -1}, 0x1p-140f, {1, 2}},
+        {{-INFINITY, 3e38, -3e38, -INFINITY}, 3e38f, {1, 2}},
+        {{-INFINITY, 30, 29, -INFINITY}, INFINITY, {1, 2}},
+    };
+    struct sample draws = sample_from(TG_F32, TG_SHAPE(2), (double[]){0.25, 0.95});
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct sample row = sample_from(TG_F32, TG_SHAPE(4), cases[i].scores);
+        struct sample indices = sample_output(TG_I32, TG_SHAPE(2));
+        tg_tensor x = sample_keep(tg_broadcast(row.tensor, TG_SHAPE(2, 4)));
+        assert_runs(tg_top_p(indices.tensor, x, draws.tensor, 1, cases[i].temperature));
+        indices.values[0] = cases[i].chosen[0];
+        indices.values[1] = cases[i].chosen[1];
+        assert_holds(indices, 0, 0);
+    }
+}
+
 static void too_many_are_refused(void **state)
 {
     (void)state;
@@ -140,6 +166,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {SAMPLES_TEST(the_greatest), SAMPLES_TEST(nucleus_draws),
                                        SAMPLES_TEST(the_ends_of_a_draw_skip_masked_entries),
+                                       SAMPLES_TEST(any_positive_temperature_will_do),
                                        SAMPLES_TEST(too_many_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
