@@ -74,6 +74,21 @@ bool ir_is_lanewise(const struct ir_op *op)
     return ir_form_of(op) >= IR_FORM_MAP && ir_form_of(op) <= IR_FORM_LANES;
 }
 
+bool ir_must_run_once(const struct ir_op *op)
+{
+    if (!(ir_is_lanewise(op) || op->opcode == IR_PACK) || dtype_is_float(op->type.dtype))
+        return false;
+    for (int k = 0; k < op->operand_count; k++) {
+        const struct ir_op *operand = op->operands[k];
+        while (ir_form_of(operand) == IR_FORM_SHAPE && operand->operand_count == 1)
+            operand = operand->operands[0];
+        if (dtype_is_float(operand->type.dtype) && ir_is_pure(operand) &&
+            ir_form_of(operand) != IR_FORM_LEAF)
+            return true;
+    }
+    return false;
+}
+
 bool ir_is_constant(const struct ir_op *op)
 {
     return op->opcode == IR_CONSTANT;

@@ -177,6 +177,12 @@ enum ir_form ir_form_of(const struct ir_op *op);
 bool ir_is_pure(const struct ir_op *op);
 bool ir_is_lanewise(const struct ir_op *op);
 bool ir_is_constant(const struct ir_op *op);
+
+// Whether it makes integers or bools from computed floats. Two copies of such an op may differ, as
+// when one is folded and the other approximated. So no pass may compute it twice for one value: a
+// mask could then come from one copy, and the address from the other.
+bool ir_must_run_once(const struct ir_op *op);
+
 bool ir_is_integer(const struct ir_op *op, wide value); // that integer or bool constant
 wide ir_integer_value(const struct ir_op *constant);
 

@@ -16,6 +16,7 @@ enum {
     NEEDS_PRODUCT = 2,
     NEEDS_CARRIED = 4,
     IN_TAIL = 8,
+    RUNS_ONCE = 16, // or needs an op that does
 };
 
 struct delay {
@@ -51,7 +52,9 @@ static bool mark_needs(struct delay *d)
     for (int k = 0; k < d->loop->result_count; k++)
         d->marks[body->arguments[1 + k]->id] = k == d->sum ? NEEDS_SUM : NEEDS_CARRIED;
     IR_EACH_OP (op, body) {
-        d->marks[op->id] = op->opcode == IR_MMA ? NEEDS_PRODUCT : 0;
+        d->marks[op->id] = op->opcode == IR_MMA   ? NEEDS_PRODUCT
+                           : ir_must_run_once(op) ? RUNS_ONCE
+                                                  : 0;
         for (int k = 0; k < op->operand_count; k++)
             d->marks[op->id] |= d->marks[op->operands[k]->id];
     }

@@ -194,6 +194,8 @@ struct ir_op *ir_unpack(struct ir_function *f, struct ir_op *bytes, tg_dtype dty
 static uint64_t identity_of(enum ir_opcode combiner, tg_dtype dtype)
 {
     switch (combiner) {
+    case IR_ADD:
+        return dtype_encode(dtype, -0.0); // adding +0 would change a sum of -0
     case IR_MUL:
         return dtype_encode(dtype, 1);
     case IR_MIN:

@@ -286,6 +286,8 @@ static struct ir_op *lane_positions(struct finder *s, int k)
     } else if (is_owned) {
         enable_if(s, check_piece_by_lanes(s, k, is_padded ? in_use : s->mask, &index));
         position = position_of(f, axis, index);
+        if (is_padded) // where the index wrapped, start plus offset may be inside, yet unchecked
+            enable_if(s, in_use);
     }
     enable_if(s, s->spans[k] || is_padded ? ir_within(f, position, axis->extent)
                                           : check_index(s, k, index, position));

@@ -42,6 +42,7 @@ static void find_laziness(struct assigner *a, const struct ir_op *op)
     }
     bool moves = ir_form_of(op) == IR_FORM_SHAPE && op->opcode != IR_SLICE;
     bool may_wait = moves || (is_cheap && (ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_LEAF));
+    may_wait &= !ir_must_run_once(op);
     value->is_lazy = value->staged || (may_wait && !reads_stage && depth < MAX_LAZY_DEPTH);
     value->is_cheap = value->staged || (value->is_lazy && is_cheap);
     a->depths[op->id] = value->is_lazy ? depth + 1 : 0;

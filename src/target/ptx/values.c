@@ -90,6 +90,8 @@ static struct tile lanewise(struct generator *g, const struct ir_op *op, struct 
     if (op->opcode == IR_KNOWN)
         return operands[0];
     bool inverts = has_common_divisors(op, operands[1]);
+    // A producer computes scalars again, and the assembler might fuse only one of the two copies.
+    bool is_fast = op->attributes.fast && (op->type.rank || op->opcode != IR_MUL);
     for (int r = 0, count = layout_registers(layout); r < count; r++) {
         ptx_reg lanes[3] = {0};
         for (int k = 0; k < op->operand_count; k++)
@@ -98,7 +100,7 @@ static struct tile lanewise(struct generator *g, const struct ir_op *op, struct 
                                 : ptx_index_lane(g->w, op, lanes);
         if (!tile.lanes[r])
             tile.lanes[r] = ptx_lane(g->w, op->opcode, op->operands[0]->type.dtype, op->type.dtype,
-                                     op->attributes.fast, lanes);
+                                     is_fast, lanes);
     }
     return tile;
 }

@@ -6,6 +6,7 @@
 #include "ir/rewrite.h"
 
 #include <float.h>
+#include <math.h>
 
 // No sum of this many products of bytes overflows an i32.
 enum { MAX_INTEGER_PRODUCTS = 1 << 15 };
@@ -116,6 +117,9 @@ static struct ir_op *combine(struct ir_rewriter *rewriter, const struct ir_op *o
     ir_end(f, op);
     if (opcode != old->opcode)
         op = ir_slice(f, op, axis, x->type.shape[axis] - 1, 1);
+    // Each thread reduces in its own order, which the payload of an f64 NaN shows. All must agree.
+    if (opcode == IR_REDUCE && dtype == TG_F64)
+        op = ir_select(f, ir_binary(f, IR_EQ, op, op), op, ir_real(f, dtype, NAN));
     return ir_convert(f, op, dtype);
 }
 
