@@ -14,7 +14,7 @@ foreach(package JANSSON PCRE2 UTF8PROC)
     endif()
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c text/*.c weights/*.c model/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c text/*.c weights/*.c schedule/*.c model/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(tegula_qwen STATIC ${sources})
 tegula_add_kernels(tegula_qwen model/model.tile OPTIONS --no-unsafe)
