@@ -8,19 +8,6 @@
 enum { LONG_SEQUENCE = 2048 };
 enum { MAX_PARTS = 32, LEAST_KEYS_IN_A_PART = 256, BLOCKS_ON_A_PROCESSOR = 2 };
 
-// With a scale, and with INT_MAX for no window.
-static tg_attention_options settle(tg_tensor q, const tg_attention_options *options)
-{
-    tg_attention_options settled = options ? *options : (tg_attention_options){0};
-    int64_t head_size = kernels_extent(q, -1);
-    if (settled.scale == 0)
-        settled.scale = head_size ? 1 / sqrtf((float)head_size) : 1;
-    settled.causal |= settled.window > 0;
-    if (settled.window <= 0)
-        settled.window = INT_MAX;
-    return settled;
-}
-
 static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *options)
 {
     tg_device_info device = kernels_device(q);
@@ -44,7 +31,7 @@ static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *option
 tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                    const tg_attention_options *options)
 {
-    tg_attention_options settled = settle(q, options);
+    tg_attention_options settled = kernels_attention_options(q, options);
     return tiled(attention(tg_mut(o), q, k, v, settled.window, settled.scale), q, &settled);
 }
 
@@ -52,7 +39,7 @@ tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                           tg_tensor query_lengths, tg_tensor key_lengths,
                           const tg_attention_options *options)
 {
-    tg_attention_options settled = settle(q, options);
+    tg_attention_options settled = kernels_attention_options(q, options);
     return tiled(attention_ragged(tg_mut(o), q, k, v, query_lengths, key_lengths, settled.window,
                                   settled.scale),
                  q, &settled);
@@ -63,14 +50,6 @@ struct cache {
     bool is_paged;
 };
 
-// A new handle to [B][H][D] as [B][G][H / G][D], which is refused if G does not divide H.
-static tg_tensor by_group(tg_tensor heads, int64_t groups)
-{
-    int64_t share = groups ? kernels_extent(heads, 1) / groups : 0;
-    return tg_reshape(heads,
-                      TG_SHAPE(kernels_extent(heads, 0), groups, share, kernels_extent(heads, 2)));
-}
-
 static int choose_parts(tg_tensor q, const struct cache *cache, int window)
 {
     double programs = (double)kernels_extent(q, 0) * (double)kernels_extent(cache->k, 1);
@@ -80,22 +59,13 @@ static int choose_parts(tg_tensor q, const struct cache *cache, int window)
     return (int)fmax(1, fmin(fmin(wanted, keys / LEAST_KEYS_IN_A_PART), MAX_PARTS));
 }
 
-// No tile of keys may cross the end of a page.
-static int choose_keys_in_a_tile(const struct cache *cache)
-{
-    int keys = kernels_describe(cache->k).dtype == TG_F32 ? 16 : 64;
-    while (cache->is_paged && kernels_extent(cache->k, 2) % keys != 0)
-        keys /= 2;
-    return keys;
-}
-
 static tg_op decode(tg_tensor o, tg_tensor q, const struct cache *cache,
                     const tg_attention_options *options)
 {
-    tg_attention_options settled = settle(q, options);
+    tg_attention_options settled = kernels_attention_options(q, options);
     int64_t batch = kernels_extent(q, 0), groups = kernels_extent(cache->k, 1);
     int64_t count = choose_parts(q, cache, settled.window);
-    tg_tensor outputs = by_group(o, groups), queries = by_group(q, groups);
+    tg_tensor outputs = kernels_by_group(o, groups), queries = kernels_by_group(q, groups);
     int64_t share = kernels_extent(queries, 2), head_size = kernels_extent(queries, 3);
     tg_tensor parts =
         kernels_scratch(queries, TG_F32, TG_SHAPE(batch, groups, count, share, head_size));
@@ -103,8 +73,8 @@ static tg_op decode(tg_tensor o, tg_tensor q, const struct cache *cache,
 
     tg_op attend = decode_parts(tg_mut(parts), tg_mut(logs), queries, cache->k, cache->v,
                                 cache->table, cache->lengths, settled.window, settled.scale);
-    attend = tg_generic(tg_generic(attend, "BN", choose_keys_in_a_tile(cache)), "PAGED",
-                        cache->is_paged);
+    attend = tg_generic(tg_generic(attend, "BN", kernels_keys_in_a_tile(cache->k, cache->is_paged)),
+                        "PAGED", cache->is_paged);
     attend = tg_generic(attend, "SLIDES", settled.window < INT_MAX);
     tg_op gather = tg_generic(decode_gather(tg_mut(outputs), parts, logs), "BP", MAX_PARTS);
     tg_release(outputs);

@@ -161,6 +161,16 @@ static tg_tensor paged(const struct problem *p, struct sample cache, int64_t pag
     return sample_from(p->dtype, shape, values).tensor;
 }
 
+static tg_tensor table_of(const struct problem *p, int64_t page_size)
+{
+    int64_t width = p->keys / page_size;
+    struct sample pages = sample_output(TG_I32, TG_SHAPE(p->batch, width));
+    for (int64_t i = 0; i < pages.count; i++) // a page that is not needed need not exist
+        pages.values[i] =
+            i % width * page_size < key_count(p, i / width) ? (double)(pages.count - 1 - i) : -1;
+    return sample_from(TG_I32, TG_SHAPE(p->batch, width), pages.values).tensor;
+}
+
 static void check_decode(struct problem p, int64_t page_size)
 {
     struct tensors t = prepare(&p, TG_SHAPE(p.batch, p.heads, p.size));
@@ -168,18 +178,17 @@ static void check_decode(struct problem p, int64_t page_size)
     assert_runs(tg_attention_decode(o, q, t.k.tensor, t.v.tensor, counts, &p.options));
     assert_attends(&p, t.o);
 
-    int64_t width = p.keys / page_size;
-    struct sample pages = sample_output(TG_I32, TG_SHAPE(p.batch, width));
-    for (int64_t i = 0; i < pages.count; i++) // a page that is not needed need not exist
-        pages.values[i] =
-            i % width * page_size < key_count(&p, i / width) ? (double)(pages.count - 1 - i) : -1;
-    tg_tensor table = sample_from(TG_I32, TG_SHAPE(p.batch, width), pages.values).tensor;
+    tg_tensor table = table_of(&p, page_size);
     tg_tensor k = paged(&p, t.k, page_size), v = paged(&p, t.v, page_size);
     assert_runs(tg_fill(o, NAN));
     assert_runs(tg_attention_paged(o, q, k, v, table, counts, &p.options));
     assert_attends(&p, t.o);
+    assert_runs(tg_fill(o, NAN));
+    assert_runs(tg_attention_paged_balanced(o, q, k, v, table, counts, &p.options));
+    assert_attends(&p, t.o);
 
-    assert_runs(tg_fill(table, (double)pages.count));
+    assert_runs(tg_fill(table, (double)(p.batch * p.keys) / (double)page_size));
+    assert_fails(tg_attention_paged_balanced(o, q, k, v, table, counts, &p.options), "paged.tile:");
     assert_fails(tg_attention_paged(o, q, k, v, table, counts, &p.options), "attention.tile:");
 }
 
@@ -192,6 +201,52 @@ static void one_query_on_a_cache(void **state)
         16);
     check_decode(
         (struct problem){TG_F16, 1, 20, 1, 1, 2048, 64, {.window = 1100}, {1}, {1999}, true}, 128);
+}
+
+// The rows that each sequence has, of [B][H][S][D], as [M][H][D].
+static void pack(const struct problem *p, const double *from, double *to)
+{
+    for (int64_t b = 0; b < p->batch; b++)
+        for (int64_t s = 0; s < (int64_t)p->query_lengths[b]; s++)
+            for (int64_t i = 0; i < p->heads * p->size; i++)
+                *to++ =
+                    from[((b * p->heads + i / p->size) * p->queries + s) * p->size + i % p->size];
+}
+
+static void check_prefill(struct problem p, int64_t page_size)
+{
+    struct tensors t = prepare(&p, TG_SHAPE(p.batch, p.heads, p.queries, p.size));
+    double ends[MAX_BATCH], rows = 0;
+    for (int64_t b = 0; b < p.batch; b++)
+        ends[b] = rows += p.query_lengths[b];
+    tg_shape shape = TG_SHAPE((int64_t)rows, p.heads, p.size);
+    struct sample o = sample_output(p.dtype, shape);
+    pack(&p, t.q.values, o.values);
+    tg_tensor q = sample_from(p.dtype, shape, o.values).tensor, table = table_of(&p, page_size);
+    tg_tensor k = paged(&p, t.k, page_size), v = paged(&p, t.v, page_size);
+    tg_tensor counts = lengths(&p, p.key_lengths);
+    pack(&p, t.o.values, o.values);
+    assert_runs(tg_attention_paged_prefill(o.tensor, q, k, v, table, counts, lengths(&p, ends),
+                                           &p.options));
+    assert_attends(&p, o);
+    ends[0] = rows + 1;
+    assert_fails(
+        tg_attention_paged_prefill(o.tensor, q, k, v, table, counts, lengths(&p, ends), &p.options),
+        "the ends must rise");
+}
+
+static void packed_queries_on_pages(void **state)
+{
+    (void)state;
+    struct problem p = {
+        TG_BF16, 4, 2, 1, 140, 320, 128, {.causal = true}, {3, 140, 0, 30}, {3, 300, 9, 65}, true};
+    check_prefill(p, 64);
+    p.size = 32;
+    p.options = (tg_attention_options){.window = 70};
+    check_prefill(p, 16);
+    p.dtype = TG_F32;
+    p.options = (tg_attention_options){.scale = 0.1F};
+    check_prefill(p, 32);
 }
 
 static void mismatches_are_refused(void **state)
@@ -209,7 +264,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SAMPLES_TEST(each_mask_and_head_size), SAMPLES_TEST(empty_tensors),
         SAMPLES_TEST(long_sequences),          SAMPLES_TEST(ragged_lengths),
-        SAMPLES_TEST(one_query_on_a_cache),    SAMPLES_TEST(mismatches_are_refused),
+        SAMPLES_TEST(one_query_on_a_cache),    SAMPLES_TEST(packed_queries_on_pages),
+        SAMPLES_TEST(mismatches_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -34,4 +34,17 @@ TG_API tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tenso
 TG_API tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor table,
                                 tg_tensor lengths, const tg_attention_options *options);
 
+// The same for lengths that differ widely. It costs one more launch, which cuts all the keys into
+// parts of nearly even length.
+TG_API tg_op tg_attention_paged_balanced(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                                         tg_tensor table, tg_tensor lengths,
+                                         const tg_attention_options *options);
+
+// Many queries on a paged cache. o and q are [M][H][D], with the rows of all sequences packed:
+// those of sequence b end at ends[b], and are its last tokens. Rows after the last end are
+// untouched. Ends that fall, or pass M, fail the op.
+TG_API tg_op tg_attention_paged_prefill(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                                        tg_tensor table, tg_tensor lengths, tg_tensor ends,
+                                        const tg_attention_options *options);
+
 #endif
