@@ -131,7 +131,8 @@ static void compute_before(struct guard *g, int end)
 // For a check that does not surely pass, when the box is one point.
 static tg_status judge_point(struct guard *g, const struct guard_step *check)
 {
-    if (g->ranges[check->bits].low == 1 && g->ranges[check->operands[0]].high == 0)
+    if (g->ranges[check->bits].low == 1 && g->ranges[check->operands[0]].high == 0 &&
+        g->plan->sites[check->index].kind != CHECK_SPECULATION)
         return plan_fail(g->plan, check->index, (int64_t)g->ranges[check->operands[1]].low,
                          (int64_t)g->ranges[check->operands[2]].low);
     g->budget = 0;

@@ -66,6 +66,8 @@ static int add_op(struct guard_writer *w, const struct ir_op *op, int depth)
 {
     if (op->opcode == IR_FOR)
         return add_loop_step(w, op, IR_FOR, depth);
+    if (op->opcode == IR_KNOWN)
+        return step_of(w, op->operands[0], depth + 1);
     if (op->opcode == IR_ARGUMENT) {
         const struct ir_op *loop = op->region->owner;
         bool is_counter = loop->opcode == IR_FOR && op->attributes.index == 0;

@@ -20,7 +20,7 @@ struct ir_traits {
 };
 
 enum ir_options {
-    IR_KEEP_CHECKS = 1, // proves what it can, but moves only requirements to the launch
+    IR_KEEP_CHECKS = 1, // proves what it can, but the launch tests only requirements
     IR_EVERY_CHECK = 2, // leaves every other check where it stands
     IR_HUGE_GRID = 4,   // there are more than IMAGE_MAX_BLOCKS programs
 };
@@ -37,6 +37,10 @@ struct ir_observer {
 
 struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_traits *traits,
                                         unsigned options, struct ir_observer *observer);
+
+// Give one form to loops that mean the same, and to sums of products. Both may return `f` itself.
+struct ir_function *ir_canonicalize_loops(struct ir_function *f, unsigned options);
+struct ir_function *ir_fuse_accumulators(struct ir_function *f);
 
 // Proves checks, moves them to the plan's guard, or lifts them out of loops.
 struct ir_function *ir_place_checks(const struct ir_function *f, unsigned options);

@@ -5,6 +5,7 @@
 // so that memory is safe however the device rounds.
 #include "ir/facts.h"
 #include "ir/guard.h"
+#include "ir/hoist_invariants.h"
 #include "ir/passes.h"
 #include "ir/prove.h"
 #include "ir/rewrite.h"
@@ -21,6 +22,7 @@ struct placer {
     unsigned options;
     int irregular_loops;           // around the cursor: those whose rounds the host cannot count
     const struct finding *finding; // the latest; or NULL
+    const bool *is_hoisted;        // by id
 };
 
 static void explain(const struct ir_function *f, const struct ir_op *check, const char *verdict)
@@ -90,12 +92,8 @@ static struct ir_op *keep(struct ir_rewriter *r, const struct ir_op *old, struct
     while (can_lift(r->context, f->cursor, operands)) {
         const struct ir_op *loop = f->cursor->owner;
         f->cursor = loop->region;
-        if (loop->opcode != IR_FOR)
-            continue;
-        struct ir_op *is_idle =
-            ir_binary(f, IR_OR, ir_binary(f, IR_LE, loop->operands[1], loop->operands[0]),
-                      ir_binary_with(f, IR_LE, loop->operands[2], 0));
-        operands[0] = ir_binary(f, IR_OR, is_idle, operands[0]);
+        if (loop->opcode == IR_FOR)
+            operands[0] = ir_binary(f, IR_OR, ir_never_runs(f, loop->operands), operands[0]);
     }
     bool is_lifted = f->cursor != cursor;
     struct ir_op *check = ir_copy_with(r, old, operands);
@@ -174,6 +172,8 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     struct placer *p = r->context;
     if (old->opcode == IR_CHECK)
         return place(r, old);
+    if (p->is_hoisted[old->id])
+        return ir_copy_hoisted(r, old);
     bool is_irregular = old->opcode == IR_LOOP ||
                         (old->opcode == IR_FOR && !ir_is_integer(old->regions[0]->yields[0], 1));
     p->irregular_loops += is_irregular;
@@ -184,7 +184,7 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 
 struct ir_function *ir_place_checks(const struct ir_function *f, unsigned options)
 {
-    struct placer placer = {.options = options};
+    struct placer placer = {.options = options, .is_hoisted = ir_choose_hoisted(f)};
     struct ir_rewriter r = {.rewrite = rewrite, .context = &placer};
     ir_rewrite_begin(&r, f);
     placer.guard.f = r.f;

@@ -40,6 +40,7 @@ enum check_kind {
     CHECK_PIECE,       // an access lies in the program's piece
     CHECK_ASSERTION,   // an assert, or another rule of the language
     CHECK_REQUIREMENT, // the signature's rule: always at the launch
+    CHECK_SPECULATION, // what the optimiser relied on: if false, the guard is left undecided
 };
 
 // In a site's message, these bytes stand for the check's two values.
@@ -100,8 +101,9 @@ tg_status plan_fail(const struct plan *plan, int site, int64_t first, int64_t se
 tg_status plan_fail_undecided(const struct plan *plan, int site);
 
 // Runs the guard on a frame. It fails exactly when a program would have failed one of its checks.
-// If that would take too long to settle, or differs between devices, it returns TG_OK with
-// `*decided` false. A requirement, and any check under no_device_checks, is decided or fails.
+// If that would take too long to settle, or differs between devices, or a speculation is false, it
+// returns TG_OK with `*decided` false. A requirement, and any check under no_device_checks, is
+// decided or fails.
 tg_status plan_run_guard(const struct plan *plan, const uint64_t *frame, bool *decided);
 
 // Whether steps that were read from a file are safe to run.

@@ -30,6 +30,9 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
                                         unsigned options, struct ir_observer *observer)
 {
     f = verified(f, "lowering", observer);
+    if (f->optimize)
+        f = verified(ir_fuse_accumulators(ir_canonicalize_loops(f, options)),
+                     "canonicalizing loops", observer);
     f = verified(ir_place_checks(f, options), "placing checks", observer);
     f = verified(ir_report_checks(f), "reporting checks", observer);
     if (f->optimize) {

@@ -48,10 +48,11 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     return condition;
 }
 
-// A failed read gives an unspecified value, on which a loop with no bound might never end.
+// A failed read gives an unspecified value, on which a loop that tests values might never end.
 static struct ir_op *go_on(struct ir_rewriter *r, const struct ir_op *old, struct ir_op *condition)
 {
-    return old->opcode == IR_LOOP ? ir_binary(r->f, IR_AND, condition, is_clean(r)) : condition;
+    bool is_bounded = old->opcode == IR_FOR && ir_is_integer(condition, 1);
+    return is_bounded ? condition : ir_binary(r->f, IR_AND, condition, is_clean(r));
 }
 
 static void find_check(struct ir_op *op, void *found)

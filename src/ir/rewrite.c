@@ -102,12 +102,10 @@ static void copy_if(struct ir_rewriter *r, const struct ir_op *old)
     take_results(r, old, op, 0);
 }
 
-void ir_finish_loop(struct ir_rewriter *r, const struct ir_op *old, struct ir_op *loop,
-                    struct ir_op *const *next)
+void ir_carry_values(struct ir_rewriter *r, const struct ir_op *old, struct ir_op *loop)
 {
     struct ir_function *f = r->f;
     const struct ir_region *body = old->regions[0];
-    int own = loop->operand_count - ir_first_carried_operand(loop);
     for (int k = 0; k < old->result_count; k++) {
         struct ir_op *initial = ir_mapped(r, old->operands[ir_first_carried_operand(old) + k]);
         const struct ir_op *argument = body->arguments[ir_first_carried_argument(old) + k];
@@ -117,7 +115,15 @@ void ir_finish_loop(struct ir_rewriter *r, const struct ir_op *old, struct ir_op
     }
     for (int k = 0; k < r->state_count; k++)
         r->state[k] = ir_carry(f, loop, r->state[k]);
+}
 
+void ir_finish_loop(struct ir_rewriter *r, const struct ir_op *old, struct ir_op *loop,
+                    struct ir_op *const *next)
+{
+    struct ir_function *f = r->f;
+    const struct ir_region *body = old->regions[0];
+    int own = loop->operand_count - ir_first_carried_operand(loop);
+    ir_carry_values(r, old, loop);
     ir_rewrite_region(r, body);
     struct ir_op *go_on = ir_mapped(r, body->yields[0]);
     if (next)
@@ -128,6 +134,17 @@ void ir_finish_loop(struct ir_rewriter *r, const struct ir_op *old, struct ir_op
     yield_all(r, body, 1);
     ir_end(f, loop);
     take_results(r, old, loop, own);
+}
+
+void ir_end_loop(struct ir_rewriter *r, const struct ir_op *old, struct ir_op *loop,
+                 struct ir_op *go_on, struct ir_op *last)
+{
+    ir_yield(r->f, r->f->cursor, go_on);
+    yield_all(r, old->regions[0], 1);
+    if (last)
+        ir_yield(r->f, r->f->cursor, last);
+    ir_end(r->f, loop);
+    take_results(r, old, loop, 0);
 }
 
 static void copy_for(struct ir_rewriter *r, const struct ir_op *old)

@@ -47,6 +47,12 @@ struct ir_op *ir_copy_with(struct ir_rewriter *rewriter, const struct ir_op *old
 void ir_finish_loop(struct ir_rewriter *rewriter, const struct ir_op *old, struct ir_op *loop,
                     struct ir_op *const *next);
 
+// The same in parts, for a pass that acts between them: carry, ir_rewrite_region, then end. `last`
+// is NULL, or the next value of one more that the pass has carried after the old loop's.
+void ir_carry_values(struct ir_rewriter *rewriter, const struct ir_op *old, struct ir_op *loop);
+void ir_end_loop(struct ir_rewriter *rewriter, const struct ir_op *old, struct ir_op *loop,
+                 struct ir_op *go_on, struct ir_op *last);
+
 // Removes, in place, the ops, results and carried values that nothing needs.
 void ir_prune(struct ir_function *f);
 

@@ -53,6 +53,9 @@ static struct ir_op *simplify_integer(struct ir_function *f, const struct ir_op 
         b->attributes.bits == (b->type.dtype == TG_BOOL ? 1 : dtype_wrap(b->type.dtype, -1));
     switch (op->opcode) {
     case IR_ADD:
+        if (a->opcode == IR_SUB && a->operands[1] == b)
+            return a->operands[0];
+        return ir_is_integer(b, 0) ? a : NULL;
     case IR_SHL:
     case IR_SHR:
         return ir_is_integer(b, 0) ? a : NULL;

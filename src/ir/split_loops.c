@@ -4,8 +4,8 @@
 // it holds in every lane is then a bound on the counter. The rounds within all such bounds become
 // a loop without the masks; the rounds before and after it keep them.
 #include "ir/facts.h"
+#include "ir/induction.h"
 #include "ir/passes.h"
-#include "ir/rewrite.h"
 
 enum { MAX_MASKS = 8, MAX_SCALE = 1 << 12, MAX_DEPTH = 6, MAX_BODY = 2000 };
 
@@ -42,7 +42,8 @@ static bool add_to_sum(const struct splitter *s, struct sum *sum, const struct i
         struct ir_op *term =
             ir_binary_with(f, IR_MUL, ir_convert(f, ir_mapped(s->r, op), TG_I64), scale);
         sum->fixed = ir_binary(f, IR_ADD, sum->fixed, term);
-    } else if (op->opcode == IR_BROADCAST || op->opcode == IR_RESHAPE) {
+    } else if (op->opcode == IR_BROADCAST || op->opcode == IR_RESHAPE ||
+               (op->opcode == IR_KNOWN && !op->type.rank)) {
         return add_to_sum(s, sum, x[0], scale, depth);
     } else if (op->opcode == IR_ADD || op->opcode == IR_SUB) {
         sum->may_wrap |= !facts_never_wraps(op);
@@ -57,13 +58,6 @@ static bool add_to_sum(const struct splitter *s, struct sum *sum, const struct i
         return ir_is_constant(op) || op->facts.high - op->facts.low <= IR_MAX_TILE_ELEMENTS;
     }
     return true;
-}
-
-static struct ir_op *floor_divide(struct ir_function *f, struct ir_op *a, wide divisor)
-{
-    struct ir_op *is_below = ir_binary_with(f, IR_LT, ir_binary_with(f, IR_REM, a, divisor), 0);
-    return ir_binary(f, IR_SUB, ir_binary_with(f, IR_DIV, a, divisor),
-                     ir_convert(f, is_below, TG_I64));
 }
 
 // Keeps only the counters for which slope * counter + rest >= 0.
@@ -158,20 +152,6 @@ static bool is_worth_splitting(const struct ir_op *loop)
            ir_is_integer(loop->regions[0]->yields[0], 1);
 }
 
-// The first counter from `first` on that is at least `bound`; INT32_MAX if it would be beyond that.
-static struct ir_op *round_from(struct ir_function *f, struct ir_op *first, struct ir_op *bound,
-                                wide step)
-{
-    first = ir_convert(f, first, TG_I64);
-    struct ir_op *distance = ir_binary_with(
-        f, IR_MAX, ir_binary(f, IR_SUB, ir_binary_with(f, IR_MIN, bound, INT32_MAX), first), 0);
-    distance = ir_binary_with(
-        f, IR_MUL, ir_binary_with(f, IR_DIV, ir_binary_with(f, IR_ADD, distance, step - 1), step),
-        step);
-    return ir_convert(
-        f, ir_binary_with(f, IR_MIN, ir_binary(f, IR_ADD, first, distance), INT32_MAX), TG_I32);
-}
-
 // Builds the rounds from `first` that are below `bound`, if there is one, and gives the next
 // counter. `old` is left ready for the next part, whose carried values start from this one's
 // results.
@@ -182,7 +162,7 @@ static struct ir_op *build_part(struct splitter *s, struct ir_op *old, struct ir
     const struct ir_op *counter = old->regions[0]->arguments[0];
     struct ir_op *limit = ir_mapped(s->r, old->operands[1]),
                  *step = ir_mapped(s->r, old->operands[2]);
-    struct ir_op *next = bound ? round_from(f, first, bound, ir_integer_value(step)) : NULL;
+    struct ir_op *next = bound ? counter_from(f, first, bound, ir_integer_value(step)) : NULL;
     struct ir_op *loop =
         ir_begin_for(f, first, next ? ir_binary(f, IR_MIN, limit, next) : limit, step);
     struct ir_op *value = loop->regions[0]->arguments[0];

@@ -3,6 +3,7 @@
 #include "lang/builtins.h"
 
 #include "ir/facts.h"
+#include "ir/induction.h"
 
 struct counting {
     const struct symbol *counter;
@@ -146,7 +147,12 @@ static struct ir_op *begin_range(struct ir_function *f, const struct counting *c
                                ir_binary_with(f, IR_MIN, limit, dtype_highest(dtype) - 1), 1);
     struct ir_op *loop = ir_begin_for(f, first, limit, ir_convert(f, r->step, dtype));
     struct ir_op *count = loop->regions[0]->arguments[0];
-    *counter = data_value(ir_convert(f, c->descends ? mirror(f, count) : count, own));
+    if (c->descends) { // mirroring hides the counter's divisor
+        struct ir_facts multiple = facts_any(dtype);
+        multiple.zeros = facts_either(r->first->facts, r->step->facts).zeros;
+        count = with_facts(f, mirror(f, count), multiple);
+    }
+    *counter = data_value(ir_convert(f, count, own));
     return loop;
 }
 

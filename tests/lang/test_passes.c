@@ -194,6 +194,87 @@ static void products_choose_their_order(void **state)
     assert_true(hints[HINT_BAND] == 1 && !hints[HINT_PERSISTENT]);
 }
 
+#define MATMUL(loop)                                                                           \
+    "kernel void k(mut f32 c[M][N] at [m : 64][n : 64], const f16 a[M][K], const f16 b[K][N]," \
+    "              int bound) { f32 acc[64][64] = 0;" loop "c[m : 64][n : 64] = acc; }"
+#define FACTORS "a[m : 64][k : 64], b[k : 64][n : 64]"
+#define STEP "acc = mma(" FACTORS ", acc);"
+#define EACH_K "for (int k = 0; k < K; k += 64)"
+
+// Counts the products that add to their loop's own sum, from aligned sections, in every round.
+static void count_plain_product(struct ir_op *op, void *count)
+{
+    if (op->opcode != IR_MMA || !op->region->owner || op->region->owner->opcode != IR_FOR)
+        return;
+    const struct ir_op *a = op->operands[0], *b = op->operands[1];
+    *(int *)count += op->region->yield_count == 2 && op->region->yields[1] == op &&
+                     op->operands[2] == op->region->arguments[1] && a->opcode == IR_LOAD &&
+                     b->opcode == IR_LOAD && a->operands[3]->facts.zeros >= 3;
+}
+
+static void spellings_of_a_loop_have_one_form(void **state)
+{
+    static const char *const sources[] = {
+        MATMUL(EACH_K STEP),
+        MATMUL(EACH_K "acc += mma(" FACTORS ");"),
+        MATMUL(EACH_K "acc = mma(" FACTORS ") + acc;"),
+        MATMUL(EACH_K "acc -= mma(" FACTORS ");"),
+        MATMUL("acc = c[m : 64][n : 64];" EACH_K "acc += mma(" FACTORS ");"),
+        MATMUL("int k = 0; while (k < K) {" STEP "k += 64; }"),
+        MATMUL("int k = 0; do {" STEP "k += 64; } while (k < K);"),
+        MATMUL("for (int k = 0;; k += 64) { if (k >= K) break;" STEP "}"),
+        MATMUL("for (int k = 0; k != K; k += 64)" STEP),
+        MATMUL("for (int k = 0; k <= K - 1; k += 64)" STEP),
+        MATMUL("int k; for (k = 0; k < K; k += 64)" STEP),
+        MATMUL("for (int t = 0, k = 0; t < ceil_div(K, 64); t++, k += 64)" STEP),
+        MATMUL("int k = 0, left = K; while (left > 0) {" STEP "k += 64; left -= 64; }"),
+        MATMUL("int t = 0; while (t * 64 < K) { int k = t++ * 64;" STEP "}"),
+        MATMUL("for (int k = K - 64; k >= 0; k -= 64)" STEP),
+        MATMUL("int t = ceil_div(K, 64); while (t--) { int k = t * 64;" STEP "}"),
+        MATMUL(EACH_K "{ if (k + 64 > bound) break;" STEP "}"),
+        MATMUL(EACH_K "{ if (k < bound) continue;" STEP "}"),
+        MATMUL(EACH_K "if (bound > 0)" STEP),
+        MATMUL("int k = 0; while (k < K) { if (k < bound) acc += mma(" FACTORS "); k += 64; }"),
+    };
+    for (size_t k = 0; k < sizeof sources / sizeof *sources; k++) {
+        const struct outcome *outcome = compile(state, sources[k], 256, 1);
+        int plain = 0;
+        ir_walk(outcome->f->body, count_plain_product, &plain);
+        if (plain != 1 || outcome->counts[IR_MMA] != 1 || outcome->counts[IR_LOOP] ||
+            outcome->counts[IR_IF] || !outcome->f->plan->hints[HINT_BAND])
+            fail_msg("this loop is not the plain one: %s", sources[k]);
+    }
+}
+
+static void a_counter_that_would_wrap_needs_another_variant(void **state)
+{
+    const char *source = "kernel void k(mut int y[N] at [i], int n)"
+                         "{ int k = 0; while (k < n) { y[i] += k; k += 64; } }";
+    bool decided = false;
+    assert_int_equal(run_guard(compile(state, source, 8, INT32_MAX - 63), 8, &decided), TG_OK);
+    assert_true(decided);
+    assert_int_equal(run_guard(compile(state, source, 8, INT32_MAX - 62), 8, &decided), TG_OK);
+    assert_false(decided);
+}
+
+static void count_in_loop(struct ir_op *op, void *counts)
+{
+    ((int *)counts)[op->opcode] += op->region->owner && op->region->owner->opcode == IR_FOR;
+}
+
+static void invariant_indices_leave_their_loop(void **state)
+{
+    const char *source =
+        "kernel void k(mut f32 y[P][P] at [m : 64][:], const f32 x[M][K], const int rows[P])"
+        "{ for (int k = 0; k < K; k += 64) y[m : 64][0 : 64] += x[rows[m : 64]][k : 64]; }";
+    int counts[IR_OPCODE_COUNT] = {0};
+    const struct outcome *outcome = compile(state, source, 256, 0);
+    ir_walk(outcome->f->body, count_in_loop, counts);
+    assert_int_equal(outcome->counts[IR_ATOMIC], 1); // the check's report
+    assert_int_equal(counts[IR_ATOMIC], 0);
+    assert_int_equal(counts[IR_LOAD] + counts[IR_GATHER], 2); // of x and y
+}
+
 static int start(void **state)
 {
     static struct outcome outcome;
@@ -219,6 +300,9 @@ int main(void)
         cmocka_unit_test(masks_stay_only_where_they_can_be_false),
         cmocka_unit_test(only_fast_math_folds_a_scale),
         cmocka_unit_test(products_choose_their_order),
+        cmocka_unit_test(spellings_of_a_loop_have_one_form),
+        cmocka_unit_test(a_counter_that_would_wrap_needs_another_variant),
+        cmocka_unit_test(invariant_indices_leave_their_loop),
     };
     return cmocka_run_group_tests(tests, start, finish);
 }

@@ -142,6 +142,15 @@ static bool write_loop(struct generator *g)
         {TG_I64, "for (i64 # = -2; # < s % 3; #++) {\n", "}\n"},
         {TG_I32, "{ int # = 0; while (#++ < 3 && $c) {\n", "} }\n"},
         {TG_I32, "{ int # = 0; while (true) { if (++# > (s & 3)) break;\n", "} }\n"},
+        {TG_I32, "{ int # = $i % 4; for (; # < min(Q, 20); # += 8) {\n", "} }\n"},
+        {TG_I32, "{ int # = $i & 7; while (#--) {\n", "} }\n"},
+        {TG_I32, "{ int # = R; while ((# -= 16) >= 0) {\n", "} }\n"},
+        {TG_I32, "for (int # = 0; # != (t & 6); # += 2) {\n", "}\n"},
+        {TG_I32, "for (int # = $i, left = s & 3; left > 0; left--, # += 1 << 30) {\n", "}\n"},
+        {TG_I32, "{ int # = s; for (; # < 2000000000; # += 1500000001) {\n", "} }\n"},
+        {TG_U8, "{ u8 # = (u8)s; do {\n", "} while ((# += 100) <= 200); }\n"},
+        {TG_I32, "for (int # = -3; # < 9; # += 3) { if (# * 2 + t > $i) break;\n", "}\n"},
+        {TG_I32, "for (int # = 7; # > 0; # -= 2) if ($i <= # && # + s < $i) {\n", "}\n"},
         {TG_I32, "{ int # = 0; do {\n", "} while (++# < ($i & 3)); }\n"},
     };
     if (g->nesting >= MAX_NESTING || g->loops >= MAX_LOOPS)

@@ -260,7 +260,7 @@ static void get_checks(struct reader *reader, struct plan *plan)
     plan->sites = ARENA_NEW(reader->arena, struct check_site, (size_t)plan->site_count);
     for (int i = 0; i < plan->site_count; i++) {
         plan->sites[i].kind = (enum check_kind)get(reader, 1);
-        require(reader, plan->sites[i].kind <= CHECK_REQUIREMENT);
+        require(reader, plan->sites[i].kind <= CHECK_SPECULATION);
         plan->sites[i].is_unsigned = get(reader, 1) != 0;
         plan->sites[i].message = get_text(reader);
     }
