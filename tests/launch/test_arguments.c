@@ -260,6 +260,24 @@ static void rebinding_repeats_the_checks(void **state)
     EXPECT_VALUES(y, 0, 1);
 }
 
+static void a_module_variable_is_rebound_only_to_its_own_shape(void **state)
+{
+    (void)state;
+    tg_module module =
+        KEEP(tg_module,
+             tg_module_compile("atomic f32 table[3]; kernel void k() { table[:] += 1; }", NULL));
+    tg_op launch = tg_launch(KEEP(tg_kernel, tg_module_kernel(module, "k")), NULL, 0);
+    tg_graph graph = KEEP(tg_graph, tg_capture(tg_grid(launch, TG_SHAPE(1))));
+    tg_tensor table = TENSOR(tg_module_variable(module, "table"));
+    tg_tensor whole = TENSOR(tg_zeros(TG_F32, TG_SHAPE(6)));
+    EXPECT_FAILURE(tg_rebind_tensor(graph, table, TENSOR(tg_slice(whole, 0, 0, 2))), TG_INVALID,
+                   "'table' has extent 3 on axis 0, but its tensor has 2");
+    EXPECT_FAILURE(tg_rebind_tensor(graph, table, whole), TG_INVALID, "its tensor has 6");
+    EXPECT_OK(tg_rebind_tensor(graph, table, TENSOR(tg_slice(whole, 0, 0, 3))));
+    EXPECT_OK(tg_sync(tg_replay(graph)));
+    EXPECT_VALUES(whole, 1, 1, 1, 0);
+}
+
 static void rebinding_keeps_code_that_assumes_less(void **state)
 {
     (void)state;
@@ -270,7 +288,9 @@ static void rebinding_keeps_code_that_assumes_less(void **state)
     EXPECT_OK(tg_sync(tg_replay(general)));
     EXPECT_VALUES(y, 6);
     tg_graph special = KEEP(tg_graph, tg_capture(scale(tg_mut(y), aligned, 2)));
-    EXPECT_FAILURE(tg_rebind_tensor(special, aligned, shifted), TG_INVALID, "specialis");
+    EXPECT_FAILURE(tg_rebind_tensor(special, aligned, shifted), TG_INVALID,
+                   "scale: its code assumes that the address of 'x' is a multiple of 16 bytes, "
+                   "so node 0 would need another specialisation");
 }
 
 static void pointers_need_the_unsafe_launcher_and_may_overlap(void **state)
@@ -316,6 +336,7 @@ int main(void)
         TEST(the_device_survives_a_failed_check),
         TEST(an_earlier_pass_excuses_no_other_launch),
         TEST(rebinding_repeats_the_checks),
+        TEST(a_module_variable_is_rebound_only_to_its_own_shape),
         TEST(rebinding_keeps_code_that_assumes_less),
         TEST(pointers_need_the_unsafe_launcher_and_may_overlap),
         TEST(bad_handles_name_their_parameter),

@@ -1,5 +1,8 @@
 // Matches a launch's arguments to a kernel's signature.
 //
+// Every route to a launch comes through here: a first launch, a rebinding, the tuner and a
+// precompiled variant. So this trusts nothing of an argument, not even of a module variable.
+//
 // This runs at every launch, so work that only a message needs is done only on failure. Slot
 // classes are as coarse as speed allows, since each new combination costs a compilation.
 #include "runtime/launch/bind.h"
@@ -197,6 +200,20 @@ static tg_status bind_partition(struct binder *binder, const struct parameter *p
     return TG_OK;
 }
 
+// The code has a module variable's extents as constants.
+static tg_status match_variable(const struct binder *binder, const struct parameter *parameter,
+                                const tg_shape *shape)
+{
+    const tg_shape *declared = &binder->request->module->variables[parameter->variable].shape;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->extents[axis] != declared->extents[axis])
+            return REFUSE(binder->kernel,
+                          "the module variable '%s' has extent %" PRId64
+                          " on axis %d, but its tensor has %" PRId64,
+                          parameter->name, declared->extents[axis], axis, shape->extents[axis]);
+    return TG_OK;
+}
+
 static tg_status bind_tensor(struct binder *binder, const struct parameter *parameter,
                              const struct argument *argument)
 {
@@ -213,6 +230,8 @@ static tg_status bind_tensor(struct binder *binder, const struct parameter *para
                           parameter->name, shape->extents[axis], axis);
         is_empty |= shape->extents[axis] == 0;
     }
+    if (parameter->variable >= 0)
+        TRY(match_variable(binder, parameter, shape));
     bind_address(binder, parameter, argument->address);
     bind_layout(binder, parameter, argument, is_empty);
     if (dtype_in(argument->dtype, DTYPES_PACKED))
@@ -522,6 +541,64 @@ bool bind_variant_covers(const struct kernel *kernel, const struct variant *gene
         if (!class_covers(assumed[i], known[i]))
             return false;
     return true;
+}
+
+static const char *class_text(enum slot_class class)
+{
+    static const char *const texts[] = {
+        [CLASS_ALIGNED] = "a multiple of 16 bytes",
+        [CLASS_POSITIVE] = "positive",
+        [CLASS_UNIT] = "1",
+        [CLASS_EMPTY] = "0",
+        [CLASS_BY_8] = "a multiple of 8, with a stride of 1",
+        [CLASS_BY_16] = "a multiple of 16, with a stride of 1",
+        [CLASS_MODERATE] = "positive, and neither tiny nor huge",
+    };
+    return texts[class];
+}
+
+static tg_status explain_slot(const struct kernel *kernel, int slot, enum slot_class assumed)
+{
+    const struct parameter *parameter = &kernel->parameters[kernel->parameter_count - 1];
+    while (parameter->slot > slot)
+        parameter--;
+    int place = slot - parameter->slot;
+    if (place == 0)
+        return REFUSE(kernel, "its code assumes that the %s of '%s' is %s",
+                      parameter->kind == PARAMETER_SCALAR ? "value" : "address", parameter->name,
+                      class_text(assumed));
+    return REFUSE(kernel, "its code assumes that the %s of '%s' on axis %d is %s",
+                  place % 2 != 0 ? "extent" : "stride", parameter->name, (place - 1) / 2,
+                  class_text(assumed));
+}
+
+static tg_status explain_generic(const struct kernel *kernel, int generic, int64_t assumed,
+                                 int64_t given)
+{
+    const char *name = kernel->generics[generic].name;
+    for (int i = 0; i < kernel->parameter_count; i++)
+        for (int axis = 0; axis < kernel->parameters[i].rank; axis++)
+            if (kernel->parameters[i].axes[axis].generic == generic)
+                return REFUSE(kernel, "its code has %s = %" PRId64 ", but '%s' gives %s = %" PRId64,
+                              name, assumed, kernel->parameters[i].name, name, given);
+    return REFUSE(kernel, "its code has another value of the generic '%s'", name);
+}
+
+tg_status bind_explain_uncovered(const struct kernel *kernel, const struct variant *general,
+                                 const struct variant *exact)
+{
+    for (int i = 0; i < kernel->generic_count; i++)
+        if (general->data[i] != exact->data[i])
+            return explain_generic(kernel, i, general->data[i], exact->data[i]);
+    const uint8_t *assumed = (const uint8_t *)&general->data[kernel->generic_count];
+    const uint8_t *known = (const uint8_t *)&exact->data[kernel->generic_count];
+    for (int i = 0; i < kernel->slot_count - SLOT_FIRST_PARAMETER; i++)
+        if (!class_covers(assumed[i], known[i]))
+            return explain_slot(kernel, SLOT_FIRST_PARAMETER + i, assumed[i]);
+    return REFUSE(kernel, "%s",
+                  exact->flags & ~general->flags & IR_HUGE_GRID
+                      ? "its code cannot run so large a grid"
+                      : "its code leaves to the launch a check that these arguments make too long");
 }
 
 tg_status bind_generic(const struct kernel *kernel, const char *name, bool is_type, int64_t value,

@@ -35,7 +35,7 @@ struct launch_request {
     const tg_shape *grid;             // an explicit grid, or a prefix of the pieces; or NULL
     int architecture;
     uint32_t flags;              // the variant's, to start from
-    const struct module *module; // the kernel's, for the default of a scalar's type; or NULL
+    const struct module *module; // the kernel's; may be NULL if it has no variables
 };
 
 enum { ALIGNMENT_BITS = 128 };
@@ -74,5 +74,9 @@ tg_status bind_generic(const struct kernel *kernel, const char *name, bool is_ty
 // Whether code that was compiled for `general` is right for every launch that selects `exact`.
 bool bind_variant_covers(const struct kernel *kernel, const struct variant *general,
                          const struct variant *exact);
+
+// Refuses a launch for which it is not, with the parameter and what the code assumes of it.
+tg_status bind_explain_uncovered(const struct kernel *kernel, const struct variant *general,
+                                 const struct variant *exact);
 
 #endif

@@ -32,6 +32,7 @@ static tg_status check_ownership(struct launch *launch)
     return status == TG_OK ? TG_OK : FAIL(status, "%s: %s", kernel->name, tg_error());
 }
 
+// The one validation of a launch, whether it is submitted, captured, rebound or tuned.
 HOT static tg_status prepare(struct node *node)
 {
     struct launch *launch = (struct launch *)node;
@@ -78,6 +79,13 @@ static bool bind_scalar(struct node *node, const tg_binding *binding, bool apply
     return false;
 }
 
+static tg_status explain_new_plan(const struct node *node, const struct node *original)
+{
+    return bind_explain_uncovered(launch_kernel(node),
+                                  &((const struct launch *)original)->compiled->variant,
+                                  &((const struct launch *)node)->compiled->variant);
+}
+
 HOT static void destroy(struct node *node)
 {
     struct loaded_module *module = ((struct launch *)node)->kernel->owner;
@@ -93,6 +101,7 @@ static const char *name_launch(const struct node *node)
 static const struct node_class launch_class = {.prepare = prepare,
                                                .copied = copied,
                                                .bind_scalar = bind_scalar,
+                                               .explain_new_plan = explain_new_plan,
                                                .destroy = destroy,
                                                .name = name_launch};
 

@@ -67,6 +67,9 @@ struct node_class {
     // Whether the binding names a scalar of this node. If so, and `apply` is set, stores its value.
     bool (*bind_scalar)(struct node *node, const tg_binding *binding, bool apply);
 
+    // Why `plan` is no longer that of `original`. A class that sets `plan` has this.
+    tg_status (*explain_new_plan)(const struct node *node, const struct node *original);
+
     void (*destroy)(struct node *node); // what the class owns
 
     const char *(*name)(const struct node *node); // in a trace, if its command does not tell

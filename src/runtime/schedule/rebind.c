@@ -104,9 +104,11 @@ static tg_status rebind_node(struct rebinding *rebinding, int index)
         return TG_OK;
     }
     TRY(graph_prepare_node(rebinding->graph, node, index));
-    if (node->plan != old->plan)
-        return FAIL(TG_INVALID,
-                    "node %d would need another specialisation of its kernel; capture anew", index);
+    if (node->plan != old->plan) {
+        tg_status status = node->class->explain_new_plan(node, old);
+        return FAIL(status, "%s, so node %d would need another specialisation; capture anew",
+                    tg_error(), index);
+    }
     if (node->command.kind != old->command.kind)
         return FAIL(TG_INVALID, "node %d would change between empty and not; capture anew", index);
     return TG_OK;
