@@ -32,6 +32,9 @@ void loan_end(struct loan *loan);
 // Runs the op on the arrays' stream and ends the loan. Gives None, or NULL if it has raised.
 PyObject *loan_run(struct loan *loan, tg_op op);
 
+// For the child of a fork, which has no use of its parent's GPUs, and nothing to wait for on them.
+void loan_forget_streams(void);
+
 PyObject *synchronize(PyObject *module, PyObject *unused);
 
 // Takes a name such as "f16", or the type object of an array library.

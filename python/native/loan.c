@@ -1,10 +1,11 @@
 // Lends other libraries' arrays to Tegula through DLPack, and runs ops on their streams.
 //
 // An array's library keeps its memory valid in the order of its current stream, so nothing of it
-// is held once the op is queued. Where there is no such stream, the call waits instead.
+// is held once the op is queued. Where there is no such stream, as on a CPU, Tegula orders the
+// array's uses by their addresses, and the call waits.
 #include "binding.h"
 
-#include "runtime/memory/dlpack.h"
+#include "dlpack/dlpack.h"
 
 // DLPack's table of C functions on an array's type, which spares a call into Python.
 struct exchange {
@@ -138,17 +139,44 @@ static void lend_view(struct loan *loan, int index, const struct DLManagedTensor
     loan->tensors[index] = view->tensor;
 }
 
+static void free_description(struct DLManagedTensorVersioned *managed)
+{
+    free(managed);
+}
+
+// For an array that no stream orders: other threads may be launching on its memory. The deleter
+// may be called without the GIL, so it frees only a copy of the description.
+static bool lend_tracked(struct loan *loan, int index,
+                         const struct DLManagedTensorVersioned *managed)
+{
+    if (managed->major != DLPACK_MAJOR) { // of another layout, which the import refuses
+        loan->tensors[index] = tg_from_dlpack_stream_ordered(managed);
+        return true;
+    }
+    struct DLManagedTensorVersioned *copy = malloc(sizeof *copy);
+    if (!copy)
+        return PyErr_NoMemory();
+    *copy = *managed;
+    copy->deleter = free_description;
+    loan->tensors[index] = tg_from_dlpack(copy);
+    if (tg_check(loan->tensors[index]) != TG_OK)
+        free(copy);
+    loan->must_wait = true;
+    return true;
+}
+
 static bool lend_by_exchange(struct loan *loan, int index, PyObject *array,
                              const struct exchange *exchange)
 {
     struct DLManagedTensorVersioned managed = {.major = DLPACK_MAJOR};
     if (exchange->describe(array, &managed.tensor) != 0)
         return false;
+    if (!is_on_gpu(&managed.tensor))
+        return lend_tracked(loan, index, &managed);
     int gpu = managed.tensor.device_id;
     void *native = NULL;
-    if (is_on_gpu(&managed.tensor) && loan->gpu < 0 &&
-        (exchange->current_stream(DLPACK_CUDA, gpu, &native) != 0 ||
-         !choose_stream(loan, gpu, native, NULL)))
+    if (loan->gpu < 0 && (exchange->current_stream(DLPACK_CUDA, gpu, &native) != 0 ||
+                          !choose_stream(loan, gpu, native, NULL)))
         return false;
     lend_view(loan, index, &managed);
     return true;
@@ -156,7 +184,7 @@ static bool lend_by_exchange(struct loan *loan, int index, PyObject *array,
 
 // The capsule stays unconsumed, so dropping it calls the deleter. One from before DLPack 1.0 starts
 // with its tensor.
-static bool lend_capsule(struct loan *loan, int index, PyObject *capsule, int *gpu)
+static bool lend_capsule(struct loan *loan, int index, PyObject *capsule, bool is_ordered, int *gpu)
 {
     struct DLManagedTensorVersioned unversioned = {.major = DLPACK_MAJOR};
     const struct DLManagedTensorVersioned *managed = &unversioned;
@@ -168,9 +196,11 @@ static bool lend_capsule(struct loan *loan, int index, PyObject *capsule, int *g
         return false;
     Py_INCREF(capsule);
     loan->capsules[index] = capsule;
-    loan->tensors[index] = tg_from_dlpack_stream_ordered(managed);
     *gpu = managed->major == DLPACK_MAJOR && is_on_gpu(&managed->tensor) ? managed->tensor.device_id
                                                                          : -1;
+    if (!is_ordered)
+        return lend_tracked(loan, index, managed);
+    loan->tensors[index] = tg_from_dlpack_stream_ordered(managed);
     return true;
 }
 
@@ -186,13 +216,10 @@ static bool lend_by_protocol(struct loan *loan, int index, PyObject *array)
     int gpu;
     bool is_lent = export &&
                    PyArg_ParseTuple(export, "OKOp", &capsule, &native, &owner, &is_ordered) &&
-                   lend_capsule(loan, index, capsule, &gpu);
-    if (is_lent) {
-        loan->must_wait |= !is_ordered;
-        if (gpu >= 0 && loan->gpu < 0)
-            // NOLINTNEXTLINE(performance-no-int-to-ptr)
-            is_lent = choose_stream(loan, gpu, (void *)(uintptr_t)native, owner);
-    }
+                   lend_capsule(loan, index, capsule, is_ordered, &gpu);
+    if (is_lent && gpu >= 0 && loan->gpu < 0)
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        is_lent = choose_stream(loan, gpu, (void *)(uintptr_t)native, owner);
     Py_XDECREF(export);
     return is_lent;
 }
@@ -265,6 +292,12 @@ PyObject *loan_run(struct loan *loan, tg_op op)
     if (status != TG_OK)
         return NULL;
     Py_RETURN_NONE;
+}
+
+void loan_forget_streams(void)
+{
+    streams_seen = 0;
+    memset(streams, 0, sizeof streams);
 }
 
 PyObject *synchronize(PyObject *module, PyObject *unused)

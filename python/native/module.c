@@ -1,6 +1,7 @@
 // The extension module tegula._native: compiling, errors, and what the Python half does for it.
 #include "binding.h"
 
+#include <pthread.h>
 #include <string.h>
 
 static PyObject *interop;
@@ -115,6 +116,8 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__native(void)
 {
+    if (pthread_atfork(NULL, NULL, loan_forget_streams) != 0)
+        return PyErr_NoMemory();
     interop = PyImport_ImportModule("tegula._interop");
     PyObject *module = interop ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddType(module, &kernel_type) != 0 ||

@@ -4,8 +4,8 @@
 #include "support.h"
 
 #include "base/status.h"
+#include "dlpack/dlpack.h"
 #include "runtime/handles/handle.h"
-#include "runtime/memory/dlpack.h"
 
 #include <poll.h>
 

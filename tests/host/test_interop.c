@@ -2,7 +2,7 @@
 #include "support.h"
 
 #include "device/cuda/driver.h"
-#include "runtime/memory/dlpack.h"
+#include "dlpack/dlpack.h"
 
 static void count_release(void *counter)
 {

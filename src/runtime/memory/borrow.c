@@ -1,6 +1,6 @@
 // Memory that crosses to and from other libraries, bare or through DLPack.
 #include "base/memory.h"
-#include "runtime/memory/dlpack.h"
+#include "dlpack/dlpack.h"
 #include "runtime/memory/storage.h"
 
 #include <string.h>

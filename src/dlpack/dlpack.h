@@ -1,6 +1,6 @@
 // The ABI of DLPack 1.x, from its specification.
-#ifndef TEGULA_RUNTIME_DLPACK_H
-#define TEGULA_RUNTIME_DLPACK_H
+#ifndef TEGULA_DLPACK_DLPACK_H
+#define TEGULA_DLPACK_DLPACK_H
 
 #include <stdint.h>
 
