@@ -335,6 +335,9 @@ static void lower_signature(const struct entry *e)
     const struct kernel *kernel = e->kernel;
     const struct function *function = kernel->function;
     struct place *places = ARENA_NEW(l->arena, struct place, (size_t)kernel->parameter_count);
+    // The launch computes no branches, which the builder turns into selects only when optimising.
+    bool optimize = l->f->optimize;
+    l->f->optimize = true;
     lower_scalars(e);
     for (int k = 0; k < kernel->parameter_count; k++) {
         const struct parameter *parameter = &kernel->parameters[k];
@@ -347,6 +350,7 @@ static void lower_signature(const struct entry *e)
     }
     for (int k = 0; k < function->requirement_count; k++)
         lower_requirement(l, function->requirements[k]);
+    l->f->optimize = optimize;
 
     for (int k = 0; k < kernel->declared_count; k++)
         for (int axis = 0; axis < places[k].rank; axis++)

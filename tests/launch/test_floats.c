@@ -1,9 +1,9 @@
 // What the host computes of floats agrees with the device: whatever the caller's floating-point
 // mode, and for the checks that a precompiled kernel's plan leaves to the launch.
 #include "base/file.h"
+#include "base/odd_float_mode.h"
 #include "launch/support.h"
 
-#include <fenv.h>
 #include <math.h>
 
 static const char source[] =
@@ -32,18 +32,10 @@ static tg_argument output(tg_tensor tensor)
     return tg_pieces_argument(tg_mut(tensor));
 }
 
-// Flushes subnormals, as PyTorch's set_flush_denormal does, and rounds up.
 static tg_status spoil_mode(void *unused)
 {
     (void)unused;
-    fesetround(FE_UPWARD);
-#ifdef __x86_64__
-    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
-#else
-    uint64_t control;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
-    __asm__ volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
-#endif
+    odd_float_mode_enter();
     return TG_OK;
 }
 

@@ -20,6 +20,9 @@ struct generator {
     struct buffer *text;
     bool takes_risks;      // some indices may fail their checks
     bool is_about_indices; // it is all integers, comparisons and branches, to try the prover
+    bool indexes_by_floats;
+    bool has_requirements; // and the helper `measure`, which they call
+    bool in_signature;     // so nothing may read memory
 
     // Types and extents come mostly from a few, so that values meet again.
     tg_dtype dtypes[FAVOURITES];
@@ -67,6 +70,11 @@ void write_expression(struct generator *g, struct ir_type type);
 void write_integers(struct generator *g, struct ir_type shape);
 void write_start(struct generator *g);
 void write_index(struct generator *g, struct ir_type shape, char extent);
+void write_nan_bit(struct generator *g, struct ir_type shape); // a bool that devices differ on
+
+void write_signature_helpers(struct generator *g);
+void write_requirements(struct generator *g);
+void write_measure(struct generator *g); // an int of which the requirements may speak
 
 int declare(struct generator *g, struct ir_type type, bool is_constant); // gives its number
 void write_statements(struct generator *g, int count);

@@ -10,7 +10,9 @@ static void write_scalar_leaf(struct generator *g)
     if ((kind < 4 || (g->is_about_indices && chance(g, 30))) &&
         write_variable(g, ir_scalar(TG_I32)))
         return;
-    if (kind < 7)
+    if (kind == 4 && g->has_requirements && !g->in_signature)
+        write_measure(g);
+    else if (kind < 7)
         expand(g, NULL, PICK(g, names));
     else if (kind < 9)
         emit(g, NULL, "%d", below(g, 9));
@@ -24,6 +26,51 @@ static void write_leaf(struct generator *g, struct ir_type shape)
         write_scalar_leaf(g);
     else if (chance(g, 70) || !write_variable(g, shape))
         expand(g, &shape, "iota<$S>()");
+}
+
+// The language defines each of these, though some depend on subnormals or on the last bit.
+static const char *any_by_floats(struct generator *g)
+{
+    static const char *const rules[] = {
+        "(int)((f32)$I * r)",
+        "(int)floor((f64)$I / 3 + r)",
+        "(int)(f16)((f32)$I * r)",
+        "(int)(f8e4m3)((f32)$I + r)",
+        "(int)fmod((f32)$I, 7)",
+        "(int)sqrt((f32)$I)",
+        "(int)fmax(fmin((f32)$I * r, 9), -1)",
+        "(int)((f32)$I * r > 0)",
+        "(int)((f32)$I * 1e-30f * 1e-10f != 0)",
+        "(int)((f64)$I * 1e-300 * 1e-20 > 0)",
+        "(int)(float_bits((f32)$I / r) >> 28)",
+        "(int)(float_bits((f32)$I / 3) & 3)",
+        "(int)(float_bits((f64)$I * 0.1) & 3)",
+        "(int)isnan((f32)$I * r)",
+        "(int)signbit(bitcast<f32>($I))",
+        "(int)(bitcast<f32>($I) > 0)",
+    };
+    return PICK(g, rules);
+}
+
+void write_nan_bit(struct generator *g, struct ir_type shape)
+{
+    static const char *const nans[] = {
+        "(f32)$I * INFINITY * 0",
+        "(f32)$I * INFINITY - (f32)$I * INFINITY",
+        "sqrt(-1 - abs((f32)$I))",
+        "(f32)$I * 0 / (r * 0)",
+        "abs(bitcast<f32>($I & 255 | 0x7f800001))",
+        "-bitcast<f32>($I & 255 | 0x7f800001)",
+        "bitcast<f32>($I | 0x7f800001) + r",
+        "max(bitcast<f32>($I | 0x7f800001), r)",
+        "(f32)(bf16)bitcast<f32>($I | 0x7f800001)",
+        "(f32)((f64)$I * INFINITY * 0)",
+    };
+    static const char *const bits[] = {"31", "31", "22", "22", "0"};
+    g->depth = 0;
+    shape = ir_retype(shape, TG_I32);
+    emit(g, &shape, "((bitcast<u32>(%s) >> %s & 1) == %d)", PICK(g, nans), PICK(g, bits),
+         below(g, 2));
 }
 
 void write_integers(struct generator *g, struct ir_type shape)
@@ -69,7 +116,7 @@ void write_integers(struct generator *g, struct ir_type shape)
         "(int)min((u32)$I, (u32)$J)",
         "(int)((i64)$I * (i64)$J >> 8)",
         "(int)((u64)$I >> 33)",
-        "ids[$[S]",
+        "ids[$[S]", // from here on, they may read memory
         "$0",
     };
     shape = ir_retype(shape, TG_I32);
@@ -78,7 +125,10 @@ void write_integers(struct generator *g, struct ir_type shape)
         return;
     }
     g->depth--;
-    expand(g, &shape, PICK(g, rules));
+    expand(g, &shape,
+           g->indexes_by_floats && chance(g, 30)
+               ? any_by_floats(g)
+               : rules[below(g, COUNT_OF(rules) - (g->in_signature ? 2 : 0))]);
     g->depth++;
 }
 

@@ -29,7 +29,7 @@ struct campaign {
     bool cpu_only, reduces, shows;
     enum family family;
     struct run_options options;
-    atomic_long started, finished, faults, verdicts[VERDICT_FIRST_FAULT];
+    atomic_long started, finished, faults, rebound, verdicts[VERDICT_FIRST_FAULT];
 };
 
 // The end of the statement that begins a line: of its block, if it opens one.
@@ -160,6 +160,7 @@ static bool parse(int count, char **arguments, struct campaign *campaign)
             return false;
     }
     campaign->family = has_pipelines ? FAMILY_PIPELINES : is_wide ? FAMILY_WIDE : FAMILY_SMALL;
+    campaign->options.rebound = &campaign->rebound;
     campaign->options.architecture = (int)architecture;
     campaign->options.backend = by_ptx ? VARIANT_BY_PTX : by_tileir ? VARIANT_BY_TILEIR : 0;
     if (architecture) // or else PTX would be left for a driver to assemble
@@ -172,10 +173,11 @@ static bool is_telling(const struct campaign *campaign)
 {
     if (campaign->count < 100 ||
         (campaign->verdicts[VERDICT_AGREED] >= campaign->count / 2 &&
+         campaign->rebound >= campaign->count / 10 &&
          (campaign->verdicts[VERDICT_CHECK_FAILED] >= campaign->count / 20 ||
           campaign->family == FAMILY_PIPELINES)))
         return true;
-    puts("too few kernels ran to their end, or too few failed a check");
+    puts("too few kernels ran to their end, failed a check, or were reached by rebinding");
     return false;
 }
 
@@ -210,9 +212,10 @@ int main(int count, char **arguments)
         pthread_join(threads[--started], NULL);
 
     printf("%ld kernels from seed %ld, on the CPU%s: %ld agreed, %ld failed a check in every way, "
-           "%ld were rejected for an index known to be bad, %ld FAULTS\n",
+           "%ld were rightly rejected; %ld launches by rebinding; %ld FAULTS\n",
            campaign.count, campaign.seed, gpus ? " and the GPU" : "",
            (long)campaign.verdicts[VERDICT_AGREED], (long)campaign.verdicts[VERDICT_CHECK_FAILED],
-           (long)campaign.verdicts[VERDICT_REJECTED], (long)campaign.faults);
+           (long)campaign.verdicts[VERDICT_REJECTED], (long)campaign.rebound,
+           (long)campaign.faults);
     return campaign.faults == 0 && is_telling(&campaign) ? 0 : 1;
 }

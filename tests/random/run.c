@@ -4,7 +4,9 @@
 // write as a change in the junk. Both rules of ownership hold even for a launch that fails.
 #include "random/run.h"
 
+#include "base/odd_float_mode.h"
 #include "lang/module.h"
+#include "random/rebind.h"
 #include "runtime/launch/launch_options.h"
 
 #include <inttypes.h>
@@ -26,24 +28,33 @@ static const struct way {
     const struct ir_traits *traits;
     uint32_t flags;
     bool on_gpu;
+    bool varies; // by the seed, it is reached by rebinding, or from a thread in an odd float mode
 } ways[] = {
     {"unoptimised, with every check", .flags = VARIANT_UNOPTIMIZED | IR_EVERY_CHECK},
     {"optimised, with every check", .flags = IR_EVERY_CHECK},
-    {"optimised, with checks placed", .flags = 0},
+    {"optimised, with checks placed", .varies = true},
     {"as for the oldest GPU, sanitized", .flags = VARIANT_SANITIZED, .traits = &oldest_gpu},
     {"as for the newest GPU, checks kept", .flags = IR_KEEP_CHECKS, .traits = &newest_gpu},
-    {"on the GPU", .on_gpu = true},
+    {"on the GPU", .on_gpu = true, .varies = true},
+};
+
+struct program {
+    tg_module module;
+    tg_kernel kernel;
+    const struct run_options *options;
 };
 
 struct run {
     const struct trial *trial;
+    const struct program *program;
     const struct way *way;
     uint32_t backend;
     struct buffer *report;
     tg_status status;
     char message[512];
     struct buffer before[TENSOR_COUNT], after[TENSOR_COUNT]; // whole allocations
-    tg_tensor allocations[TENSOR_COUNT], views[TENSOR_COUNT];
+    tg_tensor allocations[TENSOR_COUNT];
+    struct arguments arguments;
 };
 
 static int64_t element_count(const struct layout *tensor)
@@ -113,9 +124,12 @@ static tg_status upload(struct run *run)
         TRY(buffer_status(&run->before[role]));
         TRY(buffer_status(&run->after[role]));
         run->allocations[role] = tg_empty(tensor->dtype, TG_SHAPE(tensor->allocated));
-        run->views[role] =
+        run->arguments.tensors[role] =
             tg_strided(run->allocations[role], tensor->offset, tensor->shape, tensor->strides);
     }
+    run->arguments.s = run->trial->s;
+    run->arguments.t = run->trial->t;
+    run->arguments.r = run->trial->r;
     tg_op writes = tg_nothing();
     for (int role = 0; role < TENSOR_COUNT; role++)
         writes = tg_then(writes, tg_write(run->allocations[role], run->before[role].bytes,
@@ -132,23 +146,31 @@ static tg_status download(struct run *run)
     return tg_sync(reads);
 }
 
-static tg_op launch(const struct run *run, tg_kernel kernel)
+static tg_op launch_on(tg_kernel kernel, const struct arguments *given)
 {
     tg_argument arguments[TENSOR_COUNT + 3] = {
-        [TENSOR_COUNT] = tg_signed_argument(run->trial->s),
-        tg_signed_argument(run->trial->t),
-        tg_real_argument(run->trial->r),
+        [TENSOR_COUNT] = tg_signed_argument(given->s),
+        tg_signed_argument(given->t),
+        tg_real_argument(given->r),
     };
     for (int role = 0; role < TENSOR_COUNT; role++)
-        arguments[role] = role < TENSOR_BINS ? tg_pieces_argument(tg_mut(run->views[role]))
-                                             : tg_tensor_argument(run->views[role]);
+        arguments[role] = role < TENSOR_BINS ? tg_pieces_argument(tg_mut(given->tensors[role]))
+                                             : tg_tensor_argument(given->tensors[role]);
     return tg_launch(kernel, arguments, TENSOR_COUNT + 3);
+}
+
+static tg_op launch(const void *context, const struct arguments *arguments)
+{
+    const struct run *run = context;
+    tg_op op = launch_with_flags(launch_on(run->program->kernel, arguments),
+                                 run->way->flags | run->backend);
+    return run->way->traits ? launch_with_traits(op, run->way->traits) : op;
 }
 
 static void release(struct run *run)
 {
     for (int role = 0; role < TENSOR_COUNT; role++) {
-        tg_release(run->views[role]);
+        tg_release(run->arguments.tensors[role]);
         tg_release(run->allocations[role]);
         buffer_release(&run->before[role]);
         buffer_release(&run->after[role]);
@@ -195,16 +217,36 @@ static bool marks_are_own(const struct run *run)
 static bool was_risked(const struct trial *trial, tg_status status)
 {
     bool is_known_bad = status == TG_COMPILE_ERROR && strstr(tg_error(), "access leaves the piece");
-    return trial->may_fail && (status == TG_CHECK_FAILED || is_known_bad);
+    bool is_unmet = status == TG_INVALID && strstr(tg_error(), "requires `");
+    if (trial->must_be_refused && status == TG_COMPILE_ERROR && strstr(tg_error(), "signature"))
+        return true;
+    return trial->may_fail && (status == TG_CHECK_FAILED || is_known_bad || is_unmet);
+}
+
+// Sets the run's status. False if an unsafe rebinding was accepted on the way.
+static bool reach_launch(struct run *run)
+{
+    uint64_t route = run->way->varies ? run->trial->seed % 4 : 0;
+    struct rebinding rebinding = {run->trial, run->program->module, &run->arguments, launch,
+                                  .context = run};
+    if (route & 1)
+        odd_float_mode_enter();
+    bool is_rebound = route & 2 && run_by_rebinding(&rebinding);
+    run->status = is_rebound ? rebinding.status : tg_sync(launch(run, &run->arguments));
+    fesetenv(FE_DFL_ENV);
+    *run->program->options->rebound += is_rebound;
+    if (rebinding.accepted)
+        buffer_print(complain(run), "rebinding accepted %s\n", rebinding.accepted);
+    return !rebinding.accepted;
 }
 
 // Runs one way, and judges it by itself.
-static enum verdict execute(struct run *run, tg_kernel kernel)
+static enum verdict execute(struct run *run)
 {
     tg_status status = upload(run);
     if (status == TG_OK) {
-        tg_op op = launch_with_flags(launch(run, kernel), run->way->flags | run->backend);
-        run->status = tg_sync(run->way->traits ? launch_with_traits(op, run->way->traits) : op);
+        if (!reach_launch(run))
+            return VERDICT_NOT_REFUSED;
         if (run->status != TG_OK)
             strncat(run->message, tg_error(), sizeof run->message - 1);
         if (run->status == TG_COMPILE_ERROR && was_risked(run->trial, run->status))
@@ -221,6 +263,10 @@ static enum verdict execute(struct run *run, tg_kernel kernel)
             return VERDICT_STRAY_WRITE;
     if (!marks_are_own(run))
         return VERDICT_STRAY_WRITE;
+    if (run->trial->must_be_refused) {
+        buffer_print(complain(run), "a signature with an effect was compiled\n");
+        return VERDICT_NOT_REFUSED;
+    }
     return run->status == TG_OK ? VERDICT_AGREED : VERDICT_CHECK_FAILED;
 }
 
@@ -257,13 +303,16 @@ static bool same_elements(const struct run *reference, const struct run *run, in
 static enum verdict compare(const struct run *reference, const struct run *run,
                             enum verdict verdict)
 {
+    bool may_differ = run->trial->reads_nan_bits;
+    if (run->status != reference->status && may_differ)
+        return VERDICT_CHECK_FAILED;
     if (run->status != reference->status) {
         buffer_print(complain(run), "status %d (%s), not %d (%s)\n", run->status, run->message,
                      reference->status, reference->message);
         return VERDICT_OTHER_STATUS;
     }
     for (int role = 0; role < TENSOR_A && run->status == TG_OK; role++)
-        if (!same_elements(reference, run, role))
+        if (!(may_differ && role == TENSOR_MARK) && !same_elements(reference, run, role))
             return VERDICT_OTHER_RESULT;
     return verdict;
 }
@@ -275,10 +324,12 @@ static void discard(void *context, const void *bytes, size_t size)
     (void)size;
 }
 
-static bool assembles(const struct run *run, tg_kernel kernel, const struct run_options *options)
+static bool assembles(const struct run *run)
 {
+    const struct run_options *options = run->program->options;
     int architecture = options->architecture;
-    tg_op op = launch_with_flags(launch(run, kernel), options->backend);
+    tg_op op =
+        launch_with_flags(launch_on(run->program->kernel, &run->arguments), options->backend);
     tg_status status = tg_precompile_to(&op, 1, architecture, discard, NULL);
     if (status == TG_OK || status == run->status) // a refused launch has no code
         return true;
@@ -286,25 +337,25 @@ static bool assembles(const struct run *run, tg_kernel kernel, const struct run_
     return false;
 }
 
-static enum verdict run_every_way(const struct trial *trial, tg_kernel kernel,
-                                  const struct run_options *options, struct buffer *report)
+static enum verdict run_every_way(const struct trial *trial, const struct program *program,
+                                  struct buffer *report)
 {
-    struct run reference = {.trial = trial, .way = ways, .report = report};
-    enum verdict verdict = execute(&reference, kernel);
+    const struct run_options *options = program->options;
+    struct run reference = {.trial = trial, .program = program, .way = ways, .report = report};
+    enum verdict verdict = execute(&reference);
     for (size_t i = 1; i < sizeof ways / sizeof *ways && verdict < VERDICT_FIRST_FAULT; i++) {
         // The larger families are for a GPU, and slow on the CPU.
         if (ways[i].on_gpu ? !options->uses_gpu
                            : options->uses_gpu && trial->family != FAMILY_SMALL)
             continue;
-        struct run run = {.trial = trial, .way = &ways[i], .report = report};
+        struct run run = {.trial = trial, .program = program, .way = &ways[i], .report = report};
         run.backend = ways[i].on_gpu ? options->backend : 0;
-        verdict = execute(&run, kernel);
+        verdict = execute(&run);
         if (verdict < VERDICT_FIRST_FAULT)
             verdict = compare(&reference, &run, verdict);
         release(&run);
     }
-    if (verdict < VERDICT_REJECTED && options->architecture &&
-        !assembles(&reference, kernel, options))
+    if (verdict < VERDICT_REJECTED && options->architecture && !assembles(&reference))
         verdict = VERDICT_ERROR;
     release(&reference);
     return verdict;
@@ -318,7 +369,7 @@ enum verdict run_trial(const struct trial *trial, const char *source,
     tg_status status = tg_check(kernel);
     enum verdict verdict = VERDICT_REJECTED;
     if (status == TG_OK) {
-        verdict = run_every_way(trial, kernel, options, report);
+        verdict = run_every_way(trial, &(struct program){module, kernel, options}, report);
     } else if (!was_risked(trial, status)) {
         buffer_print(report, "%s\n", tg_error());
         verdict = status == TG_COMPILE_ERROR ? VERDICT_NOT_COMPILED : VERDICT_ERROR;

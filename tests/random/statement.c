@@ -427,6 +427,19 @@ static bool write_search(struct generator *g)
     return true;
 }
 
+// A store that stays in the piece, or leaves it, as a bit of a NaN falls.
+static void write_store_by_nan(struct generator *g)
+{
+    struct ir_type shape = chance(g, 70) ? ir_scalar(TG_I32) : row_of(TG_I32, any_extent(g));
+    int far = g->trial->owns_rows ? (int)g->trial->tensors[TENSOR_MARK].shape.extents[1]
+                                  : g->trial->piece[1];
+    bool branches = shape.rank == 0 && chance(g, 30);
+    begin_line(g);
+    expand(g, NULL, branches ? "if (" : "mark[m][n + (");
+    write_nan_bit(g, shape);
+    emit(g, NULL, branches ? ") mark[m][n + min(N, %d)] = me;\n" : " ? 0 : %d)] = me;\n", far);
+}
+
 static bool (*const index_rules[])(struct generator *) = {
     write_declaration, write_declaration, write_comparisons, write_comparisons, write_if,
     write_if,          write_if,          write_loop,        write_search,      write_masked_loop,
@@ -465,6 +478,10 @@ static void write_samples(struct generator *g)
 void write_kernel_body(struct generator *g)
 {
     g->statements_left = 4 + below(g, 8);
+    if (g->trial->has_variable)
+        expand(g, NULL, "    visits[:] += 1;\n");
+    if (g->trial->reads_nan_bits)
+        write_store_by_nan(g);
     if (g->is_about_indices && !g->takes_risks) {
         write_samples(g);
         return;

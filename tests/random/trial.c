@@ -1,6 +1,8 @@
 // Draws a trial: the kernel's signature and helpers, and the layouts of its tensors.
 #include "random/generator.h"
 
+#include <math.h>
+
 enum { GUARD_ELEMENTS = 64, MARKS_IN_A_ROW = 1000 };
 
 static const char preamble[] =
@@ -117,7 +119,9 @@ static void write_kernel(struct generator *g, bool is_fast)
     emit(g, NULL, "mut u32 trace[G][H][U][V] at [row][%s][:][:], atomic %s bins[L], ",
          owns_rows ? ":" : "column", tg_dtype_name(g->trial->tensors[TENSOR_BINS].dtype));
     write_inputs(g);
-    expand(g, NULL, "int s, int t, f32 r) {\n");
+    expand(g, NULL, "int s, int t, f32 r) ");
+    write_requirements(g);
+    expand(g, NULL, "{\n");
     if (owns_rows)
         expand(g, NULL, "    const int n = 0;\n    const int column = 0;\n");
     emit(g, NULL, "    const int me = row * %d + column + 1;\n", MARKS_IN_A_ROW);
@@ -128,7 +132,7 @@ static void write_kernel(struct generator *g, bool is_fast)
     expand(g, NULL, "}\n");
 }
 
-static void choose_arguments(struct generator *g)
+static void place_tensors(struct generator *g)
 {
     struct trial *trial = g->trial;
     const int64_t *outputs = trial->tensors[TENSOR_Z].shape.extents;
@@ -138,9 +142,29 @@ static void choose_arguments(struct generator *g)
                  g->trace_columns + 1);
     for (int i = 0; i < TENSOR_COUNT; i++)
         place(g, &trial->tensors[i]);
+}
+
+static void choose_scalars(struct generator *g)
+{
+    static const double special[] = {INFINITY, -INFINITY, NAN, 0, -0.0, 1e-40, 0x1p-149, 3e38};
+    struct trial *trial = g->trial;
     trial->s = chance(g, 60) ? below(g, 4) : (int32_t)random_element(&g->state, TG_I32);
     trial->t = (int32_t)random_element(&g->state, TG_I32);
     trial->r = dtype_decode(TG_F32, random_element(&g->state, TG_F32));
+    if (g->indexes_by_floats && chance(g, 30))
+        trial->r = (float)PICK(g, special);
+}
+
+// All that stands before the kernel.
+static void write_declarations(struct generator *g)
+{
+    g->trial->reads_nan_bits = g->takes_risks && g->indexes_by_floats && chance(g, 40);
+    g->trial->has_variable = chance(g, 15);
+    if (g->trial->has_variable)
+        emit(g, NULL, "atomic int visits[%d];\n", VARIABLE_EXTENT);
+    write_signature_helpers(g);
+    for (int count = below(g, MAX_HELPERS + 1); count > 0; count--)
+        write_helper(g);
 }
 
 static void write_general(struct generator *g)
@@ -162,10 +186,12 @@ static void write_general(struct generator *g)
 
     buffer_print(g->text, "%s", preamble);
     bool is_fast = chance(g, 8);
-    for (int count = is_fast ? 0 : below(g, MAX_HELPERS + 1); count > 0; count--)
-        write_helper(g);
+    g->indexes_by_floats = !is_fast && chance(g, 40);
+    choose_scalars(g);
+    if (!is_fast)
+        write_declarations(g);
     write_kernel(g, is_fast);
-    choose_arguments(g);
+    place_tensors(g);
     if (is_fast) // a scale of either sign or 0, small enough for the bound
         trial->r = (below(g, 9) - 3) * 0.375;
 }

@@ -1,7 +1,8 @@
 // One random kernel with the arguments for it, all drawn from a seed.
 //
 // The kernel's results are the same bits on every back end, but for the payloads of NaNs and for
-// the tensor `near`. Its loops end whatever it reads. Some kernels fail a check on purpose.
+// the tensor `near`. Its loops end whatever it reads. Some kernels fail a check on purpose, and a
+// few index by the bits of a NaN, or must not compile.
 #ifndef TESTS_RANDOM_TRIAL_H
 #define TESTS_RANDOM_TRIAL_H
 
@@ -35,12 +36,17 @@ enum family {
     FAMILY_PIPELINES, // large products in loops, on small integers
 };
 
+enum { VARIABLE_EXTENT = 48 };
+
 struct trial {
     uint64_t seed;
     enum family family;
     struct buffer source; // one statement to a line
     struct layout tensors[TENSOR_COUNT];
-    bool may_fail; // else every index is in range
+    bool may_fail;        // else every index is in range
+    bool reads_nan_bits;  // for an index into `mark`, so back ends may differ there, and in failing
+    bool must_be_refused; // its signature has an effect
+    bool has_variable;    // it updates the module's `atomic int visits[VARIABLE_EXTENT]`
     int piece[2];
     bool owns_rows; // the last axis of the outputs is not cut
     int32_t s, t;   // the scalar arguments
