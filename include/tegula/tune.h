@@ -28,13 +28,14 @@ typedef struct tg_choice {
 } tg_choice;
 
 typedef struct tg_search_progress { // valid only during the call
-    int done, total;                // of the candidates, this one included
+    int done, total;                // of the candidates so far, this one included
     const tg_choice *choice;
     const char *error;   // why this candidate cannot run, or NULL
     bool was_remembered; // from an earlier search
 } tg_search_progress;
 
-// Starts zeroed. The candidates are all combinations of the tunables' values.
+// Starts zeroed. The candidates are all combinations of the tunables' values. With no tunables,
+// the search derives them from the kernel, and moves from its defaults toward what is faster.
 typedef struct tg_search {
     int tunable_count;
     const tg_tunable *tunables;
@@ -46,7 +47,11 @@ typedef struct tg_search {
     bool (*accept)(void *context, const tg_choice *choice);
     bool (*progress)(void *context, const tg_search_progress *progress);
     void *context;
-    uint64_t spare[8];
+
+    double budget; // for the whole search, in seconds; 0 gives 30 with no tunables, else no limit
+    bool compare;  // passes over a candidate whose result differs; always, with no tunables
+    bool nearby;   // shares the winner among shapes that round up to the same powers of two
+    uint64_t spare[6];
 } tg_search;
 
 // Consumes the launch, times it with each candidate, and gives the fastest; `best` may be NULL.
@@ -61,5 +66,10 @@ TG_API tg_op tg_choose(tg_op launch, const tg_choice *choice);
 // Applies the result of the latest search for this kernel, device, toolchain and shapes, in any
 // process. With none, the launch stays as it is.
 TG_API tg_op tg_tuned(tg_op launch);
+
+// Consumes a launch, and returns it with the search's winner, which it also gives in `chosen`
+// unless that is NULL. It searches only at the first such launch, and is then cheap. With no
+// tunables, it takes the winner of any earlier search.
+TG_API tg_op tg_autotune(tg_op launch, const tg_search *search, tg_choice *chosen);
 
 #endif

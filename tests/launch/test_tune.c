@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "kernels.tile.h"
 #include "launch/support.h"
+#include "runtime/tune/footprint.h"
 
 #include <glob.h>
 
@@ -187,12 +188,140 @@ static void bad_searches_are_refused(void **state)
     assert_int_equal(tune_twice(y, 0, TG_OK).timed, 4);
 }
 
+// Small pieces of `wasteful` do the same work many times over. Only the right pieces of `stripes`
+// give its result, and WIDTH sizes no tile.
+static const char derived_source[] =
+    "kernel void wasteful<int B = 8, int WIDTH = 3>(mut f32 y[N] at [i : B], const f32 x[4096])"
+    "{ y[i : B] = reduce_sum(sin(x[:]), 0) * WIDTH; }"
+    "kernel void stripes<type T, int B = 64>(mut T y[N] at [i : B])"
+    "{ y[i : B] = (T)(B == 64 ? 0 : iota<B>() + i == N - 1); }"
+    "kernel void product<int BM, int BN, int BK>(mut f32 c[M][N] at [m : BM][n : BN],"
+    "                                            const f16 a[M][K], const f16 b[K][N])"
+    "{ f32 acc[BM][BN] = 0;"
+    "  for (int k = 0; k < K; k += BK) acc = mma(a[m : BM][k : BK], b[k : BK][n : BN], acc);"
+    "  c[m : BM][n : BN] = acc; }";
+
+static tg_kernel derived_kernel(const char *name)
+{
+    tg_module module = KEEP(tg_module, tg_module_compile(derived_source, NULL));
+    return KEEP(tg_kernel, tg_module_kernel(module, name));
+}
+
+static tg_op wasteful(tg_tensor y)
+{
+    tg_argument arguments[] = {tg_pieces_argument(tg_mut(y)), tg_tensor_argument(ones(4096))};
+    return tg_launch(derived_kernel("wasteful"), arguments, 2);
+}
+
+static tg_op stripes(tg_tensor y)
+{
+    return tg_launch(derived_kernel("stripes"), (tg_argument[]){tg_pieces_argument(tg_mut(y))}, 1);
+}
+
+static bool few_candidates(void *context, const tg_choice *choice)
+{
+    (void)context;
+    return choice->count == 1 && strcmp(choice->settings[0].name, "B") == 0;
+}
+
+static bool note_largest(void *context, const tg_search_progress *progress)
+{
+    assert_string_equal(progress->choice->settings[0].name, "B");
+    for (int i = 1; i < progress->choice->count; i++)
+        assert_string_not_equal(progress->choice->settings[i].name, "WIDTH");
+    int64_t *largest = context, size = progress->choice->settings[0].value;
+    *largest = *largest < size ? size : *largest;
+    return true;
+}
+
+static void a_derived_search_varies_tile_sizes_within_its_budget(void **state)
+{
+    (void)state;
+    int64_t largest = 0;
+    tg_search search = search_of(NULL, 0, NULL);
+    search.progress = note_largest;
+    search.context = &largest;
+    search.budget = 1e-9;
+    EXPECT_OK(tg_tune(wasteful(ones(4096)), &search, NULL));
+    assert_int_equal(largest, 8);
+    search.budget = 0;
+    search.accept = few_candidates;
+    EXPECT_OK(tg_tune(wasteful(ones(4096)), &search, NULL));
+    assert_true(largest >= 16);
+}
+
+static void a_candidate_with_another_result_is_passed_over(void **state)
+{
+    (void)state;
+    const tg_dtype dtypes[] = {TG_I32, TG_BF16};
+    for (int i = 0; i < COUNT_OF(dtypes); i++) {
+        tg_tensor y = TENSOR(tg_ones(dtypes[i], TG_SHAPE(5000)));
+        struct watcher watcher = {0};
+        tg_search search = search_of(&size_tunable, 1, &watcher);
+        search.compare = true;
+        tg_choice best;
+        EXPECT_OK(tg_tune(stripes(y), &search, &best));
+        assert_true(best.settings[0].value == 64 && watcher.failed == 3);
+
+        // Nor can it win by the time that a search which did not compare has left.
+        tg_search others = search_of(&(tg_tunable){"B", 2, sizes}, 1, NULL);
+        EXPECT_OK(tg_tune(stripes(y), &others, NULL));
+        others.compare = true;
+        EXPECT_FAILURE(tg_tune(stripes(y), &others, NULL), TG_CHECK_FAILED, "'y' differs");
+    }
+}
+
+static void nearby_shapes_share_a_winner_that_suits_them(void **state)
+{
+    (void)state;
+    struct watcher watcher = {0};
+    tg_search search = search_of(&(tg_tunable){"B", 1, (int64_t[]){100}}, 1, &watcher);
+    search.nearby = true;
+    tg_choice chosen;
+    const int64_t lengths[] = {120, 120, 101, 129}, searches[] = {1, 0, 0, 1};
+    for (int i = 0; i < COUNT_OF(lengths); i++) {
+        tg_tensor y = ones(lengths[i]);
+        watcher = (struct watcher){0};
+        EXPECT_OK(tg_sync(tg_autotune(twice(tg_mut(y)), &search, &chosen)));
+        assert_true(watcher.timed == searches[i] && chosen.settings[0].value == 100);
+        EXPECT_VALUES(y, 2);
+    }
+    EXPECT_OK(tg_sync(tg_tuned(twice(tg_mut(ones(99)))))); // which requires B <= 99
+
+    search.progress = NULL;
+    EXPECT_OK(tg_tune(stripes(ones(4)), &search, NULL));
+    tg_tensor y = ones(3);
+    EXPECT_OK(tg_sync(tg_tuned(stripes(y))));
+    EXPECT_VALUES(y, 0, 0, 1);
+}
+
+static bool product_fits(int64_t rows, int64_t columns, int64_t depth, int32_t warps)
+{
+    struct loaded_kernel *kernel;
+    EXPECT_OK(module_get_kernel(derived_kernel("product"), &kernel));
+    struct variant variant = {.architecture = 90, .grid_rank = 2, .data = {rows, columns, depth}};
+    variant.hints[HINT_WARPS] = warps;
+    struct footprint footprint;
+    EXPECT_OK(footprint_of(kernel, &variant, &footprint));
+    object_release(&kernel->owner->object);
+    return footprint_fits(&footprint, variant.hints);
+}
+
+static void tiles_that_cannot_fit_a_gpu_are_known_without_compiling(void **state)
+{
+    (void)state;
+    assert_true(product_fits(128, 256, 64, 0) && product_fits(128, 256, 128, 8));
+    assert_false(product_fits(256, 256, 64, 0));
+    assert_false(product_fits(128, 256, 256, 0));
+    assert_false(product_fits(128, 256, 64, 4));
+}
+
 static void any_allocation_may_fail(void **state)
 {
     (void)state;
     tg_tensor y = ones(64);
     tg_search search = search_of(&(tg_tunable){"B", 1, sizes}, 1, NULL);
-    search.afresh = true;
+    search.afresh = search.compare = search.nearby = true;
     EXPECT_OK(tg_tune(twice(tg_mut(y)), &search, NULL));
     for (long n = 1, left = 0; left == 0; n++) {
         fault_arm(n);
@@ -213,6 +342,10 @@ int main(void)
         TEST(a_damaged_record_is_an_empty_one),
         TEST(candidates_may_be_left_out_or_fail),
         TEST(bad_searches_are_refused),
+        TEST(a_derived_search_varies_tile_sizes_within_its_budget),
+        TEST(a_candidate_with_another_result_is_passed_over),
+        TEST(nearby_shapes_share_a_winner_that_suits_them),
+        TEST(tiles_that_cannot_fit_a_gpu_are_known_without_compiling),
         TEST(any_allocation_may_fail),
     };
     return run_on_each_device(tests, COUNT_OF(tests));

@@ -45,9 +45,11 @@ static const struct subcommand {
      LAUNCHES | OPTION_BIT(OPTION_OUT), subcommand_run},
     {"doctor", "", "Says which GPU, driver and back ends work here, and how to mend the others.",
      ANYWHERE, subcommand_doctor},
-    {"tune", "FILE KERNEL NAME=VALUE,VALUE... [--hint NAME=VALUE,VALUE...] [NAME=VALUE...]",
-     "Times a kernel with each combination of the listed values, and remembers the best.",
-     LAUNCHES | OPTION_BIT(OPTION_AFRESH), subcommand_tune},
+    {"tune", "FILE KERNEL [NAME=VALUE,VALUE...] [--hint NAME=VALUE,VALUE...] [NAME=VALUE...]",
+     "Finds and remembers a kernel's fastest generics and hints, among any that are listed.",
+     LAUNCHES | OPTION_BIT(OPTION_AFRESH) | OPTION_BIT(OPTION_BUDGET) | OPTION_BIT(OPTION_COMPARE) |
+         OPTION_BIT(OPTION_NEARBY),
+     subcommand_tune},
     {"cache", "list | clear | fill FILE [--arch sm_NN [-o DIR]] [KERNEL NAME=VALUE...]...",
      "Lists, clears or fills the cache of compiled kernels.", COMPILES, subcommand_cache},
 };

@@ -23,6 +23,9 @@ static const struct spelling {
     [OPTION_GRID] = {"--grid", "N[,N...]", "the grid, or a prefix of the pieces"},
     [OPTION_OUT] = {"--out", "NAME=FILE.npy", "save a tensor once the kernel has succeeded"},
     [OPTION_AFRESH] = {"--afresh", NULL, "forget what earlier searches found"},
+    [OPTION_BUDGET] = {"--budget", "SECONDS", "search for about this long"},
+    [OPTION_COMPARE] = {"--compare", NULL, "pass over listed values that change the result"},
+    [OPTION_NEARBY] = {"--nearby", NULL, "share the winner with nearby shapes"},
     [OPTION_HELP] = {"--help", NULL, "show this text"},
 };
 

@@ -1,5 +1,5 @@
-// `tegula tune`: searches the generics and hints that were given lists of values. Progress goes to
-// standard error, and the winner to standard output.
+// `tegula tune`: searches the generics and hints that were given lists of values, or else those
+// that the tuner derives. Progress goes to standard error, and the winner to standard output.
 #include "bindings.h"
 
 #include <inttypes.h>
@@ -50,6 +50,15 @@ static void take_lists(struct command *command, const struct kernel *kernel, str
     words->count = kept;
 }
 
+static double read_budget(struct command *command)
+{
+    const char *text = command_option(command, OPTION_BUDGET);
+    int64_t seconds = 0;
+    if (text && (!parse_integer(text, &seconds) || seconds < 1))
+        command_misuse(command, "--budget takes a whole number of seconds, not '%s'", text);
+    return (double)seconds;
+}
+
 static void print_choice(FILE *stream, const tg_choice *choice)
 {
     for (int i = 0; i < choice->count; i++)
@@ -78,9 +87,7 @@ void subcommand_tune(struct command *command)
     struct space space = {0};
     take_lists(command, kernel, &command->operands, &space);
     take_lists(command, NULL, &command->options[OPTION_HINT], &space);
-    if (space.count == 0)
-        command_misuse(command, "there is nothing to tune: list the values of a generic, as in "
-                                "B=64,128, or of a hint, as in --hint warps=4,8");
+    double budget = read_budget(command);
     const char *backend; // asked first, so that an unusable one is not blamed on a parameter
     command_require(command, tg_device_backend(tg_device_default(), &backend));
     struct bindings *bindings = bindings_make(command, kernel, command->operands, FOR_TUNING);
@@ -88,7 +95,10 @@ void subcommand_tune(struct command *command)
     tg_search search = {.tunable_count = space.count,
                         .tunables = space.tunables,
                         .afresh = command_option(command, OPTION_AFRESH) != NULL,
-                        .progress = show_progress};
+                        .progress = show_progress,
+                        .budget = budget,
+                        .compare = command_option(command, OPTION_COMPARE) != NULL,
+                        .nearby = command_option(command, OPTION_NEARBY) != NULL};
     tg_choice best;
     command_require(command, tg_tune(bindings_launch(command, bindings), &search, &best));
     print_choice(stdout, &best);

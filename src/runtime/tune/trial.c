@@ -2,6 +2,9 @@
 #include "runtime/tune/trial.h"
 
 #include "runtime/memory/storage.h"
+#include "runtime/tune/compare.h"
+
+#include <inttypes.h>
 
 // More than any GPU's L2 cache. Filling it also keeps the GPU busy while the host queues the
 // launch, so the host's time stays out of the figure.
@@ -30,6 +33,7 @@ tg_status trial_open(struct trial *trial, const struct node *launch)
 {
     struct device *device = launch->device;
     trial->original = launch;
+    TRY(device_wait(device)); // a lender's stream may still be making the inputs
     for (int i = 0; i < launch->access_count; i++) {
         const struct access *access = &launch->accesses[i];
         if (access->tensor && access->mode != ACCESS_READ && access->tensor->count > 0)
@@ -54,8 +58,10 @@ void trial_close(struct trial *trial)
         return;
     tg_release(trial->stream); // which waits, so no stamp is in flight
     tg_release(trial->ballast);
-    for (int i = 0; i < MAX_PARAMETERS; i++)
+    for (int i = 0; i < MAX_PARAMETERS; i++) {
         tensor_release(trial->copies[i]);
+        tensor_release(trial->expected[i]);
+    }
     for (int run = 0; run < TRIAL_MAX_RUNS; run++)
         for (int side = 0; side < 2; side++)
             stamp_destroy(trial->original->device, &trial->stamps[run][side]);
@@ -79,7 +85,7 @@ tg_op trial_launch(const struct trial *trial)
 }
 
 // It takes every byte of the span, gaps included, and so needs no kernel whatever the strides.
-static tg_status prepare_restore(struct node *node)
+static tg_status prepare_copy_span(struct node *node)
 {
     const struct tensor *to = node->accesses[0].tensor, *from = node->accesses[1].tensor;
     node->command =
@@ -87,17 +93,14 @@ static tg_status prepare_restore(struct node *node)
     return TG_OK;
 }
 
-static tg_op restore(const struct trial *trial, int index)
+static tg_op copy_span(struct tensor *to, struct tensor *from)
 {
-    static const struct node_class restore_class = {.prepare = prepare_restore};
-    const struct access *access = &trial->original->accesses[index];
-    struct node *node = node_create(&restore_class, sizeof *node, 2);
+    static const struct node_class copy_class = {.prepare = prepare_copy_span};
+    struct node *node = node_create(&copy_class, sizeof *node, 2);
     if (node) {
-        node->device = trial->original->device;
-        node->accesses[0] =
-            (struct access){tensor_retain(trial->copies[index]), ACCESS_WRITE, access->name};
-        node->accesses[1] =
-            (struct access){tensor_retain(access->tensor), ACCESS_READ, access->name};
+        node->device = to->device;
+        node->accesses[0] = (struct access){tensor_retain(to), ACCESS_WRITE, "the copy"};
+        node->accesses[1] = (struct access){tensor_retain(from), ACCESS_READ, "the original"};
     }
     return op_of(node);
 }
@@ -129,7 +132,8 @@ tg_status trial_run(struct trial *trial, const struct node *launch, int runs, do
             one = tg_then(tg_fill(trial->ballast, 0), one);
         for (int i = 0; i < launch->access_count; i++)
             if (trial->copies[i])
-                one = tg_then(restore(trial, i), one);
+                one =
+                    tg_then(copy_span(trial->copies[i], trial->original->accesses[i].tensor), one);
         one = tg_then(one, op_of(node_copy(launch)));
         one = tg_then(one, take_stamp(trial, &trial->stamps[run][1]));
         op = run == 0 ? one : tg_then(op, one);
@@ -138,5 +142,44 @@ tg_status trial_run(struct trial *trial, const struct node *launch, int runs, do
     for (int run = 0; run < runs; run++)
         TRY(stamp_interval(launch->device, &trial->stamps[run][0], &trial->stamps[run][1],
                            &seconds[run]));
+    return TG_OK;
+}
+
+// The launch runs again, since a result that differs from itself says nothing of any candidate.
+static tg_status keep_result(struct trial *trial, const struct node *launch)
+{
+    for (int i = 0; i < launch->access_count; i++) {
+        if (trial->copies[i] && !trial->expected[i])
+            TRY(copy_layout(trial->copies[i], &trial->expected[i]));
+        if (trial->copies[i])
+            TRY(tg_sync(copy_span(trial->expected[i], trial->copies[i])));
+    }
+    double seconds;
+    TRY(trial_run(trial, launch, 1, &seconds));
+    for (int i = 0; i < launch->access_count; i++) {
+        uint64_t differences = 0;
+        if (trial->expected[i])
+            TRY(compare_results(launch, trial->copies[i], trial->expected[i], &differences));
+        if (differences > 0) {
+            tensor_release(trial->expected[i]);
+            trial->expected[i] = NULL;
+        }
+    }
+    trial->has_expected = true;
+    return TG_OK;
+}
+
+tg_status trial_compare(struct trial *trial, const struct node *launch)
+{
+    if (!trial->has_expected)
+        return keep_result(trial, launch);
+    for (int i = 0; i < launch->access_count; i++) {
+        uint64_t differences = 0;
+        if (trial->expected[i])
+            TRY(compare_results(launch, trial->copies[i], trial->expected[i], &differences));
+        if (differences > 0)
+            return FAIL(TG_CHECK_FAILED, "'%s' differs from the default's in %" PRIu64 " places",
+                        launch->accesses[i].name, differences);
+    }
     return TG_OK;
 }

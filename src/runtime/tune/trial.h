@@ -10,6 +10,8 @@ enum { TRIAL_MAX_RUNS = 32 };
 struct trial { // starts zeroed
     const struct node *original;
     struct tensor *copies[MAX_PARAMETERS]; // by access; NULL for what is only read
+    bool has_expected;
+    struct tensor *expected[MAX_PARAMETERS]; // NULL too for a result that varies from run to run
     tg_stream stream;
     tg_tensor ballast; // on a GPU
     struct stamp stamps[TRIAL_MAX_RUNS][2];
@@ -24,5 +26,9 @@ tg_op trial_launch(const struct trial *trial);
 
 // Runs a launch from trial_launch that many times, each on fresh copies, and gives each run's time.
 tg_status trial_run(struct trial *trial, const struct node *launch, int runs, double *seconds);
+
+// Fails with TG_CHECK_FAILED if the launch, which has just run, gave another result than the first
+// one that was passed here.
+tg_status trial_compare(struct trial *trial, const struct node *launch);
 
 #endif
