@@ -17,7 +17,8 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS *.c text/*.c weights/*.c schedule/*.c model/*.c)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_library(tegula_qwen STATIC ${sources})
-tegula_add_kernels(tegula_qwen model/model.tile OPTIONS --no-unsafe)
+tegula_add_kernels(tegula_qwen model/model.tile
+                   INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernels OPTIONS --no-unsafe)
 target_include_directories(tegula_qwen PUBLIC . text weights)
 target_include_directories(tegula_qwen SYSTEM PUBLIC
     ${JANSSON_INCLUDE_DIR} ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})

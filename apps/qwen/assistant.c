@@ -60,3 +60,12 @@ void qwen_assistant_close(struct qwen_assistant *assistant)
     qwen_model_close(assistant->model);
     *assistant = (struct qwen_assistant){0};
 }
+
+bool qwen_assistant_ends_reply(const struct qwen_assistant *assistant, int32_t token)
+{
+    const struct qwen_config *config = qwen_model_config(assistant->model);
+    for (int i = 0; i < config->stop_token_count; i++)
+        if (token == config->stop_tokens[i])
+            return true;
+    return token == qwen_chat_format_end(assistant->format);
+}

@@ -3,9 +3,10 @@
 // as the reasoning of the last reply.
 #include "conversation.h"
 
+#include "clock.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 struct qwen_conversation {
     const struct qwen_assistant *assistant;
@@ -68,6 +69,12 @@ void qwen_conversation_clear(struct qwen_conversation *conversation)
     keep_messages(conversation, has_system ? 1 : 0);
 }
 
+void qwen_conversation_set_filters(struct qwen_conversation *conversation,
+                                   struct qwen_filters filters)
+{
+    qwen_sequence_set_filters(conversation->sequence, filters);
+}
+
 // Makes the sequence equal to the prompt. Its last token always runs, to give the next scores.
 static bool run_prompt(struct qwen_conversation *conversation, const struct qwen_tokens *prompt,
                        struct qwen_reply *reply)
@@ -96,22 +103,6 @@ struct turn {
     bool has_failed;
 };
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-static bool ends_reply(const struct qwen_assistant *assistant, int32_t token)
-{
-    const struct qwen_config *config = qwen_model_config(assistant->model);
-    for (int i = 0; i < config->stop_token_count; i++)
-        if (token == config->stop_tokens[i])
-            return true;
-    return token == qwen_chat_format_end(assistant->format);
-}
-
 static bool show_new_text(struct turn *turn)
 {
     const struct qwen_request *request = turn->request;
@@ -125,11 +116,11 @@ static bool take_token(void *context, int32_t token)
 {
     struct turn *turn = context;
     struct qwen_reply *reply = turn->reply;
-    double elapsed = seconds_now() - turn->start;
+    double elapsed = qwen_seconds() - turn->start;
     if (reply->reply_tokens++ == 0)
         reply->prompt_seconds = elapsed;
     reply->reply_seconds = elapsed - reply->prompt_seconds;
-    if (ends_reply(turn->assistant, token)) {
+    if (qwen_assistant_ends_reply(turn->assistant, token)) {
         reply->ending = QWEN_FINISHED;
         return false;
     }
@@ -172,7 +163,7 @@ bool qwen_conversation_ask(struct qwen_conversation *conversation,
 {
     *reply = (struct qwen_reply){0};
     const struct qwen_assistant *assistant = conversation->assistant;
-    struct turn turn = {assistant, request, reply, .start = seconds_now()};
+    struct turn turn = {assistant, request, reply, .start = qwen_seconds()};
     struct qwen_tokens prompt = {0};
     size_t count_before = conversation->count;
     bool ok = remember(conversation, QWEN_USER, request->text, request->size) &&

@@ -19,6 +19,8 @@ bool qwen_assistant_load(const char *folder, qwen_progress *progress, void *cont
                          struct qwen_assistant *assistant);
 void qwen_assistant_close(struct qwen_assistant *assistant);
 
+bool qwen_assistant_ends_reply(const struct qwen_assistant *assistant, int32_t token);
+
 // A conversation of at most `capacity` tokens. `system` is copied; NULL is the model's default.
 struct qwen_conversation *qwen_conversation_open(const struct qwen_assistant *assistant,
                                                  int capacity, const char *system);
@@ -26,6 +28,10 @@ void qwen_conversation_close(struct qwen_conversation *conversation); // NULL is
 
 // Forgets all but the system message.
 void qwen_conversation_clear(struct qwen_conversation *conversation);
+
+// As qwen_sequence_set_filters.
+void qwen_conversation_set_filters(struct qwen_conversation *conversation,
+                                   struct qwen_filters filters);
 
 struct qwen_request {
     const char *text; // the user's message, in UTF-8

@@ -9,13 +9,22 @@
 
 #include <tegula/handle.h>
 
-enum { QWEN_MAX_STOP_TOKENS = 8 };
+enum { QWEN_MAX_STOP_TOKENS = 8, QWEN_MAX_ALTERNATIVES = 20 };
 
 struct qwen_sampling {
     float temperature; // 0 is greedy
     int top_k;         // 0 keeps all
     float top_p;       // 1 keeps all
     uint64_t seed;
+};
+
+// What else shapes a draw. 0 turns each off. Penalties come first, and apply to greedy choice too.
+struct qwen_filters {
+    float repetition_penalty; // divides the logits of the sequence's tokens, or multiplies if
+                              // negative
+    float presence_penalty;   // is taken from the logits of the reply's tokens
+    float frequency_penalty;  // likewise, for each time that they came
+    float min_p; // after top-p, drops tokens with less than this share of the best's chance
 };
 
 // What config.json and generation_config.json say.
@@ -30,7 +39,9 @@ struct qwen_config {
     double rope_theta;
     int stop_token_count;
     int32_t stop_tokens[QWEN_MAX_STOP_TOKENS];
-    struct qwen_sampling sampling; // the makers' advice; greedy if they give none
+    struct qwen_sampling sampling;   // the makers' advice; greedy if they give none
+    struct qwen_filters filters;     // likewise
+    const char *unsupported_setting; // the name of one in generation_config.json, or NULL
 };
 
 // Called on the loading thread as the weights reach the device; `done` ends equal to `total`.
@@ -54,13 +65,17 @@ void qwen_sequence_close(struct qwen_sequence *sequence); // NULL is allowed
 int qwen_sequence_length(const struct qwen_sequence *sequence);
 const int32_t *qwen_sequence_tokens(const struct qwen_sequence *sequence); // that many
 
+// Replaces the filters of later draws, which start as those of the model's configuration.
+void qwen_sequence_set_filters(struct qwen_sequence *sequence, struct qwen_filters filters);
+
 // Keeps only the first `length` tokens, and their cache.
 void qwen_sequence_truncate(struct qwen_sequence *sequence, int length);
 
 // Appends tokens, runs the model on them, and waits. If they do not fit, nothing changes.
 bool qwen_sequence_append(struct qwen_sequence *sequence, const int32_t *tokens, int count);
 
-// The scores of the next token: one for each row of the vocabulary. The sequence must not be empty.
+// The scores of the next token: one for each row of the vocabulary. The sequence must not be empty,
+// and scores that are not finite are an error, here and in generation.
 bool qwen_sequence_logits(struct qwen_sequence *sequence, float *logits);
 
 struct qwen_generation {

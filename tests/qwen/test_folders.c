@@ -184,6 +184,18 @@ static void a_head_of_its_own_is_used_though_marked_as_tied(void **state)
     assert_memory_equal(found, expected, sizeof found);
 }
 
+static void generation_settings_are_read_or_named(void **state)
+{
+    (void)state;
+    struct qwen_config config;
+    link_model();
+    save_as_on_windows("generation_config.json", "{\"repetition_penalty\": 5, \"min_p\": 0.25, "
+                                                 "\"num_beams\": 1, \"typical_p\": 0.5}");
+    assert_true(qwen_config_read(folder, &config));
+    assert_true(config.filters.repetition_penalty == 5 && config.filters.min_p == 0.25F);
+    assert_string_equal(config.unsupported_setting, "typical_p");
+}
+
 static int make_folder(void **state)
 {
     (void)state;
@@ -209,6 +221,7 @@ int main(void)
         cmocka_unit_test(a_template_from_windows_keeps_its_system_message),
         cmocka_unit_test(a_template_may_be_listed_and_may_have_a_first_token),
         cmocka_unit_test(a_head_of_its_own_is_used_though_marked_as_tied),
+        cmocka_unit_test(generation_settings_are_read_or_named),
     };
     return cmocka_run_group_tests(tests, make_folder, remove_folder);
 }

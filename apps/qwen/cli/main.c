@@ -1,6 +1,7 @@
 // tegula-qwen: one prompt, a chat, or the benchmark. Replies go to standard output, and all else to
 // standard error. The exit status is 0 when done, 1 for a failure and 2 for wrong usage.
 #include "conversation.h"
+#include "engine.h"
 #include "options.h"
 
 #include <errno.h>
@@ -176,7 +177,8 @@ static bool bench(const struct qwen_options *options)
 {
     struct qwen_model *model = options->size ? qwen_model_random(options->size)
                                              : qwen_model_load(options->model, show_progress, NULL);
-    bool ok = model && qwen_bench(model, options->longest);
+    bool ok = model && (options->sequences ? qwen_bench_batches(model, options->sequences)
+                                           : qwen_bench(model, options->longest));
     qwen_model_close(model);
     return ok;
 }

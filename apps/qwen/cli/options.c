@@ -10,7 +10,7 @@
 
 const char qwen_usage[] =
     "usage: tegula-qwen --model DIR [--prompt TEXT] [OPTION...]\n"
-    "       tegula-qwen --bench (--model DIR | --size SIZE) [--longest N]\n"
+    "       tegula-qwen --bench (--model DIR | --size SIZE) [--longest N | --sequences N]\n"
     "\n"
     "Answers one prompt, or with none holds a chat. There Ctrl-C stops a reply, /clear\n"
     "forgets the conversation, a line that ends in \\ goes on, and Ctrl-D leaves.\n"
@@ -27,7 +27,8 @@ const char qwen_usage[] =
     "  --seed N         makes the draws repeatable\n"
     "  --bench          times prefill and decode for prompts of several lengths\n"
     "  --size SIZE      a Qwen3 size, such as 4B, with random weights\n"
-    "  --longest N      the longest prompt to time (default: 8192)\n";
+    "  --longest N      the longest prompt to time (default: 8192)\n"
+    "  --sequences N    times batches of up to N sequences instead\n";
 
 enum option_code {
     MODEL = 256,
@@ -43,6 +44,7 @@ enum option_code {
     BENCH,
     SIZE,
     LONGEST,
+    SEQUENCES,
     HELP = 'h',
 };
 
@@ -60,6 +62,7 @@ static const struct option known[] = {
     {"bench", no_argument, NULL, BENCH},
     {"size", required_argument, NULL, SIZE},
     {"longest", required_argument, NULL, LONGEST},
+    {"sequences", required_argument, NULL, SEQUENCES},
     {"help", no_argument, NULL, HELP},
     {0},
 };
@@ -119,6 +122,8 @@ static bool read_option(int code, const char *name, struct qwen_options *options
         return read_count(name, 1, &options->context);
     case LONGEST:
         return read_count(name, 1, &options->longest);
+    case SEQUENCES:
+        return read_count(name, 1, &options->sequences);
     case TOP_K:
         return read_count(name, 0, &options->sampling.top_k);
     case TEMPERATURE:

@@ -9,6 +9,7 @@ struct qwen_options {
     bool wants_help, wants_bench, thinks;
     int context; // 0 if not given
     int limit, longest;
+    int sequences;                 // 0 if not given
     struct qwen_sampling sampling; // but for the seed, negative where not given
 };
 

@@ -1,19 +1,13 @@
 // Times prefill and decode over a sweep of prompts, beside the bandwidth of a plain read.
-#include "weights/weights.h"
+#include "bench.h"
+
+#include "clock.h"
 
 #include "model.tile.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 enum { ROUNDS = 3, READ_WIDTH = 8192, READS = 4, DECODED = 64 };
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static double median(const double seconds[ROUNDS])
 {
@@ -33,14 +27,26 @@ static bool measure_bandwidth(bool is_gpu, double *bandwidth)
         tg_op reads = tg_nothing();
         for (int i = 0; i < READS; i++)
             reads = tg_then(reads, qwen_read(tg_mut(sums), x));
-        double start = now();
+        double start = qwen_seconds();
         status = tg_sync(reads);
-        double speed = (double)rows * READ_WIDTH * sizeof(float) * READS / (now() - start);
+        double speed = (double)rows * READ_WIDTH * sizeof(float) * READS / (qwen_seconds() - start);
         *bandwidth = speed > *bandwidth ? speed : *bandwidth;
     }
     tg_release(x);
     tg_release(sums);
     return qwen_succeeded(status);
+}
+
+bool qwen_bench_begin(const struct qwen_model *model, double *bandwidth)
+{
+    tg_device_info device;
+    if (!qwen_succeeded(tg_device_describe(model->device, &device)) ||
+        !measure_bandwidth(model->is_gpu, bandwidth))
+        return false;
+    printf("%s reads %.1f GB/s; the model takes %.2f GB of %s for each token\n", device.name,
+           *bandwidth / 1e9, (double)qwen_model_bytes_per_token(model) / 1e9,
+           tg_dtype_name(model->dtype));
+    return true;
 }
 
 static bool go_on(void *context, int32_t token)
@@ -56,13 +62,13 @@ static bool time_prompt(const struct qwen_model *model, struct qwen_sequence *se
     double prefill[ROUNDS], decode[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         qwen_sequence_truncate(sequence, 0);
-        double start = now();
+        double start = qwen_seconds();
         if (!qwen_sequence_append(sequence, tokens, length))
             return false;
-        prefill[round] = now() - start;
+        prefill[round] = qwen_seconds() - start;
         if (!qwen_sequence_generate(sequence, &generation))
             return false;
-        decode[round] = (now() - start - prefill[round]) / DECODED;
+        decode[round] = (qwen_seconds() - start - prefill[round]) / DECODED;
     }
     double streamed = (double)qwen_model_bytes_per_token(model) / median(decode);
     printf("%6d %12.1f %16.0f %15.1f %12.1f %7.1f%%\n", length, median(prefill) * 1e3,
@@ -88,19 +94,14 @@ static bool sweep(const struct qwen_model *model, struct qwen_sequence *sequence
 
 bool qwen_bench(const struct qwen_model *model, int longest)
 {
-    tg_device_info device;
     double bandwidth;
     if (longest > model->config.max_context - DECODED)
         longest = model->config.max_context - DECODED;
     if (longest < 18)
         return QWEN_FAIL("the benchmark's shortest prompt has 18 tokens, and %d more follow it",
                          DECODED);
-    if (!qwen_succeeded(tg_device_describe(model->device, &device)) ||
-        !measure_bandwidth(model->is_gpu, &bandwidth))
+    if (!qwen_bench_begin(model, &bandwidth))
         return false;
-    printf("%s reads %.1f GB/s; the model takes %.2f GB of %s for each token\n", device.name,
-           bandwidth / 1e9, (double)qwen_model_bytes_per_token(model) / 1e9,
-           tg_dtype_name(model->dtype));
     struct qwen_sequence *sequence = qwen_sequence_open(model, longest + DECODED);
     bool is_done = sequence && sweep(model, sequence, longest, bandwidth);
     qwen_sequence_close(sequence);

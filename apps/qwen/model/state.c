@@ -1,10 +1,12 @@
-// Makes and releases the memory of one sequence.
-#include "forward.h"
+// See state.h.
+#include "state.h"
+
+#include "lists.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { GPU_CHUNK = 2048, CPU_CHUNK = 256 };
+enum { ITEMS_FOR_A_PROCESSOR = 4 }; // two waves of two blocks
 
 struct buffer_plan {
     tg_tensor *tensor;
@@ -12,39 +14,57 @@ struct buffer_plan {
     tg_shape shape;
 };
 
-// Calls `visit` on each tensor of the state, until it returns false.
+static int64_t input_count(const struct qwen_state *state)
+{
+    return (int64_t)state->capacity.runs * (RUN_FIELDS + state->width) +
+           (int64_t)state->capacity.tokens * ROW_FIELDS;
+}
+
+// Calls `visit` on each tensor of the state that is not a view, until it returns false.
 static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct buffer_plan *))
 {
     const struct qwen_config *config = &state->model->config;
     tg_dtype dtype = state->model->dtype;
-    int64_t e = config->hidden, i = config->intermediate, d = config->head_size, m = state->chunk;
-    int64_t h = config->heads, g = config->key_heads, s = state->capacity;
-    int64_t p = (s - 1) / qwen_span(state->model) + 1;
+    int64_t e = config->hidden, i = config->intermediate, d = config->head_size;
+    int64_t h = config->heads, g = config->key_heads, v = config->vocabulary;
+    int64_t s = state->capacity.context, m = state->capacity.tokens, b = state->capacity.runs;
+    int64_t p = state->width, w = b + state->spare_items;
     const struct buffer_plan plans[] = {
         {&state->angles, TG_F32, TG_SHAPE(s, d)},
-        {&state->logits, TG_F32, TG_SHAPE(config->vocabulary)},
-        {&state->tokens, TG_I32, TG_SHAPE(m)},
+        {&state->inputs, TG_I32, TG_SHAPE(input_count(state))},
+        {&state->history, TG_I32, TG_SHAPE(b * p * QWEN_PAGE)},
         {&state->stream, TG_F32, TG_SHAPE(m, e)},
         {&state->normed, dtype, TG_SHAPE(m, e)},
+        {&state->parts, TG_F32, TG_SHAPE(state->part_room)},
         {&state->qkv, dtype, TG_SHAPE(m, (h + 2 * g) * d)},
         {&state->queries, dtype, TG_SHAPE(m, h * d)},
         {&state->attended, dtype, TG_SHAPE(m, h * d)},
         {&state->gated, dtype, TG_SHAPE(m, i)},
+        {&state->picked, dtype, TG_SHAPE(b, e)},
+        {&state->singles.items, TG_I32, TG_SHAPE(w, 4)},
+        {&state->singles.ranges, TG_I32, TG_SHAPE(b, 2)},
+        {&state->singles.means, TG_F32, TG_SHAPE(w, g, h / g, d)},
+        {&state->singles.logs, TG_F32, TG_SHAPE(w, g, h / g)},
         {&state->one.stream, TG_F32, TG_SHAPE(e)},
         {&state->one.qkv, TG_F32, TG_SHAPE((h + 2 * g) * d)},
         {&state->one.means, TG_F32, TG_SHAPE(g, p, h / g, d)},
         {&state->one.logs, TG_F32, TG_SHAPE(g, p, h / g)},
+        {&state->one.fresh, dtype, TG_SHAPE(g, p, 2, d)},
         {&state->one.attended, dtype, TG_SHAPE(h * d)},
         {&state->one.gated, dtype, TG_SHAPE(i)},
-        {&state->cursor, TG_I32, TG_SHAPE(2)},
-        {&state->reals, TG_F32, TG_SHAPE(2)},
-        {&state->integers, TG_I64, TG_SHAPE(3)},
+        {&state->logits, TG_F32, TG_SHAPE(b, v)},
+        {&state->scores, TG_F32, TG_SHAPE(b, v)},
+        {&state->marks, TG_I32, TG_SHAPE(b, v)},
+        {&state->drawn, TG_I32, TG_SHAPE(b, CURSOR_FIELDS)},
+        {&state->ranked, TG_I32, TG_SHAPE(b, QWEN_RANKS)},
+        {&state->logprobs, TG_F32, TG_SHAPE(b, QWEN_RANKS)},
     };
     for (size_t n = 0; n < sizeof plans / sizeof *plans; n++)
         if (!visit(&plans[n]))
             return false;
+    tg_shape cache = TG_SHAPE(state->capacity.pages, g, QWEN_PAGE, d);
     for (int n = 0; n < 2 * config->layers; n++)
-        if (!visit(&(struct buffer_plan){&state->caches[n], dtype, TG_SHAPE(g, s, d)}))
+        if (!visit(&(struct buffer_plan){&state->caches[n], dtype, cache}))
             return false;
     return true;
 }
@@ -66,13 +86,13 @@ static bool fill_angles(const struct qwen_state *state)
 {
     const struct qwen_config *config = &state->model->config;
     size_t width = (size_t)config->head_size,
-           size = (size_t)state->capacity * width * sizeof(float);
+           size = (size_t)state->capacity.context * width * sizeof(float);
     float *angles = malloc(size);
     if (!angles)
         return QWEN_FAIL("out of host memory");
     for (size_t i = 0; i < width / 2; i++) {
         float frequency = 1 / (float)pow(config->rope_theta, 2 * (double)i / (double)width);
-        for (size_t position = 0; position < (size_t)state->capacity; position++) {
+        for (size_t position = 0; position < (size_t)state->capacity.context; position++) {
             angles[position * width + i] = cosf((float)position * frequency);
             angles[position * width + width / 2 + i] = sinf((float)position * frequency);
         }
@@ -82,31 +102,92 @@ static bool fill_angles(const struct qwen_state *state)
     return qwen_succeeded(status);
 }
 
-struct qwen_state *qwen_state_open(const struct qwen_model *model, int capacity)
+static void choose_sizes(struct qwen_state *state)
+{
+    const struct qwen_config *config = &state->model->config;
+    // Whole multiples of 16, so that every context launches the same variants of the kernels.
+    state->width = (qwen_pages_for(state->capacity.context) + 15) / 16 * 16;
+    state->spare_items =
+        (ITEMS_FOR_A_PROCESSOR * state->model->processors - 1) / config->key_heads + 1;
+    // A product is split only while its parts have at most a tile of 128 by 256 for each processor.
+    int64_t split = (int64_t)state->model->processors * 128 * 256;
+    int64_t whole = (int64_t)state->capacity.tokens * config->hidden;
+    state->part_room = split > whole ? split : whole;
+}
+
+static tg_tensor input_view(const struct qwen_state *state, const int32_t *staged, int64_t count,
+                            int64_t fields)
+{
+    return tg_strided(state->inputs, staged - state->staged.runs, TG_SHAPE(count, fields),
+                      (int64_t[]){fields, 1});
+}
+
+static bool lay_out_inputs(struct qwen_state *state)
+{
+    size_t runs = (size_t)state->capacity.runs, tokens = (size_t)state->capacity.tokens;
+    state->staged.runs = qwen_allocate((size_t)input_count(state), sizeof(int32_t));
+    state->staged.history = qwen_allocate(runs * (size_t)state->capacity.context, sizeof(int32_t));
+    state->batch_graphs = qwen_allocate(runs + 1, sizeof *state->batch_graphs);
+    if (!state->staged.runs || !state->staged.history || !state->batch_graphs)
+        return false;
+    state->staged.rows = state->staged.runs + runs * RUN_FIELDS;
+    state->staged.table = state->staged.rows + tokens * ROW_FIELDS;
+    state->runs = input_view(state, state->staged.runs, state->capacity.runs, RUN_FIELDS);
+    state->rows = input_view(state, state->staged.rows, state->capacity.tokens, ROW_FIELDS);
+    state->table = input_view(state, state->staged.table, state->capacity.runs, state->width);
+    return qwen_succeeded(tg_sync(tg_join(tg_fill(state->marks, 0), tg_fill(state->drawn, 0))));
+}
+
+struct qwen_state *qwen_state_open(const struct qwen_model *model, struct qwen_capacity capacity)
 {
     struct qwen_state *state =
-        calloc(1, sizeof *state + 2 * (size_t)model->config.layers * sizeof *state->caches);
-    if (!state) {
-        qwen_set_error("out of host memory");
+        qwen_allocate(1, sizeof *state + 2 * (size_t)model->config.layers * sizeof *state->caches);
+    if (!state)
         return NULL;
-    }
     state->model = model;
     state->capacity = capacity;
-    state->chunk = model->is_gpu ? GPU_CHUNK : CPU_CHUNK;
+    choose_sizes(state);
     tg_device before = tg_device_current();
     bool is_made = qwen_succeeded(tg_device_use(model->device)) &&
-                   visit_buffers(state, make_buffer) && fill_angles(state);
+                   visit_buffers(state, make_buffer) && lay_out_inputs(state) && fill_angles(state);
     tg_device_use(before);
     if (is_made)
         return state;
-    qwen_set_error("no room for a context of %d tokens: %s", capacity, qwen_error());
+    qwen_set_error("no room for a cache of %lld tokens: %s", (long long)capacity.pages * QWEN_PAGE,
+                   qwen_error());
     qwen_state_close(state);
     return NULL;
 }
 
 void qwen_state_close(struct qwen_state *state)
 {
-    if (state)
-        visit_buffers(state, release_buffer);
+    if (!state)
+        return;
+    for (int level = 0; level < QWEN_LEVELS; level++)
+        for (int opening = 0; opening < QWEN_OPENINGS; opening++)
+            tg_release(state->token_graphs[level][opening]);
+    for (int rows = 0; state->batch_graphs && rows <= state->capacity.runs; rows++)
+        tg_release(state->batch_graphs[rows]);
+    tg_release(state->runs);
+    tg_release(state->rows);
+    tg_release(state->table);
+    visit_buffers(state, release_buffer);
+    free(state->batch_graphs);
+    free(state->staged.runs);
+    free(state->staged.history);
     free(state);
+}
+
+size_t qwen_page_bytes(const struct qwen_model *model)
+{
+    const struct qwen_config *config = &model->config;
+    return (size_t)2 * config->layers * config->key_heads * QWEN_PAGE * config->head_size *
+           (size_t)tg_dtype_bits(model->dtype) / 8;
+}
+
+bool qwen_check_context(const struct qwen_model *model, int context)
+{
+    int most = model->config.max_context;
+    return (context >= 1 && context <= most) ||
+           QWEN_FAIL("the context must hold 1 to %d tokens, not %d", most, context);
 }

@@ -184,8 +184,8 @@ static bool admit(struct qwen_scheduler *s, struct qwen_job *job)
 static int add_run(struct qwen_scheduler *s, struct qwen_job *job, int room, struct qwen_step *step)
 {
     int count = job->length - job->computed < room ? job->length - job->computed : room;
-    step->runs[step->run_count++] =
-        (struct qwen_run){job->tokens, job->pages, job->computed, count, job->owner};
+    step->runs[step->run_count++] = (struct qwen_run){job->tokens,   job->pages, job->page_count,
+                                                      job->computed, count,      job->owner};
     job->computed += count;
     publish_full_pages(s, job);
     if (job->computed == job->length)

@@ -23,6 +23,7 @@ static inline int32_t qwen_pending_token(int run)
 struct qwen_run {
     const int32_t *tokens; // of the whole sequence
     const int32_t *pages;  // likewise
+    int page_count;
     int position, count;
     void *owner; // NULL once the sequence has gone
 };

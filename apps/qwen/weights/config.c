@@ -131,6 +131,41 @@ static bool read_model(const json_t *root, struct qwen_config *config)
     return is_read;
 }
 
+// The first setting that would make Transformers choose other tokens, and that the engine lacks.
+static const char *find_unsupported(const json_t *root)
+{
+    static const struct {
+        const char *name;
+        double usual;
+    } settings[] = {
+        {"num_beams", 1},       {"typical_p", 1},      {"epsilon_cutoff", 0},
+        {"eta_cutoff", 0},      {"penalty_alpha", 0},  {"no_repeat_ngram_size", 0},
+        {"min_length", 0},      {"min_new_tokens", 0}, {"bad_words_ids", 0},
+        {"suppress_tokens", 0}, {"sequence_bias", 0},  {"begin_suppress_tokens", 0},
+        {"stop_strings", 0},    {"guidance_scale", 1},
+    };
+    for (size_t i = 0; i < sizeof settings / sizeof *settings; i++) {
+        const json_t *value = field(root, settings[i].name);
+        if (json_is_number(value) ? json_number_value(value) != settings[i].usual
+                                  : json_array_size(value) > 0 || json_is_string(value))
+            return settings[i].name;
+    }
+    return NULL;
+}
+
+static bool read_filters(const json_t *root, struct qwen_filters *filters)
+{
+    double repetition = 0, presence = 0, frequency = 0, min_p = 0;
+    bool is_read = read_real(root, "repetition_penalty", 1e-6, 1e6, &repetition) &&
+                   read_real(root, "presence_penalty", -1e6, 1e6, &presence) &&
+                   read_real(root, "frequency_penalty", -1e6, 1e6, &frequency) &&
+                   read_real(root, "min_p", 0, 1, &min_p);
+    if (is_read)
+        *filters = (struct qwen_filters){(float)repetition, (float)presence, (float)frequency,
+                                         (float)min_p};
+    return is_read;
+}
+
 static bool read_generation(const json_t *root, struct qwen_config *config)
 {
     double temperature = 1, top_k = 50, top_p = 1; // the defaults of Transformers
@@ -141,7 +176,8 @@ static bool read_generation(const json_t *root, struct qwen_config *config)
             return false;
         config->sampling = (struct qwen_sampling){(float)temperature, (int)top_k, (float)top_p, 0};
     }
-    return read_stop_tokens(root, config);
+    config->unsupported_setting = find_unsupported(root);
+    return read_filters(root, &config->filters) && read_stop_tokens(root, config);
 }
 
 static bool read_file(const char *folder, const char *name,

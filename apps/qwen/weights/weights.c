@@ -142,6 +142,7 @@ static bool allocate(struct qwen_model *model)
     if (!qwen_succeeded(tg_device_describe(model->device, &device)))
         return false;
     model->is_gpu = device.is_cuda;
+    model->processors = device.processors;
     double needed = (double)weight_bytes(model), present = (double)device.memory_bytes;
     if (needed > present)
         return QWEN_FAIL("the model is too large: its weights take %.1f GB, and %s has %.1f GB",
@@ -292,13 +293,17 @@ static bool randomize_weight(void *context, const struct weight *weight)
     return qwen_succeeded(status);
 }
 
+struct qwen_model *qwen_model_random_like(const struct qwen_config *config)
+{
+    uint64_t seed = 0;
+    struct qwen_model *model = qwen_model_empty(config, TG_BF16);
+    return kept_if(model && visit_weights(model, randomize_weight, &seed), model);
+}
+
 struct qwen_model *qwen_model_random(const char *size)
 {
     struct qwen_config config;
-    uint64_t seed = 0;
-    struct qwen_model *model =
-        qwen_config_named(size, &config) ? qwen_model_empty(&config, TG_BF16) : NULL;
-    return kept_if(model && visit_weights(model, randomize_weight, &seed), model);
+    return qwen_config_named(size, &config) ? qwen_model_random_like(&config) : NULL;
 }
 
 const struct qwen_config *qwen_model_config(const struct qwen_model *model)

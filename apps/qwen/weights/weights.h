@@ -21,6 +21,7 @@ struct qwen_model {
     struct qwen_config config;
     tg_device device;
     bool is_gpu;
+    int processors;
     tg_dtype dtype;
     tg_tensor embedding; // [V][E]
     tg_tensor norm;      // [E]
@@ -30,5 +31,7 @@ struct qwen_model {
 
 // A model on the current device whose weights are not yet set.
 struct qwen_model *qwen_model_empty(const struct qwen_config *config, tg_dtype dtype);
+
+struct qwen_model *qwen_model_random_like(const struct qwen_config *config); // in bf16
 
 #endif

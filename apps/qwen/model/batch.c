@@ -1,0 +1,215 @@
+// The launches of a step of several tokens, and their tiles.
+#include "pass.h"
+
+#include "model.tile.h"
+
+#include <limits.h>
+#include <math.h>
+
+enum { FEW_TOKENS = 64, SOME_TOKENS = 512, LEAST_STEPS_IN_A_PART = 2 };
+
+static int ceil_div(int a, int b)
+{
+    return (a - 1) / b + 1;
+}
+
+// For `rows` tokens times `matrices` matrices side by side.
+static struct qwen_tiles matrix_tiles(const struct qwen_pass *p, int rows, int matrices)
+{
+    if (!p->model->is_gpu)
+        return (struct qwen_tiles){qwen_power_of_two_above(8, rows < 128 ? rows : 128), 64, 192, 0,
+                                   0};
+    if (p->model->dtype == TG_F32)
+        return (struct qwen_tiles){64, 64, 16, 4, 0};
+    if (rows <= FEW_TOKENS)
+        return (struct qwen_tiles){64, 64 / matrices, 128, 4, 2};
+    return (struct qwen_tiles){128, (rows <= SOME_TOKENS ? 128 : 256) / matrices, 64, 8, 0};
+}
+
+// As many parts as run at once, of which none is empty.
+static int choose_parts(const struct qwen_pass *p, int rows, int columns, int depth)
+{
+    struct qwen_tiles tiles = matrix_tiles(p, rows, 1);
+    int blocks = p->model->processors * (tiles.occupancy ? tiles.occupancy : 1);
+    int parts = blocks / ceil_div(rows, tiles.rows) / ceil_div(columns, tiles.columns);
+    int steps = ceil_div(depth, tiles.depth);
+    if (parts > steps / LEAST_STEPS_IN_A_PART)
+        parts = steps / LEAST_STEPS_IN_A_PART;
+    if (!p->model->is_gpu || parts < 2)
+        return 1;
+    return ceil_div(steps, ceil_div(steps, parts < QWEN_MAX_PARTS ? parts : QWEN_MAX_PARTS));
+}
+
+// A product, as it lies in a buffer.
+struct product {
+    tg_tensor buffer;
+    int parts, rows, columns;
+};
+
+static tg_tensor parts_of(struct qwen_pass *p, struct product y)
+{
+    tg_tensor flat = reshaped(p, y.buffer, TG_SHAPE(-1));
+    return reshaped(p, leading(p, flat, (int64_t)y.parts * y.rows * y.columns),
+                    TG_SHAPE(y.parts, y.rows, y.columns));
+}
+
+static tg_op summing(tg_op launch, struct product y)
+{
+    return tg_generic(launch, "PARTS", y.parts > 1 ? QWEN_MAX_PARTS : y.parts);
+}
+
+static void add_linear(struct qwen_pass *p, struct product y, tg_tensor x, tg_tensor weight)
+{
+    tg_op launch = qwen_linear(tg_mut(parts_of(p, y)), leading(p, x, y.rows), weight);
+    qwen_pass_add(p, qwen_tiled(launch, matrix_tiles(p, y.rows, 1)));
+}
+
+// Adds a product to the stream, and leaves the stream's norm.
+static void add_norm(struct qwen_pass *p, struct product y, tg_tensor weight)
+{
+    const struct qwen_state *s = p->state;
+    tg_op launch =
+        qwen_add_norm(tg_mut(leading(p, s->normed, y.rows)), tg_mut(leading(p, s->stream, y.rows)),
+                      parts_of(p, y), weight, p->config->epsilon);
+    qwen_pass_add(p, summing(launch, y));
+}
+
+static void add_residual(struct qwen_pass *p, int rows, tg_tensor x, int depth, tg_tensor weight,
+                         tg_tensor next_norm)
+{
+    int hidden = p->config->hidden;
+    struct product y = {p->state->parts, choose_parts(p, rows, hidden, depth), rows, hidden};
+    add_linear(p, y, x, weight);
+    add_norm(p, y, next_norm);
+}
+
+// Some rows of a buffer, as [M][G][R][D].
+static tg_tensor by_group(struct qwen_pass *p, tg_tensor buffer, int first, int count)
+{
+    return reshaped(p, sliced(p, buffer, 0, first, count),
+                    TG_SHAPE(count, p->config->key_heads, -1, p->config->head_size));
+}
+
+// The same as [H][M][D].
+static tg_tensor by_head(struct qwen_pass *p, tg_tensor buffer, int first, int count)
+{
+    tg_tensor split =
+        reshaped(p, sliced(p, buffer, 0, first, count), TG_SHAPE(count, p->config->heads, -1));
+    return view(p, tg_permute(split, TG_SHAPE(1, 0, 2)));
+}
+
+static tg_tensor run_field(struct qwen_pass *p, int field, int first, int count)
+{
+    return selected(p, sliced(p, p->state->runs, 0, first, count), 1, field);
+}
+
+// Leaves the queries, and fills the step's part of the cache.
+static void add_heads(struct qwen_pass *p, int index, int rows)
+{
+    const struct qwen_state *s = p->state;
+    const struct qwen_layer *layer = &p->model->layers[index];
+    int d = p->config->head_size, columns = (p->config->heads + 2 * p->config->key_heads) * d;
+    int parts = choose_parts(p, rows, columns, p->config->hidden);
+    struct product qkv = {parts > 1 ? s->parts : s->qkv, parts, rows, columns};
+    add_linear(p, qkv, s->normed, layer->qkv);
+    tg_op launch = qwen_rotate(
+        tg_mut(by_group(p, s->queries, 0, rows)), s->caches[2 * index], s->caches[2 * index + 1],
+        reshaped(p, parts_of(p, qkv), TG_SHAPE(parts, rows, -1, d)), layer->q_norm, layer->k_norm,
+        s->angles, leading(p, s->rows, rows), p->config->epsilon);
+    qwen_pass_add(p, tg_generic(summing(launch, qkv), "NORM", p->config->is_qwen));
+}
+
+static int keys_in_a_tile(const struct qwen_pass *p)
+{
+    return p->model->is_gpu && p->model->dtype == TG_F32 ? 16 : QWEN_PAGE;
+}
+
+static float score_scale(const struct qwen_pass *p)
+{
+    return 1 / sqrtf((float)p->config->head_size);
+}
+
+// One plan serves every layer.
+static void add_plan(struct qwen_pass *p, int singles)
+{
+    const struct qwen_state *s = p->state;
+    tg_op launch = paged_plan(tg_mut(leading(p, s->singles.items, singles + s->spare_items)),
+                              tg_mut(leading(p, s->singles.ranges, singles)),
+                              run_field(p, RUN_LENGTH, 0, singles), s->width, QWEN_PAGE, INT_MAX);
+    qwen_pass_add(p, tg_generic(launch, "BN", keys_in_a_tile(p)));
+}
+
+static void add_single_attention(struct qwen_pass *p, int index, int singles)
+{
+    const struct qwen_state *s = p->state;
+    int items = singles + s->spare_items;
+    tg_op launch = paged_parts(
+        tg_mut(leading(p, s->singles.means, items)), tg_mut(leading(p, s->singles.logs, items)),
+        by_group(p, s->queries, 0, singles), s->caches[2 * index], s->caches[2 * index + 1],
+        leading(p, s->table, singles), leading(p, s->singles.items, items), score_scale(p));
+    qwen_pass_add(p, tg_generic(launch, "BN", keys_in_a_tile(p)));
+    qwen_pass_add(p, paged_gather(tg_mut(by_group(p, s->attended, 0, singles)), s->singles.means,
+                                  s->singles.logs, leading(p, s->singles.ranges, singles)));
+}
+
+static void add_chunk_attention(struct qwen_pass *p, int index, struct qwen_batch batch)
+{
+    const struct qwen_state *s = p->state;
+    int first = batch.singles, rows = batch.rows - first, runs = batch.runs - first;
+    bool is_wide = p->model->is_gpu && p->model->dtype != TG_F32 && p->config->head_size <= 128;
+    tg_op launch = paged_prefill(tg_mut(by_head(p, s->attended, first, rows)),
+                                 by_head(p, s->queries, first, rows), s->caches[2 * index],
+                                 s->caches[2 * index + 1], sliced(p, s->table, 0, first, runs),
+                                 run_field(p, RUN_LENGTH, first, runs),
+                                 run_field(p, RUN_END, first, runs), INT_MAX, score_scale(p));
+    struct qwen_tiles tiles = {is_wide ? 128 : 32, QWEN_PAGE, 0, is_wide ? 8 : 4, 0};
+    qwen_pass_add(p, qwen_tiled(launch, tiles));
+}
+
+static void add_layer(struct qwen_pass *p, int index, struct qwen_batch batch)
+{
+    const struct qwen_state *s = p->state;
+    const struct qwen_layer *l = &p->model->layers[index];
+    int rows = batch.rows;
+    add_heads(p, index, rows);
+    if (batch.singles > 0)
+        add_single_attention(p, index, batch.singles);
+    if (batch.singles < batch.runs)
+        add_chunk_attention(p, index, batch);
+    add_residual(p, rows, s->attended, p->config->heads * p->config->head_size, l->out,
+                 l->mlp_norm);
+    tg_op gate =
+        qwen_gate(tg_mut(leading(p, s->gated, rows)), leading(p, s->normed, rows), l->gate_up);
+    qwen_pass_add(p, qwen_tiled(gate, matrix_tiles(p, rows, 2)));
+    add_residual(p, rows, s->gated, p->config->intermediate, l->down,
+                 index + 1 < p->layers ? l[1].attention_norm : p->model->norm);
+}
+
+static void add_logits(struct qwen_pass *p, struct qwen_batch batch)
+{
+    const struct qwen_state *s = p->state;
+    tg_tensor x = s->normed;
+    if (batch.draws > batch.singles) {
+        x = s->picked;
+        qwen_pass_add(p, qwen_pick(tg_mut(leading(p, x, batch.draws)), s->normed,
+                                   leading(p, s->runs, batch.draws)));
+    }
+    add_linear(p, (struct product){s->logits, 1, batch.draws, p->config->vocabulary}, x,
+               p->model->head);
+}
+
+void qwen_add_batch(struct qwen_pass *p, struct qwen_batch batch)
+{
+    const struct qwen_state *s = p->state;
+    if (batch.singles > 0)
+        add_plan(p, batch.singles);
+    qwen_add_embedding(p, leading(p, s->stream, batch.rows), s->rows, batch.rows);
+    add_norm(p, (struct product){s->parts, 0, batch.rows, p->config->hidden},
+             p->model->layers->attention_norm);
+    for (int index = 0; index < p->layers; index++)
+        add_layer(p, index, batch);
+    if (batch.draws == 1 && batch.runs == 1)
+        qwen_add_token_logits(p, selected(p, s->stream, 0, batch.rows - 1));
+    else if (batch.draws > 0)
+        add_logits(p, batch);
+}

@@ -1,0 +1,10 @@
+// What the two benchmarks share.
+#ifndef QWEN_BENCH_H
+#define QWEN_BENCH_H
+
+#include "weights/weights.h"
+
+// Measures how fast a kernel that only reads can go, in bytes a second, and prints that.
+bool qwen_bench_begin(const struct qwen_model *model, double *bandwidth);
+
+#endif

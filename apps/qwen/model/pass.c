@@ -1,0 +1,50 @@
+// See pass.h.
+#include "pass.h"
+
+#include "model.tile.h"
+
+struct qwen_pass qwen_pass_begin(const struct qwen_state *state, tg_op *list)
+{
+    const struct qwen_config *config = &state->model->config;
+    return (struct qwen_pass){state,
+                              state->model,
+                              config,
+                              list ? 1 : config->layers,
+                              .chain = list ? (tg_op){0} : tg_nothing(),
+                              .list = list};
+}
+
+void qwen_pass_add(struct qwen_pass *p, tg_op launch)
+{
+    if (p->list)
+        p->list[p->listed++] = launch;
+    else
+        p->chain = tg_then(p->chain, launch);
+    while (p->view_count > 0)
+        tg_release(p->views[--p->view_count]);
+}
+
+tg_op qwen_tiled(tg_op launch, struct qwen_tiles tiles)
+{
+    if (tiles.rows)
+        launch = tg_generic(launch, "BM", tiles.rows);
+    if (tiles.depth)
+        launch = tg_generic(launch, "BK", tiles.depth);
+    // A step is too short for pairs of blocks to repay their start.
+    launch = tg_hint(tg_generic(launch, "BN", tiles.columns), "cluster", 1);
+    return tg_hint(tg_hint(launch, "warps", tiles.warps), "occupancy", tiles.occupancy);
+}
+
+int qwen_power_of_two_above(int least, int value)
+{
+    while (least < value)
+        least *= 2;
+    return least;
+}
+
+void qwen_add_embedding(struct qwen_pass *p, tg_tensor stream, tg_tensor cursors, int count)
+{
+    qwen_pass_add(p, qwen_embed(tg_mut(stream), p->model->embedding,
+                                sliced(p, leading(p, cursors, count), 1, 0, CURSOR_FIELDS),
+                                p->state->drawn));
+}

@@ -1,0 +1,81 @@
+// A pass lays out launches: those of one token, of a batch, and of the draws.
+#ifndef QWEN_PASS_H
+#define QWEN_PASS_H
+
+#include "state.h"
+
+enum { QWEN_MAX_VIEWS = 16, QWEN_MAX_VARIANTS = 256 };
+
+struct qwen_pass {
+    const struct qwen_state *state;
+    const struct qwen_model *model;
+    const struct qwen_config *config;
+    int layers; // those to lay out
+    tg_op chain;
+    tg_op *list; // if set, launches go here instead, and only the first layer's are made
+    int listed;
+    tg_tensor views[QWEN_MAX_VIEWS]; // the next launch's, which it will keep alive itself
+    int view_count;
+};
+
+struct qwen_pass qwen_pass_begin(const struct qwen_state *state, tg_op *list);
+void qwen_pass_add(struct qwen_pass *p, tg_op launch);
+
+// Views that last until the next launch is added.
+
+static inline tg_tensor view(struct qwen_pass *p, tg_tensor tensor)
+{
+    return p->views[p->view_count++] = tensor;
+}
+
+static inline tg_tensor reshaped(struct qwen_pass *p, tg_tensor tensor, tg_shape shape)
+{
+    return view(p, tg_reshape(tensor, shape));
+}
+
+static inline tg_tensor sliced(struct qwen_pass *p, tg_tensor tensor, int axis, int64_t start,
+                               int64_t count)
+{
+    return view(p, tg_slice(tensor, axis, start, start + count));
+}
+
+static inline tg_tensor leading(struct qwen_pass *p, tg_tensor tensor, int64_t count)
+{
+    return sliced(p, tensor, 0, 0, count);
+}
+
+static inline tg_tensor selected(struct qwen_pass *p, tg_tensor tensor, int axis, int64_t index)
+{
+    return view(p, tg_select(tensor, axis, index));
+}
+
+// Those for a GPU were the fastest of a search on an H100. 0 keeps the kernel's own choice.
+struct qwen_tiles {
+    int rows, columns, depth, warps, occupancy;
+};
+
+tg_op qwen_tiled(tg_op launch, struct qwen_tiles tiles);
+int qwen_power_of_two_above(int least, int value);
+
+// Fills the stream from the tokens of the first `count` of `cursors`, which are rows or draws.
+void qwen_add_embedding(struct qwen_pass *p, tg_tensor stream, tg_tensor cursors, int count);
+
+// decode.c: runs the first of `cursors` on the first row of the table, and leaves its logits.
+void qwen_add_token(struct qwen_pass *p, tg_tensor cursors, int level);
+void qwen_add_token_logits(struct qwen_pass *p, tg_tensor stream);
+int qwen_level(int position); // the least that reaches it
+
+struct qwen_batch {
+    int rows, runs;
+    int singles; // the first runs, which have one token each
+    int draws;   // the first runs, which need logits
+};
+
+// batch.c: runs the rows, and leaves the logits of the draws.
+void qwen_add_batch(struct qwen_pass *p, struct qwen_batch batch);
+
+// draw.c: draws a token for each of the first runs; and gives their log-probabilities.
+void qwen_add_draws(struct qwen_pass *p, int count, bool has_penalties);
+void qwen_add_ranks(struct qwen_pass *p, int count);
+
+#endif

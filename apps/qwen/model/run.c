@@ -1,0 +1,127 @@
+// See run.h.
+#include "run.h"
+
+#include "pass.h"
+
+enum { GRAPH_GRAIN = 16, USUAL_PROCESSORS = 132 };
+
+static bool is_captured(tg_graph graph)
+{
+    return graph.id && tg_check(graph) == TG_OK;
+}
+
+tg_graph qwen_token_graph(struct qwen_state *state, int position, enum qwen_opening opening)
+{
+    int level = qwen_level(position);
+    tg_graph *graph = &state->token_graphs[level][opening];
+    if (is_captured(*graph))
+        return *graph;
+    struct qwen_pass p = qwen_pass_begin(state, NULL);
+    if (opening != QWEN_GIVEN_TOKEN)
+        qwen_add_draws(&p, 1, opening == QWEN_PENALIZED_DRAW);
+    qwen_add_token(&p, opening == QWEN_GIVEN_TOKEN ? state->rows : state->drawn, level);
+    return *graph = tg_capture(p.chain);
+}
+
+// There is a graph for each power of two up to the grain, and then for each multiple of it.
+static tg_graph batch_graph(struct qwen_state *state, int runs)
+{
+    int rows = runs < GRAPH_GRAIN ? qwen_power_of_two_above(2, runs)
+                                  : (runs + GRAPH_GRAIN - 1) / GRAPH_GRAIN * GRAPH_GRAIN;
+    if (rows > state->capacity.runs)
+        rows = state->capacity.runs;
+    tg_graph *graph = &state->batch_graphs[rows];
+    if (is_captured(*graph))
+        return *graph;
+    struct qwen_pass p = qwen_pass_begin(state, NULL);
+    qwen_add_batch(&p, (struct qwen_batch){rows, rows, rows, rows});
+    return *graph = tg_capture(p.chain);
+}
+
+static void add_model(struct qwen_pass *p, struct qwen_state *state, const struct qwen_step *step)
+{
+    struct qwen_batch batch = {.runs = step->run_count, .draws = step->draw_count};
+    for (int i = 0; i < step->run_count; i++) {
+        batch.rows += step->runs[i].count;
+        batch.singles += batch.rows == i + 1;
+    }
+    if (batch.rows == 1)
+        qwen_pass_add(p,
+                      tg_replay(qwen_token_graph(state, step->runs->position, QWEN_GIVEN_TOKEN)));
+    else if (batch.rows == batch.runs)
+        qwen_pass_add(p, tg_replay(batch_graph(state, batch.runs)));
+    else
+        qwen_add_batch(p, batch);
+}
+
+tg_op qwen_step_op(struct qwen_state *state, const struct qwen_step *step,
+                   const struct qwen_drawing *drawings)
+{
+    struct qwen_pass p = qwen_pass_begin(state, NULL);
+    qwen_pass_add(&p, qwen_inputs_op(state, step, drawings));
+    add_model(&p, state, step);
+    int draws = drawings ? step->draw_count : 0;
+    bool has_penalties = false, has_ranks = false;
+    for (int i = 0; i < draws; i++) {
+        has_penalties |= qwen_has_penalties(&drawings[i].filters);
+        has_ranks |= drawings[i].alternatives >= 0;
+    }
+    if (draws > 0)
+        qwen_add_draws(&p, draws, has_penalties);
+    if (has_ranks)
+        qwen_add_ranks(&p, draws);
+    return p.chain;
+}
+
+// One launch of each variant that steps usually need; gives their count.
+static int list_variants(const struct qwen_state *state, tg_op launches[QWEN_MAX_VARIANTS])
+{
+    static const int counts[] = {3, 65, 129, 257, 513, 1025};
+    struct qwen_pass p = qwen_pass_begin(state, launches);
+    bool is_shared = state->capacity.runs > 1;
+    qwen_add_token(&p, state->drawn, 0);
+    qwen_add_embedding(&p, leading(&p, state->stream, 1), state->rows, 1);
+    qwen_add_draws(&p, 1, is_shared);
+    if (is_shared)
+        qwen_add_ranks(&p, 1);
+    for (size_t i = 0; i < sizeof counts / sizeof *counts && counts[i] <= state->capacity.tokens;
+         i++) {
+        qwen_add_batch(&p, (struct qwen_batch){counts[i], 1, 0, 1});
+        int runs = counts[i] - 1 < state->capacity.runs ? counts[i] - 1 : state->capacity.runs;
+        if (is_shared)
+            qwen_add_batch(&p, (struct qwen_batch){counts[i], runs, runs - 1, runs});
+    }
+    return p.listed;
+}
+
+bool qwen_warm_up(const struct qwen_state *state)
+{
+    tg_op launches[QWEN_MAX_VARIANTS];
+    return qwen_succeeded(tg_warm_up(launches, list_variants(state, launches)));
+}
+
+bool qwen_precompile(const struct qwen_config *config, tg_dtype dtype, int architecture,
+                     void (*write)(void *context, const void *bytes, size_t size), void *context)
+{
+    // One layer on the CPU, never filled or run, has tensors of every shape.
+    struct qwen_config one_layer = *config;
+    one_layer.layers = 1;
+    one_layer.is_tied = true;
+    tg_device before = tg_device_current();
+    tg_device_use(tg_device_cpu(0));
+    struct qwen_model *model = qwen_model_empty(&one_layer, dtype);
+    tg_device_use(before);
+    if (!model)
+        return false;
+    model->is_gpu = true;
+    model->processors = USUAL_PROCESSORS;
+    struct qwen_capacity capacity = {QWEN_LEAST_REACH, 16, 128, qwen_usual_step(model)};
+    struct qwen_state *state = qwen_state_open(model, capacity);
+    tg_op launches[QWEN_MAX_VARIANTS];
+    int count = state ? list_variants(state, launches) : 0;
+    bool is_done =
+        state && qwen_succeeded(tg_precompile_to(launches, count, architecture, write, context));
+    qwen_state_close(state);
+    qwen_model_close(model);
+    return is_done;
+}

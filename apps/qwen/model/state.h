@@ -1,0 +1,95 @@
+// The memory that steps work in, and its cache. Letters are as in weights.h; S is the context,
+// R = H / G, M the tokens in a step, B its runs, and P the pages in a row of the table.
+#ifndef QWEN_STATE_H
+#define QWEN_STATE_H
+
+#include "fields.h"
+#include "schedule/step.h"
+#include "weights/weights.h"
+
+enum { QWEN_MAX_PARTS = 4 }; // of a product that is split along its depth
+enum { QWEN_RANKS = 1 + QWEN_MAX_ALTERNATIVES };
+
+// One token's attention has programs for the first QWEN_LEAST_REACH << level tokens only, since
+// even an idle program holds up the launches behind it.
+enum { QWEN_LEAST_REACH = 1024, QWEN_LEVELS = 22 };
+
+struct qwen_capacity {
+    int context, pages, runs, tokens;
+};
+
+// What a graph does before it runs one token.
+enum qwen_opening { QWEN_GIVEN_TOKEN, QWEN_DRAW, QWEN_PENALIZED_DRAW, QWEN_OPENINGS };
+
+struct qwen_state {
+    const struct qwen_model *model;
+    struct qwen_capacity capacity;
+    int width;         // P
+    int spare_items;   // of decoding's attention, beyond one for each run
+    int64_t part_room; // the elements of `parts`
+    tg_tensor angles;  // f32 [S][D]: cosines, then sines
+
+    tg_tensor inputs;  // i32: the next three, end to end, so that a step takes one write
+    tg_tensor runs;    // [B][RUN_FIELDS]
+    tg_tensor rows;    // [M][ROW_FIELDS]
+    tg_tensor table;   // [B][P]
+    tg_tensor history; // i32 [B S]: the tokens of the runs that have penalties
+    struct {           // the same on the host
+        int32_t *runs, *rows, *table, *history;
+    } staged;
+
+    tg_tensor stream;   // f32 [M][E]: the residual stream
+    tg_tensor normed;   // [M][E]
+    tg_tensor parts;    // f32: a product, or its parts
+    tg_tensor qkv;      // [M][(H + 2 G) D], where that product is not split
+    tg_tensor queries;  // [M][H D]
+    tg_tensor attended; // [M][H D]
+    tg_tensor gated;    // [M][I]
+    tg_tensor picked;   // [B][E]
+
+    struct {              // attention for runs of one token, in W items
+        tg_tensor items;  // i32 [W][4]
+        tg_tensor ranges; // i32 [B][2]
+        tg_tensor means;  // f32 [W][G][R][D]
+        tg_tensor logs;   // f32 [W][G][R]
+    } singles;
+
+    struct {                // a step of one token
+        tg_tensor stream;   // f32 [E]
+        tg_tensor qkv;      // f32 [(H + 2 G) D]
+        tg_tensor means;    // f32 [G][P][R][D]
+        tg_tensor logs;     // f32 [G][P][R]
+        tg_tensor fresh;    // [G][P][2][D]
+        tg_tensor attended; // [H D]
+        tg_tensor gated;    // [I]
+    } one;
+
+    tg_tensor logits;   // f32 [B][V]
+    tg_tensor scores;   // f32 [B][V]: the same after penalties
+    tg_tensor marks;    // i32 [B][V]
+    tg_tensor drawn;    // i32 [B][CURSOR_FIELDS]
+    tg_tensor ranked;   // i32 [B][QWEN_RANKS]
+    tg_tensor logprobs; // f32 [B][QWEN_RANKS]
+
+    // Each is captured when it is first needed.
+    tg_graph token_graphs[QWEN_LEVELS][QWEN_OPENINGS];
+    tg_graph *batch_graphs; // by their count of rows
+
+    tg_tensor caches[]; // [pages][G][QWEN_PAGE][D]: each layer's keys, then its values
+};
+
+// On the model's device.
+struct qwen_state *qwen_state_open(const struct qwen_model *model, struct qwen_capacity capacity);
+void qwen_state_close(struct qwen_state *state); // NULL is allowed
+
+size_t qwen_page_bytes(const struct qwen_model *model);
+
+// The tokens in a step that keep the device busy.
+static inline int qwen_usual_step(const struct qwen_model *model)
+{
+    return model->is_gpu ? 2048 : 256;
+}
+
+bool qwen_check_context(const struct qwen_model *model, int context);
+
+#endif
