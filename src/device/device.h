@@ -109,6 +109,16 @@ struct device_class {
     // TG_TIMEOUT, with no message, if it has not happened and `block` is false.
     tg_status (*event_wait)(struct device *device, struct device_event *event, bool block);
 
+    // For a borrowed stream that its owner may capture; NULL where streams cannot be borrowed.
+    bool (*stream_is_captured)(struct device *device, struct device_stream *stream);
+    // On success, the flag is set once the graph is destroyed and its launches have ended.
+    tg_status (*capture_watch)(struct device *device, struct device_stream *stream,
+                               atomic_bool *is_dropped);
+    // Between these, this thread may load code and wait for events without spoiling a capture.
+    int (*capture_relax)(struct device *device);
+    void (*capture_restore)(struct device *device, int mode);
+    tg_status (*drain)(struct device *device); // waits for all its work, whoever queued it
+
     // NULL where a graph gains nothing over queueing its commands in order.
     // Nodes are numbered as they are added; `after` lists earlier ones.
     tg_status (*graph_create)(struct device *device, int node_count, struct device_graph **graph);

@@ -65,8 +65,15 @@ struct module {
     struct function *functions; // that have been asked for
 };
 
+struct user_object {
+    atomic_uint references;
+    void (*destroy)(void *data);
+    void *data;
+};
+
 struct graph {
-    int count;
+    int count, object_count;
+    struct user_object *objects[MAX_ITEMS];
     struct work nodes[MAX_ITEMS];
 };
 
@@ -77,6 +84,7 @@ struct stream {
     bool is_destroyed;
     pthread_t thread;
     struct graph *capture;
+    bool is_strict; // its capture is not relaxed
 };
 
 struct mock_state mock_state;
@@ -92,6 +100,12 @@ static size_t allocated;
 static _Thread_local void *contexts[8];
 static _Thread_local int depth;
 static _Thread_local bool in_callback;
+static _Thread_local int capture_mode;
+static atomic_int strict_captures;
+static long unfinished; // the work of all streams
+
+// Begins a call that would spoil such a capture.
+#define REQUIRE_NO_CAPTURE() REQUIRE(strict_captures == 0 || capture_mode == CUDA_CAPTURE_RELAXED)
 
 static void *pointer(uint64_t address)
 {
@@ -133,6 +147,8 @@ static struct graph *copy_graph(const struct graph *original)
         if (original->nodes[i].child)
             graph->nodes[i].child = copy_graph(original->nodes[i].child);
     }
+    for (int i = 0; original && i < original->object_count; i++)
+        cuGraphRetainUserObject(graph, original->objects[i], 1, 0);
     return graph;
 }
 
@@ -142,6 +158,8 @@ static void free_graph(struct graph *graph)
         return;
     for (int i = 0; i < graph->count; i++)
         free_graph(graph->nodes[i].child);
+    for (int i = 0; i < graph->object_count; i++)
+        cuUserObjectRelease(graph->objects[i], 1);
     mock_state.graphs--;
     free(graph);
 }
@@ -224,6 +242,7 @@ static void *serve(void *argument)
         free(work);
         pthread_mutex_lock(&lock);
         stream->done++;
+        unfinished--;
         pthread_cond_broadcast(&changed);
     }
     pthread_mutex_unlock(&lock);
@@ -251,6 +270,7 @@ static int queue(struct stream *stream, struct work work)
     *(stream->first ? &stream->last->next : &stream->first) = queued;
     stream->last = queued;
     stream->queued++;
+    unfinished++;
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return CUDA_OK;
@@ -411,6 +431,7 @@ int cuCtxGetDevice(int *device)
 int cuMemHostAlloc(void **block, size_t size, unsigned flags)
 {
     ENTER();
+    REQUIRE_NO_CAPTURE();
     REQUIRE(size > 0 && flags == CUDA_HOST_PORTABLE_AND_MAPPED);
     pthread_mutex_lock(&lock);
     bool fits = size <= mock_traits().memory - allocated;
@@ -648,14 +669,15 @@ int cuStreamSynchronize(void *stream)
 
 int cuStreamWaitEvent(void *stream, void *event, unsigned flags)
 {
-    REQUIRE(flags == 0);
+    REQUIRE(flags == 0 && !(stream && ((struct stream *)stream)->capture));
     return queue(stream, (struct work){WAIT, .event = *(struct event *)event});
 }
 
 int cuStreamBeginCapture_v2(void *stream, int mode)
 {
     ENTER();
-    REQUIRE(mode == CUDA_CAPTURE_RELAXED);
+    ((struct stream *)stream)->is_strict = mode != CUDA_CAPTURE_RELAXED;
+    strict_captures += mode != CUDA_CAPTURE_RELAXED;
     ((struct stream *)stream)->capture = copy_graph(NULL);
     return CUDA_OK;
 }
@@ -665,6 +687,70 @@ int cuStreamEndCapture(void *stream, void **graph)
     ENTER();
     *graph = ((struct stream *)stream)->capture;
     ((struct stream *)stream)->capture = NULL;
+    strict_captures -= ((struct stream *)stream)->is_strict;
+    return CUDA_OK;
+}
+
+int cuStreamIsCapturing(void *stream, int *status)
+{
+    REQUIRE(contexts[depth]);
+    *status = stream && ((struct stream *)stream)->capture;
+    return CUDA_OK;
+}
+
+int cuStreamGetCaptureInfo_v2(void *stream, int *status, uint64_t *id, void **graph,
+                              void *const **dependencies, size_t *dependency_count)
+{
+    ENTER();
+    REQUIRE(!id && !dependencies && !dependency_count);
+    *graph = ((struct stream *)stream)->capture;
+    return cuStreamIsCapturing(stream, status);
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode)
+{
+    int earlier = capture_mode;
+    capture_mode = *mode;
+    *mode = earlier;
+    return CUDA_OK;
+}
+
+int cuUserObjectCreate(void **created, void *data, void (*destroy)(void *), unsigned references,
+                       unsigned flags)
+{
+    ENTER();
+    REQUIRE(references > 0 && flags == 1);
+    struct user_object *object = *created = zeroed(sizeof *object);
+    *object = (struct user_object){references, destroy, data};
+    return CUDA_OK;
+}
+
+int cuUserObjectRelease(void *released, unsigned count)
+{
+    struct user_object *object = released;
+    if (atomic_fetch_sub(&object->references, count) == count) {
+        object->destroy(object->data);
+        free(object);
+    }
+    return CUDA_OK;
+}
+
+int cuGraphRetainUserObject(void *graph, void *object, unsigned count, unsigned flags)
+{
+    struct graph *owner = graph;
+    REQUIRE(count == 1 && flags == 0 && owner->object_count < MAX_ITEMS);
+    owner->objects[owner->object_count] = object;
+    owner->objects[owner->object_count++]->references++;
+    return CUDA_OK;
+}
+
+int cuCtxSynchronize(void)
+{
+    ENTER();
+    pthread_mutex_lock(&lock);
+    while (unfinished > 0)
+        pthread_cond_wait(&changed, &lock);
+    pthread_mutex_unlock(&lock);
     return CUDA_OK;
 }
 
@@ -681,6 +767,7 @@ int cuEventRecord(void *event, void *stream)
 {
     ENTER();
     REQUIRE(((struct stream *)stream)->context == contexts[depth]);
+    REQUIRE(!((struct stream *)stream)->capture);
     *(struct event *)event = end_of(stream);
     return CUDA_OK;
 }
@@ -704,6 +791,7 @@ int cuEventElapsedTime(float *milliseconds, void *start, void *end)
 int cuEventQuery(void *queried)
 {
     ENTER();
+    REQUIRE_NO_CAPTURE();
     const struct event *event = queried;
     pthread_mutex_lock(&lock);
     bool happened = event->stream->done >= event->count;
@@ -714,6 +802,7 @@ int cuEventQuery(void *queried)
 int cuEventSynchronize(void *event)
 {
     ENTER();
+    REQUIRE_NO_CAPTURE();
     await(*(struct event *)event);
     return mock_state.fault;
 }

@@ -101,6 +101,52 @@ static void a_failed_check_blames_only_its_replay(void **state)
     assert_holds(x, 1, BLOCKS);
 }
 
+static size_t memory_in_use(void)
+{
+    tg_memory_info info;
+    assert_ok(tg_device_memory(tg_device_current(), &info));
+    return info.in_use;
+}
+
+// As PyTorch captures: in CUDA's global mode, after the same work has run on another stream.
+static void another_library_captures_ops_with_scratch_and_checks(void **state)
+{
+    (void)state;
+    tg_tensor x = filled(2, 0);
+    void *captured, *replaying, *graph;
+    assert_int_equal(cuda_driver.cuStreamCreate(&captured, CUDA_STREAM_NON_BLOCKING), 0);
+    assert_int_equal(cuda_driver.cuStreamCreate(&replaying, CUDA_STREAM_NON_BLOCKING), 0);
+    tg_stream stream = tg_stream_borrow(tg_device_current(), captured);
+    size_t before = memory_in_use();
+    assert_ok(tg_submit(tg_fill(x, 5)));
+
+    assert_int_equal(cuda_driver.cuStreamBeginCapture_v2(captured, 0), 0);
+    tg_tensor scratch = tg_empty(TG_I32, TG_SHAPE(1 << 20)), part = tg_slice(scratch, 0, 0, 2);
+    assert_ok(tg_submit(tg_on(tg_then(tg_fill(part, 7), tg_copy(x, part)), stream)));
+    assert_ok(tg_submit(tg_on(store(x, 0), stream)));
+    assert_ok(tg_submit(tg_on(store(x, 9), stream)));
+    assert_fails(tg_sync(tg_on(store(x, 1), stream)), TG_INVALID, "being captured");
+    assert_fails(tg_stream_sync(stream), TG_INVALID, "being captured");
+    tg_release(part);
+    tg_release(scratch);
+    assert_int_equal(cuda_driver.cuStreamEndCapture(captured, &graph), 0);
+    tg_release(stream);
+    assert_holds(x, 5, 5);
+
+    for (int round = 0; round < 2; round++) {
+        assert_int_equal(cuda_driver.cuGraphLaunch(graph, replaying), 0);
+        assert_fails(tg_device_sync(tg_device_current()), TG_CHECK_FAILED, "9 of 2");
+        assert_ok(tg_device_sync(tg_device_current()));
+        assert_holds(x, BLOCKS, 7);
+        assert_true(memory_in_use() > before);
+    }
+    cuda_driver.cuGraphDestroy(graph);
+    assert_ok(tg_device_sync(tg_device_current()));
+    assert_int_equal(memory_in_use(), before);
+    cuda_driver.cuStreamDestroy_v2(captured);
+    cuda_driver.cuStreamDestroy_v2(replaying);
+}
+
 static void a_launch_is_one_call_to_the_driver(void **state)
 {
     (void)state;
@@ -195,6 +241,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HOST_TEST(a_failed_check_blames_only_its_op),
         HOST_TEST(a_failed_check_blames_only_its_replay),
+        HOST_TEST(another_library_captures_ops_with_scratch_and_checks),
         HOST_TEST(a_launch_is_one_call_to_the_driver),
         HOST_TEST(events_between_streams_are_reused),
         HOST_TEST(other_contexts_are_entered_and_left),

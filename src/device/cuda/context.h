@@ -45,6 +45,12 @@ tg_status cuda_kernel_launch(const struct command *command, void *stream);
 // What the driver calls for a COMMAND_HOST.
 void cuda_run_host_command(void *command);
 
+bool cuda_stream_is_captured(struct device *device, struct device_stream *stream);
+tg_status cuda_capture_watch(struct device *device, struct device_stream *stream,
+                             atomic_bool *is_dropped);
+int cuda_capture_relax(struct device *device);
+void cuda_capture_restore(struct device *device, int mode);
+
 tg_status cuda_graph_create(struct device *device, int node_count, struct device_graph **created);
 tg_status cuda_graph_add(struct device_graph *graph, const struct command *command,
                          const int *after, int after_count);

@@ -37,9 +37,15 @@ static tg_status allocate_in_context(size_t size, bool on_host, uint64_t *addres
     return status;
 }
 
+// An op takes its scratch memory as it is made, which may be during another library's capture.
 static tg_status allocate(struct device *device, size_t size, bool on_host, uint64_t *address)
 {
-    RETURN_IN_CONTEXT(device, allocate_in_context(size, on_host, address));
+    bool pushed;
+    TRY(context_enter(device, &pushed));
+    int mode = cuda_capture_relax(device);
+    tg_status status = allocate_in_context(size, on_host, address);
+    cuda_capture_restore(device, mode);
+    return context_leave(pushed, status);
 }
 
 static void free_memory(struct device *device, uint64_t address, bool on_host)
@@ -47,10 +53,12 @@ static void free_memory(struct device *device, uint64_t address, bool on_host)
     bool pushed;
     if (context_enter(device, &pushed) != TG_OK)
         return;
+    int mode = cuda_capture_relax(device);
     if (on_host)
         cuda_driver.cuMemFreeHost(address_pointer(address));
     else
         cuda_driver.cuMemFree_v2(address);
+    cuda_capture_restore(device, mode);
     context_leave(pushed, TG_OK);
 }
 
@@ -67,6 +75,11 @@ static void stream_drain(struct device *device, struct device_stream *stream)
         return;
     cuda_driver.cuStreamSynchronize(stream);
     context_leave(pushed, TG_OK);
+}
+
+static tg_status drain(struct device *device)
+{
+    RETURN_IN_CONTEXT(device, cuda_status(cuda_driver.cuCtxSynchronize(), "cuCtxSynchronize"));
 }
 
 static tg_status stream_wait(struct device *device, struct device_stream *stream,
@@ -157,6 +170,11 @@ static const struct device_class cuda_class = {
     .event_create = event_create,
     .event_record = event_record,
     .event_wait = event_wait,
+    .stream_is_captured = cuda_stream_is_captured,
+    .capture_watch = cuda_capture_watch,
+    .capture_relax = cuda_capture_relax,
+    .capture_restore = cuda_capture_restore,
+    .drain = drain,
     .graph_create = cuda_graph_create,
     .graph_add = cuda_graph_add,
     .graph_finish = cuda_graph_finish,

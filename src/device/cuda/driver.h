@@ -115,6 +115,7 @@ struct cuda_host_node {
     X(cuCtxPushCurrent_v2, void *context) \
     X(cuCtxPopCurrent_v2, void **context) \
     X(cuCtxGetDevice, int *device) \
+    X(cuCtxSynchronize, void) \
     X(cuMemAlloc_v2, uint64_t *address, size_t size) \
     X(cuMemFree_v2, uint64_t address) \
     X(cuMemHostAlloc, void **pointer, size_t size, unsigned flags) \
@@ -146,6 +147,14 @@ struct cuda_host_node {
     X(cuStreamWaitEvent, void *stream, void *event, unsigned flags) \
     X(cuStreamBeginCapture_v2, void *stream, int mode) \
     X(cuStreamEndCapture, void *stream, void **graph) \
+    X(cuStreamIsCapturing, void *stream, int *status) \
+    X(cuStreamGetCaptureInfo_v2, void *stream, int *status, uint64_t *id, void **graph, \
+      void *const **dependencies, size_t *dependency_count) \
+    X(cuThreadExchangeStreamCaptureMode, int *mode) \
+    X(cuUserObjectCreate, void **object, void *data, void (*destroy)(void *), unsigned references, \
+      unsigned flags) \
+    X(cuUserObjectRelease, void *object, unsigned count) \
+    X(cuGraphRetainUserObject, void *graph, void *object, unsigned count, unsigned flags) \
     X(cuEventCreate, void **event, unsigned flags) \
     X(cuEventRecord, void *event, void *stream) \
     X(cuEventDestroy_v2, void *event) \

@@ -1,6 +1,6 @@
 // Submits ops: chooses each node's stream, makes it wait for what it conflicts with, and queues it.
 #include "runtime/memory/storage.h"
-#include "runtime/schedule/op.h"
+#include "runtime/schedule/captured.h"
 #include "runtime/trace/trace.h"
 
 #include <string.h>
@@ -198,6 +198,8 @@ tg_status op_submit(struct op *op, bool is_awaited)
             op_release(op);
         return TG_OK;
     }
+    if (node_is_captured(op->nodes[0]))
+        return captured_submit(op, is_awaited);
     struct submission submission; // its lanes are too many to clear for each launch
     submission.lane_count = 0;
     submission.barrier = (struct point){0};
@@ -326,7 +328,7 @@ HOT tg_status tg_submit(tg_op op)
     TRY(op_take_object(op, &object));
     struct node *node = node_of(object);
     if (!node || node->is_shared || !node->device || node->destination || object_is_deferring() ||
-        observers_now())
+        observers_now() || node_is_captured(node))
         return submit_object(object);
     tg_status status = node_prepare(node);
     if (status == TG_OK && !is_spent_once_queued(node, node->device))

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "runtime/handles/state.h"
 #include "runtime/memory/storage.h"
-#include "runtime/schedule/op.h"
+#include "runtime/schedule/captured.h"
 #include "runtime/trace/trace.h"
 
 #include <pthread.h>
@@ -199,6 +199,10 @@ tg_status point_wait(struct point point, double seconds)
 static tg_status stream_wait_all(struct stream *stream)
 {
     schedule_lock();
+    if (!stream->is_released && stream_is_captured(stream)) {
+        schedule_unlock();
+        return FAIL(TG_INVALID, "a stream cannot be waited for while it is being captured");
+    }
     // Others may have queued work on a stream whose native handle they hold.
     if (stream->kind != STREAM_SHARED && !stream->is_released)
         stream->queued++;
@@ -247,7 +251,7 @@ tg_status tg_device_sync(tg_device device)
     tg_status status = device_wait(found);
     for (struct stream *stream = first_stream(found); stream; stream = stream->next)
         status = claim_failure(stream, status);
-    return status;
+    return status == TG_OK ? captured_sync(found) : status;
 }
 
 static tg_status add_stream(struct device *device, unsigned kind, struct stream **added)
