@@ -154,6 +154,22 @@ static void combinations(struct sample *s, tg_dtype dtype)
     sample_output(s, ir_combine(f, IR_SCAN, ir_binary_with(f, IR_LT, x, 0), 1, IR_XOR));
 }
 
+// Reads elements on both sides of a base that is not a word's, in a kernel that also updates one.
+static void atomic_reads(struct sample *s, tg_dtype dtype)
+{
+    struct ir_function *f = s->f;
+    struct ir_access access = {IR_CHAIN_SHARED, 0, IR_RELAXED, IR_SCOPE_DEVICE};
+    struct ir_op *base = ir_binary_with(f, IR_ADD, s->base, MEMORY_SIZE / 2 + dtype_size(dtype));
+    struct ir_op *offsets = ir_convert(f, sample_input(s, line_of(TG_I8, 256)), TG_I64);
+    struct ir_op *mask = ir_binary_with(f, IR_LT, sample_input(s, line_of(TG_I8, 256)), 64);
+    struct ir_op *padding = sample_input(s, line_of(dtype, 256));
+    sample_output(s, ir_lanes_access(f, IR_GATHER, access, base, offsets, mask, padding));
+    ir_atomic(f, IR_ATOMIC_ADD, access, s->base, ir_integer(f, TG_I64, MEMORY_SIZE / 16),
+              ir_bool(f, true), ir_integer(f, TG_I32, 1), NULL);
+    IR_EACH_OP (op, tileir_read_atomics_once(f)->body)
+        assert_int_not_equal(op->opcode, IR_GATHER);
+}
+
 static void exact_expansions_change_no_bit(void **state)
 {
     (void)state;
@@ -166,6 +182,10 @@ static void exact_expansions_change_no_bit(void **state)
     assert_same(choice, TG_F4E2M1);
     assert_same(deep_product, TG_U8);
     assert_same(combinations, TG_I32);
+    assert_same(atomic_reads, TG_I8);
+    assert_same(atomic_reads, TG_F16);
+    assert_same(atomic_reads, TG_F32);
+    assert_same(atomic_reads, TG_I64);
 }
 
 int main(void)

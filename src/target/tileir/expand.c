@@ -186,5 +186,5 @@ struct ir_function *tileir_expand(const struct toolchain *toolchain, const struc
         f = ir_define_arithmetic(ir_emulate_types(f, &traits));
     }
     struct ir_rewriter rewriter = {.rewrite = expand_op, .context = (void *)toolchain};
-    return ir_rewrite(&rewriter, f);
+    return ir_rewrite(&rewriter, tileir_read_atomics_once(f));
 }

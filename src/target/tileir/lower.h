@@ -24,6 +24,9 @@ struct lowering {
 // expand.c: rewrites the ops that Tile IR lacks, or defines otherwise, in terms of the rest.
 struct ir_function *tileir_expand(const struct toolchain *toolchain, const struct ir_function *f);
 
+// atomic_reads.c
+const struct ir_function *tileir_read_atomics_once(const struct ir_function *f);
+
 // error_function.c
 struct ir_op *tileir_erf(struct ir_function *f, struct ir_op *x);
 struct ir_op *tileir_erfc(struct ir_function *f, struct ir_op *x);
