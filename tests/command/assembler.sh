@@ -44,6 +44,22 @@ fake hanging 13.5 sm_90 'exec sleep 100'
 TEGULA_TILEIRAS_TIMEOUT=2 refused_with hanging
 complains 'did not finish'
 
+# What the default back end cannot compile, ptx takes; a back end that was asked for is not replaced.
+fake refusing 13.5 sm_80 'echo no luck >&2; exit 5'
+(
+    unset TEGULA_BACKEND
+    export TEGULA_TILEIRAS=$scratch/refusing
+    exits 0 tegula emit "$examples/add.c" add B=128 --arch sm_80 --explain
+    prints '^tileir cannot compile the kernel, so ptx takes it: .*status 5' 'no luck'
+    TEGULA_TIMINGS=1 exits 0 tegula cache fill "$examples/add.c" --arch sm_80 -o taken B=128
+    complains 'failing, so ptx takes the kernel: .*status 5' 'compile add for ptx sm_80'
+    grep -q '\.target sm_80' taken/*.precompiled || fail "the stored kernel is not PTX"
+    exits 1 tegula cache fill "$examples/add.c" --arch sm_80 --backend tileir -o never B=128
+    complains 'no luck'
+    TEGULA_TILEIRAS_TIMEOUT=soon exits 1 tegula cache fill "$examples/add.c" --arch sm_80 -o never B=128
+    complains TEGULA_TILEIRAS_TIMEOUT
+) || exit
+
 fake ptxas 12.0 sm_90 true
 TEGULA_PTXAS=$scratch/ptxas exits 0 tegula doctor --backend cpu
 prints "^ptx +compiles for sm_90 with .*/ptxas, from sm_90a's PTX"

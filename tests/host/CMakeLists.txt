@@ -51,6 +51,13 @@ add_host_test(million host_kernels REAL)
 add_host_test(stress host_kernels REAL MOCK)
 add_host_test(faults host_kernels REAL MOCK)
 
+add_host_test(machine_code_by_gpu "tegula_kernels_static;host_support")
+foreach(backend ptx tileir)
+    tegula_add_test(host.machine_code_by_gpu_${backend} ${CMAKE_COMMAND} -E env
+        LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cuda> TEGULA_BACKEND=${backend}
+        ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:host_test_machine_code_by_gpu>)
+endforeach()
+
 find_library(JANSSON_LIBRARY jansson)
 find_path(JANSSON_INCLUDE_DIR jansson.h)
 if(JANSSON_LIBRARY AND JANSSON_INCLUDE_DIR)

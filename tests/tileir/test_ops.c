@@ -285,6 +285,35 @@ static void every_op_assembles(void **state)
     assert_int_equal(failures, 0);
 }
 
+static void compile_sum_of_bytes(struct arena *arena, void *context)
+{
+    struct job *job = context;
+    struct sample s = sample_new(arena, &job->toolchain);
+    struct ir_op *x = sample_input(&s, matrix_of(TG_I8, 32, 32));
+    struct ir_op *sum = ir_constant(s.f, matrix_of(TG_I32, 32, 32), 2147483547);
+    sample_output(&s, ir_build(s.f, IR_MMA, sum->type, NULL, 3, (struct ir_op *[]){x, x, sum}));
+    struct buffer code = {.arena = arena};
+    tileir_target.emit(&job->toolchain, ir_prepare(s.f, &job->toolchain.traits, 0), &code);
+    struct image image;
+    ASSERT_OK(tileir_target.assemble(&job->toolchain, &code, &image));
+    int additions = 0;
+    for (char *line = image.cubin.bytes; line < image.cubin.bytes + image.cubin.size;
+         line += strlen(line) + 1)
+        additions += strstr(line, "add.s32") && strstr(line, "2147483547");
+    image_release(&image);
+    assert_true(additions > 0);
+}
+
+// The cubin holds the lines of its PTX, which show that the saturating mma is not given the sum.
+static void an_integer_sum_is_added_apart(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    ASSERT_OK(
+        arena_try(&arena, compile_sum_of_bytes, &(struct job){.toolchain = open_or_skip(80)}));
+    arena_release(&arena);
+}
+
 // Every type is tried once; the other configurations take those that they treat differently.
 int main(void)
 {
@@ -300,6 +329,7 @@ int main(void)
         {"sm_80, 13.2", every_op_assembles, NULL, NULL, &configurations[1]},
         {"sm_100, 13.4", every_op_assembles, NULL, NULL, &configurations[2]},
         {"sm_120, 13.3", every_op_assembles, NULL, NULL, &configurations[3]},
+        cmocka_unit_test(an_integer_sum_is_added_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -111,26 +111,82 @@ static tg_status save(const char *path, const struct buffer *output)
     return TG_OK;
 }
 
-static tg_status save_stage(enum stage stage, const struct toolchain *toolchain,
-                            struct ir_function *function, const char *path, struct stages *stages)
+struct emission {
+    const struct module *module;
+    const struct kernel *kernel;
+    struct variant variant;
+    enum stage stage;
+    bool explains;
+    struct toolchain toolchain;
+    struct stages stages;
+    bool is_prepared; // so a failure is the back end's
+    struct buffer explanation, output;
+};
+
+static void assemble(struct arena *arena, struct emission *job, const struct buffer *code)
 {
-    struct buffer code = {.arena = function->arena};
-    if (stage == STAGE_IR) {
-        ir_print(function, &code);
-    } else {
-        toolchain->target->emit(toolchain, function, &code);
-        stages_emitted(stages, toolchain, &code);
-    }
-    if (stage != STAGE_CUBIN)
-        return save(path, &code);
     struct image image = {0};
-    tg_status status = toolchain->target->assemble(toolchain, &code, &image);
-    if (status == TG_OK) {
-        stages_assembled(stages, "assembling", &image);
-        status = save(path, &image.cubin);
-    }
+    tg_status status = job->toolchain.target->assemble(&job->toolchain, code, &image);
+    if (status != TG_OK)
+        arena_unwind(arena, status);
+    stages_assembled(&job->stages, "assembling", &image);
+    if (job->stage == STAGE_CUBIN)
+        buffer_append(&job->output, image.cubin.bytes, image.cubin.size);
     image_release(&image);
-    return status;
+}
+
+// Whether another back end would take the kernel shows only when this one has assembled it.
+static bool tries_assembler(struct emission *job)
+{
+    const struct target *target = job->toolchain.target;
+    return job->explains && job->stage == STAGE_IR &&
+           backend_fallback(target, 0, TG_INTERNAL_ERROR) &&
+           backend_open(target, job->toolchain.architecture, &job->toolchain) == TG_OK;
+}
+
+static void compile(struct arena *arena, void *context)
+{
+    struct emission *job = context;
+    const struct toolchain *toolchain = &job->toolchain;
+    bool assembles = job->stage == STAGE_CUBIN || tries_assembler(job);
+    struct ir_function *function = module_lower(arena, job->module, job->kernel, &job->variant);
+    function->explanation = job->explains ? &job->explanation : NULL;
+    function = ir_prepare_observed(function, &toolchain->traits, 0, &job->stages.observer);
+    job->is_prepared = true;
+    if (job->stage == STAGE_IR)
+        ir_print(function, &job->output);
+    if (job->stage == STAGE_IR && !assembles)
+        return;
+    struct buffer code = {.arena = arena};
+    toolchain->target->emit(toolchain, function, &code);
+    stages_emitted(&job->stages, toolchain, &code);
+    if (assembles)
+        assemble(arena, job, &code);
+    else
+        job->output = code;
+}
+
+// Compiles as a launch would, so with another back end if the default one fails.
+static tg_status run_back_ends(struct command *command, struct emission *job, FILE *remarks)
+{
+    job->explanation = job->output = (struct buffer){.arena = command->arena};
+    job->is_prepared = false;
+    stages_begin_kernel(&job->stages, job->kernel, &job->variant, &job->toolchain);
+    tg_status status = arena_try(command->arena, compile, job);
+    const struct target *failed = job->toolchain.target, *next = NULL;
+    if (job->is_prepared && job->stage != STAGE_TILEIR)
+        next = backend_fallback(failed, 0, status);
+    if (next)
+        stages_fall_back(&job->stages, next);
+    stages_end(&job->stages);
+    if (!next)
+        return status;
+    if (job->explains)
+        fprintf(remarks, "%s cannot compile the kernel, so %s takes it: %s\n", failed->name,
+                next->name, tg_error());
+    TRY((job->stage == STAGE_CUBIN ? next->open : next->open_for_emit)(job->toolchain.architecture,
+                                                                       &job->toolchain));
+    return run_back_ends(command, job, remarks);
 }
 
 void subcommand_emit(struct command *command)
@@ -143,26 +199,23 @@ void subcommand_emit(struct command *command)
     bool prints_bytes = stage != STAGE_IR && !output;
     if (prints_bytes && stage != STAGE_PTX && isatty(STDOUT_FILENO))
         command_misuse(command, "that stage is not text; give -o OUT");
-    struct toolchain toolchain = {0};
-    open_toolchain(command, stage, &toolchain);
+    struct emission job = {.stage = stage, .explains = explains};
+    open_toolchain(command, stage, &job.toolchain);
 
     command_load(command, path);
-    const struct kernel *kernel = command_kernel(command, name);
+    job.module = command->module;
+    job.kernel = command_kernel(command, name);
     command_require(command, tg_device_use(tg_device_cpu(0))); // where .npy files are read to
-    struct bindings *bindings = bindings_make(command, kernel, command->operands, FOR_COMPILING);
-    struct variant variant = {0};
-    select_variant(command, bindings, toolchain.architecture, &variant);
+    struct bindings *bindings =
+        bindings_make(command, job.kernel, command->operands, FOR_COMPILING);
+    select_variant(command, bindings, job.toolchain.architecture, &job.variant);
 
-    struct stages stages;
-    stages_begin_kernel(&stages, kernel, &variant, &toolchain);
-    struct buffer explanation = {.arena = command->arena};
-    struct ir_function *function = module_lower(command->arena, command->module, kernel, &variant);
-    function->explanation = explains ? &explanation : NULL;
-    function = ir_prepare_observed(function, &toolchain.traits, 0, &stages.observer);
-    if (explains)
-        fputs(explanation.size ? explanation.bytes : "the kernel needs no checks\n",
-              prints_bytes ? stderr : stdout);
+    FILE *remarks = prints_bytes ? stderr : stdout;
+    tg_status status = run_back_ends(command, &job, remarks);
+    if (explains && job.is_prepared)
+        fputs(job.explanation.size ? job.explanation.bytes : "the kernel needs no checks\n",
+              remarks);
+    command_require(command, status);
     if (!explains || output || command_option(command, OPTION_TO))
-        command_require(command, save_stage(stage, &toolchain, function, output, &stages));
-    stages_end(&stages);
+        command_require(command, save(output, &job.output));
 }

@@ -92,6 +92,16 @@ const struct target *backend_choose(int architecture, uint32_t variant_flags)
     return architecture != HOPPER && tileir_is_there(architecture) ? &tileir_target : &ptx_target;
 }
 
+const struct target *backend_fallback(const struct target *failed, uint32_t variant_flags,
+                                      tg_status status)
+{
+    bool is_default =
+        failed == &tileir_target && !(variant_flags & VARIANT_BY_TILEIR) && !forced_for_gpus();
+    bool is_of_kernel =
+        status == TG_COMPILE_ERROR || status == TG_INTERNAL_ERROR || status == TG_TIMEOUT;
+    return is_default && is_of_kernel ? &ptx_target : NULL;
+}
+
 bool backend_admits(const struct plan *plan)
 {
     const struct target *maker = plan->launch.threads > 0 ? &ptx_target : &tileir_target;

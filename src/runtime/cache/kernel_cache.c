@@ -70,6 +70,7 @@ struct translation {
     const struct plan *plan;
     struct buffer code;
     struct stages *stages;
+    bool is_prepared; // so a failure is the back end's
 };
 
 static void translate(struct arena *arena, void *context)
@@ -84,6 +85,7 @@ static void translate(struct arena *arena, void *context)
         module_lower(arena, job->kernel->owner->module, job->kernel->kernel, &variant);
     function =
         ir_prepare_observed(function, &traits, variant.flags & FLAGS_OF_IR, &job->stages->observer);
+    job->is_prepared = true;
     if (toolchain->target->build) {
         toolchain->target->build(toolchain, function, &job->compiled->image);
         stages_pass(job->stages, "building");
@@ -128,22 +130,46 @@ static tg_status assemble(const struct translation *job)
     return TG_OK;
 }
 
-static tg_status compile_source(const struct loaded_kernel *kernel,
-                                const struct toolchain *toolchain, struct compiled *compiled)
+// After a failure, `*fallback` is the back end that should try instead, or NULL.
+static tg_status compile_with(const struct loaded_kernel *kernel, const struct toolchain *toolchain,
+                              struct compiled *compiled, const struct target **fallback)
 {
     struct arena arena = {0};
     struct stages stages;
     stages_begin_kernel(&stages, kernel->kernel, &compiled->variant, toolchain);
-    struct translation job = {kernel, toolchain, compiled, NULL, {.arena = &arena}, &stages};
+    struct translation job = {kernel, toolchain,         compiled,
+                              NULL,   {.arena = &arena}, .stages = &stages};
     tg_status status = arena_try(&arena, translate, &job);
     if (status == TG_OK)
         status = arena_try(&compiled->arena, keep_plan, &job);
     if (status == TG_OK && !toolchain->target->build)
         status = assemble(&job);
     arena_release(&arena);
+    *fallback = job.is_prepared
+                    ? backend_fallback(toolchain->target, compiled->variant.flags, status)
+                    : NULL;
+    if (*fallback)
+        stages_fall_back(&stages, *fallback);
     stages_end(&stages);
     counts.compiled += status == TG_OK;
     return status;
+}
+
+// If both back ends fail, the first one's cause is reported.
+static tg_status compile_source(const struct loaded_kernel *kernel, struct toolchain *toolchain,
+                                struct compiled *compiled)
+{
+    const struct target *fallback;
+    tg_status status = compile_with(kernel, toolchain, compiled, &fallback);
+    if (!fallback)
+        return status;
+    char cause[STATUS_MESSAGE_SIZE];
+    snprintf(cause, sizeof cause, "%s", tg_error());
+    image_release(&compiled->image);
+    TRY(backend_open(fallback, toolchain->architecture, toolchain));
+    return compile_with(kernel, toolchain, compiled, &fallback) == TG_OK
+               ? TG_OK
+               : FAIL(status, "%s", cause);
 }
 
 // A precompiled variant that assumes less than it could is slower, so it serves only when there is

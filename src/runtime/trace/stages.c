@@ -72,6 +72,14 @@ void stages_assembled(struct stages *stages, const char *name, const struct imag
     dump(stages, "assembling", "cubin", &image->cubin);
 }
 
+void stages_fall_back(struct stages *stages, const struct target *next)
+{
+    char name[512];
+    (void)snprintf(name, sizeof name, "failing, so %s takes the kernel: %.*s", next->name,
+                   (int)strcspn(tg_error(), "\n"), tg_error());
+    stages_pass(stages, name);
+}
+
 void stages_begin(struct stages *stages, const char *verb, const char *subject)
 {
     const char *timings = secure_getenv("TEGULA_TIMINGS");

@@ -18,7 +18,7 @@ struct stages {
     double latest, total; // when the stage under way began; and those before it, in microseconds
     int dump_count;
     char subject[256];
-    char timings[1024];
+    char timings[2048];
     char folder[PATH_MAX]; // "" if nothing is dumped
 };
 
@@ -33,6 +33,9 @@ void stages_pass(struct stages *stages, const char *name);
 void stages_emitted(struct stages *stages, const struct toolchain *toolchain,
                     const struct buffer *code);
 void stages_assembled(struct stages *stages, const char *name, const struct image *image);
+
+// Ends the stage that failed with the thread's message, after which `next` takes the kernel.
+void stages_fall_back(struct stages *stages, const struct target *next);
 
 // Keeps the thread's message.
 void stages_end(struct stages *stages);

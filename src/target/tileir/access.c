@@ -36,6 +36,18 @@ static int write_pointers(struct lowering *l, const struct ir_op *base, tg_dtype
     return write_divisible(l, pointers, type, base->facts.zeros);
 }
 
+// tileiras 13.5 fails where it would prefetch two types with cp.async: it aborts on 16 bytes of
+// tf32, and exits with 5 on a gather of f8e8m0 scales for sm_100. So those are loaded as other
+// types of their size. TMA takes tf32, and 13.2 cannot cast to it exactly.
+static struct ir_type loaded_type(const struct lowering *l, const struct ir_op *op)
+{
+    bool may_use_tma = op->opcode == IR_LOAD && l->wants_tma && l->toolchain->architecture >= 90;
+    if (op->type.dtype == TG_TF32 && !may_use_tma && l->b->version >= FORMAT_13_3)
+        return ir_retype(op->type, TG_F32);
+    return op->type.dtype == TG_F8E8M0 && op->opcode == IR_GATHER ? ir_retype(op->type, TG_U8)
+                                                                  : op->type;
+}
+
 // Sections.
 
 // How a section's start on one axis is reached: by a tile's index, or by moving the view there.
@@ -55,7 +67,7 @@ struct section {
 static struct section plan_section(const struct lowering *l, const struct ir_op *op)
 {
     struct section section = {.view = op->operands[0], .index_dtype = TG_I32};
-    section.tile = op->opcode == IR_LOAD ? op->type : op->operands[1]->type;
+    section.tile = op->opcode == IR_LOAD ? loaded_type(l, op) : op->operands[1]->type;
     int rank = section.tile.rank;
     for (int i = 0; i < rank; i++) {
         struct section_axis *axis = &section.axes[i];
@@ -239,7 +251,7 @@ static int lower_section(struct lowering *l, const struct ir_op *op)
     int token = token_before(l, op);
 
     if (is_load) {
-        int type = type_tile(b, op->type);
+        int type = type_tile(b, section.tile);
         PUT(&b->block.code, TILE_LOAD_VIEW, 2, type, type_token(b));
         put_section_attributes(l, section.tile, l->function->plan->hints[HINT_LATENCY]);
     } else {
@@ -253,7 +265,7 @@ static int lower_section(struct lowering *l, const struct ir_op *op)
     PUT(&b->block.code, token);
     int result = bytecode_define(b, 1 + is_load);
     token_after(l, op, result + is_load);
-    return result;
+    return is_load ? write_bitcast(l, result, section.tile, op->type.dtype) : result;
 }
 
 // Gathers, scatters and atomics.
@@ -299,11 +311,14 @@ static struct lanes prepare_lanes(struct lowering *l, const struct ir_op *op)
         .order = orders[op->attributes.access.order],
         .scope = scopes[op->attributes.access.scope],
     };
-    lanes.type = type_tile(l->b, values->type);
+    struct ir_type type = op->opcode == IR_GATHER ? loaded_type(l, op) : values->type;
+    lanes.type = type_tile(l->b, type);
     lanes.token_type = type_token(l->b);
-    lanes.pointers = write_lane_pointers(l, op, values->type);
+    lanes.pointers = write_lane_pointers(l, op, type);
     lanes.mask = lanes.is_masked ? value_of(l, mask) : 0;
-    lanes.values = value_of(l, values);
+    lanes.values = ir_is_constant(values)
+                       ? write_constant(l, type, values->attributes.bits)
+                       : write_bitcast(l, value_of(l, values), values->type, type.dtype);
     lanes.token = token_before(l, op);
     return lanes;
 }
@@ -333,7 +348,7 @@ static int lower_gather(struct lowering *l, const struct ir_op *op)
     PUT(code, lanes.pointers);
     if (lanes.is_masked)
         PUT(code, lanes.mask, lanes.values);
-    return finish_lanes(l, op, &lanes);
+    return write_bitcast(l, finish_lanes(l, op, &lanes), loaded_type(l, op), op->type.dtype);
 }
 
 // Weak stores to one element would race with each other, so even those are relaxed.

@@ -268,12 +268,14 @@ static int lower_mma(struct lowering *l, const struct ir_op *op, const int *oper
             PUT(&b->block.code, false); // sums at full precision
         return WRITE_OP(b, operands[0], operands[1], operands[2]);
     }
-    // mmai saturates. One product is too short to overflow, so it is made alone, and then added.
+    // mmai saturates. One product is too short to overflow, so it is made alone. tileiras 13.5
+    // would fold an addition back into it, but not this subtraction, which ends as one addition.
     int zero = write_constant(l, op->type, 0);
     int product =
         WRITE_OP(b, TILE_MMAI, type, dtype_is_signed(op->operands[0]->type.dtype),
                  dtype_is_signed(op->operands[1]->type.dtype), operands[0], operands[1], zero);
-    return WRITE_OP(b, TILE_ADDI, type, TILE_MAY_WRAP, product, operands[2]);
+    int negated = WRITE_OP(b, TILE_NEGI, type, TILE_MAY_WRAP, product);
+    return WRITE_OP(b, TILE_SUBI, type, TILE_MAY_WRAP, operands[2], negated);
 }
 
 static int lower_block_query(struct lowering *l, const struct ir_op *op)
