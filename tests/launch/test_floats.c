@@ -75,6 +75,8 @@ static void the_callers_mode_changes_nothing(void **state)
 static void a_callbacks_mode_does_not_reach_the_next_kernel(void **state)
 {
     (void)state;
+    if (on_gpu()) // only on a CPU do callbacks and kernels share a thread
+        skip();
     tg_module module = KEEP(tg_module, tg_module_compile(source, NULL));
     tg_tensor z = TENSOR(tg_full(TG_F32, TG_SHAPE(1), 0x1p-100));
     tg_op scaling = launch(module, "scale", output(z), 2, 0x1p-40, 0);
