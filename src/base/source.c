@@ -79,6 +79,8 @@ static void show_instance(struct buffer *out, const struct instance *instance)
 // A long chain keeps its innermost calls and its outermost, which is in the kernel.
 void source_write_notes(struct buffer *out, const struct location *location)
 {
+    if (location->note)
+        buffer_print(out, "\nnote: %s", location->note);
     if (location->instance) {
         buffer_print(out, "\nnote:");
         show_instance(out, location->instance);

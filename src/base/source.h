@@ -27,6 +27,7 @@ struct location {
     uint32_t offset;
     uint32_t line, column;           // from 1; a column counts characters
     const struct instance *instance; // of the enclosing function; NULL in a kernel with no generics
+    const char *note;                // names the macro that put a token here; or NULL
 };
 
 static inline const struct location *location_caller(const struct location *location)
@@ -34,7 +35,8 @@ static inline const struct location *location_caller(const struct location *loca
     return location->instance ? location->instance->caller : NULL;
 }
 
-// Appends the generics and the calls that led there, each as a new line that begins `note:`.
+// Appends the macro, the generics and the calls that led there, each as a new line that begins
+// `note:`.
 void source_write_notes(struct buffer *out, const struct location *location);
 
 // Unwinds with TG_COMPILE_ERROR and `file:line:column: error: ...`, the line, a caret, the calls

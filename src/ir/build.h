@@ -53,6 +53,10 @@ struct ir_op *ir_concat(struct ir_function *f, struct ir_op *a, struct ir_op *b,
 struct ir_op *ir_pack(struct ir_function *f, struct ir_op *a);
 struct ir_op *ir_unpack(struct ir_function *f, struct ir_op *bytes, tg_dtype dtype);
 
+struct ir_op *ir_take(struct ir_function *f, struct ir_op *tile, int axis, struct ir_op *indices);
+struct ir_op *ir_put(struct ir_function *f, enum ir_put kind, struct ir_op *tile, int axis,
+                     struct ir_op *indices, struct ir_op *values, struct ir_op *mask);
+
 // A reduce or scan by add, mul, min, max, and, or or xor.
 struct ir_op *ir_combine(struct ir_function *f, enum ir_opcode reduce_or_scan, struct ir_op *a,
                          int axis, enum ir_opcode combiner);

@@ -78,6 +78,8 @@ enum ir_atomic {
     IR_ATOMIC_COMPARE_EXCHANGE,
 };
 
+enum ir_put { IR_PUT_SET, IR_PUT_ADD };
+
 enum {
     IR_CHAIN_NONE = 0,   // memory that nothing writes during the launch, so needs no order
     IR_CHAIN_REPORT = 1, // the struct check_report

@@ -58,6 +58,9 @@ void ir_pair_loads(struct ir_function *f);
 // Holds the element types that the traits lack as u8, and expands mma_scaled if they lack that.
 struct ir_function *ir_emulate_types(const struct ir_function *f, const struct ir_traits *traits);
 
+// Makes each take and put of comparisons and reductions, for a back end without any_extents.
+struct ir_function *ir_expand_subscripts(const struct ir_function *f);
+
 // Each of these makes a function fit a back end that lacks one trait.
 struct ir_function *ir_pad_tiles(const struct ir_function *f);         // any_extents
 struct ir_function *ir_guard_sections(const struct ir_function *f);    // any_section

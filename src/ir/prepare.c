@@ -42,6 +42,8 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
         f = verified(ir_split_loops(f), "splitting loops", observer);
         f = verified(ir_relax_math(f), "relaxing math", observer);
     }
+    if (!traits->any_extents)
+        f = verified(ir_expand_subscripts(f), "expanding subscripts", observer);
     f = verified(ir_emulate_types(f, traits), "emulating types", observer);
     if (!traits->any_extents)
         f = verified(ir_pad_tiles(f), "padding tiles", observer);

@@ -152,7 +152,12 @@ static void print_attributes(struct printer *p, const struct ir_op *op)
         break;
     case IR_PROGRAM_ID:
     case IR_CONCAT:
+    case IR_TAKE:
         buffer_print(p->text, " axis %d", attributes->index);
+        break;
+    case IR_PUT:
+        buffer_print(p->text, " %s axis %d", attributes->bits == IR_PUT_ADD ? "add" : "set",
+                     attributes->index);
         break;
     case IR_PERMUTE:
     case IR_SLICE:

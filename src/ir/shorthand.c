@@ -191,6 +191,21 @@ struct ir_op *ir_unpack(struct ir_function *f, struct ir_op *bytes, tg_dtype dty
     return ir_build(f, IR_UNPACK, type, NULL, 1, &bytes);
 }
 
+struct ir_op *ir_take(struct ir_function *f, struct ir_op *tile, int axis, struct ir_op *indices)
+{
+    struct ir_type type = tile->type;
+    type.shape[axis] = indices->type.shape[0];
+    return ir_build(f, IR_TAKE, type, &(struct ir_attributes){.index = axis}, 2,
+                    (struct ir_op *[]){tile, indices});
+}
+
+struct ir_op *ir_put(struct ir_function *f, enum ir_put kind, struct ir_op *tile, int axis,
+                     struct ir_op *indices, struct ir_op *values, struct ir_op *mask)
+{
+    return ir_build(f, IR_PUT, tile->type, &(struct ir_attributes){.bits = kind, .index = axis}, 4,
+                    (struct ir_op *[]){tile, indices, values, ir_broadcast(f, mask, values->type)});
+}
+
 static uint64_t identity_of(enum ir_opcode combiner, tg_dtype dtype)
 {
     switch (combiner) {

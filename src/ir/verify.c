@@ -217,6 +217,20 @@ static const char *combine_fault(const struct ir_op *op)
     return NULL;
 }
 
+static const char *take_or_put_fault(const struct ir_op *op)
+{
+    struct ir_type part = operand_type(op, 0), row = operand_type(op, 1);
+    REQUIRE(is_axis(op->attributes.index, part), "there is no such axis");
+    REQUIRE(row.dtype == TG_I32 && row.rank == 1, "its indices must be a row of i32");
+    part.shape[op->attributes.index] = row.shape[0];
+    if (op->opcode == IR_TAKE)
+        return ir_same_type(op->type, part) ? NULL : "its type is wrong";
+    REQUIRE(ir_same_type(operand_type(op, 2), part) &&
+                has_shape_and_dtype(op->operands[3], part, TG_BOOL),
+            "its values or its mask do not suit its indices");
+    return ir_same_type(op->type, operand_type(op, 0)) ? NULL : "its type is wrong";
+}
+
 static const char *product_shape_fault(struct ir_type a, struct ir_type b, struct ir_type sum)
 {
     REQUIRE((a.rank == 2 || a.rank == 3) && b.rank == a.rank && sum.rank == a.rank,
@@ -417,6 +431,8 @@ static const char *meaning_fault(const struct ir_function *f, const struct ir_op
     case IR_FORM_SHAPE:
         return shape_fault(op);
     case IR_FORM_TILE:
+        if (op->opcode == IR_TAKE || op->opcode == IR_PUT)
+            return take_or_put_fault(op);
         return op->regions[0] ? combine_fault(op) : product_fault(op);
     case IR_FORM_ADDRESS:
         return view_fault(op);

@@ -6,16 +6,17 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { SHORTEST_GUESSED = 3, LONGEST_GUESSED = 40 };
+// With one letter changed, a short word is most often another word: `port`, `sort`, `sqrt`.
+enum { SHORTEST_GUESSED = 3, SHORTEST_RETYPED = 6, LONGEST_GUESSED = 40 };
 
 // Each word has a space on both sides.
 static const char *const foreign[][2] = {
-    {" char short long signed unsigned size_t half __half bfloat16 __nv_bfloat16 float16 float32 "
-     "float64 int8 int32 int64 uint8 uint32 uint int8_t int16_t int32_t int64_t uint8_t uint16_t "
-     "uint32_t uint64_t ",
+    {" half __half bfloat16 __nv_bfloat16 float16 float32 float64 int8 int32 int64 uint8 uint32 "
+     "uint ",
      "use a sized type, such as i8, i64, u32 or f16"},
-    {" switch case default goto ", "use `if` and loops"},
-    {" struct union enum typedef ", "use tiles, generics and `constexpr`"},
+    {" goto ", "use `if` and loops"},
+    {" case default ", "a label stands directly in the braces of a `switch`"},
+    {" union ", "reinterpret bits with bitcast<T>(x)"},
     {" template typename class ", "put generics after the name: `kernel void f<type T, int B>`"},
     {" let var ", "write `auto`"},
     {" static_cast reinterpret_cast astype ", "write a cast as in C, `(f32)x`, or bitcast<T>(x)"},
@@ -31,7 +32,7 @@ static const char *const foreign[][2] = {
     {" dot matmul @ ", "multiply tiles with mma(a, b)"},
     {" arange range ", "write iota<n>()"},
     {" zeros ones full ", "declare a tile: `f32 t[M][N] = 0;`"},
-    {" len shape . ", "a value has no members: use extent(x, axis), transpose(t) or a cast"},
+    {" len shape ", "use extent(x, axis)"},
     {" None newaxis expand_dims unsqueeze ", "add an axis with reshape<dims...>(t)"},
     {" axis dim ", "give arguments by position, without their names"},
     {" and or not ", "write `&&`, `||` or `!`"},
@@ -76,7 +77,7 @@ static const char *near_name(struct parser *p, const struct token *name)
             found = try_edit(p, name, at, 1, "");
         for (const char *c = "abcdefghijklmnopqrstuvwxyz_"; *c && !found; c++) {
             found = try_edit(p, name, at, 0, (char[]){*c, 0});
-            if (!found && name->length > SHORTEST_GUESSED)
+            if (!found && name->length >= SHORTEST_RETYPED)
                 found = try_edit(p, name, at, 1, (char[]){*c, 0});
         }
     }
@@ -102,16 +103,17 @@ const char *advice_for_name(struct parser *p, const struct token *name)
         if (token_is(name, p->unit->functions[k]->name) && p->unit->functions[k]->is_kernel)
             return "a kernel cannot be called: move what is shared into a function without "
                    "`kernel`";
+    if (name->is_host_macro)
+        return "kernels see only what is under `#ifdef __TEGULA__`: move the `#define` to a "
+               "header, "
+               "and include that both there and for the host";
+    if (table_find(&p->prototypes, name->text, name->length))
+        return "it has a prototype, but no body: define it";
     const char *advice = advice_for_foreign(p->arena, name);
     if (advice)
         return advice;
     if (name->length > LONGEST_GUESSED)
         return "check its spelling, or declare it first";
-    const char *plain = name->text[name->length - 1] == 'f' && token_is(name + 1, "(")
-                            ? try_edit(p, name, name->length - 1, 1, "")
-                            : NULL;
-    if (plain)
-        return arena_format(p->arena, "write `%s`, which takes every float type", plain);
     if (p->function->body_token && name > p->function->name_token && name < p->function->body_token)
         return advice_in_signature(p, name);
     const char *near = near_name(p, name);

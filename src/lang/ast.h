@@ -5,12 +5,13 @@
 #include "lang/lex.h"
 #include "lang/module.h"
 
-enum { MAX_NESTING = 256, MAX_HEIGHT = 1024 };
+enum { MAX_NESTING = 256, MAX_HEIGHT = 1024, MAX_MEMBERS = 32 };
 
 enum {
     BUILTIN_EFFECT = 1,
     BUILTIN_UNSAFE = 2,
-    BUILTIN_PLACE = 4, // its first argument is memory, and is not read
+    BUILTIN_PLACE = 4,      // its first argument is memory, and is not read
+    BUILTIN_MEMBERWISE = 8, // it only moves elements, so it takes a tile of structs too
 };
 
 enum { MEMORY_SCOPE_BASE = 16 }; // added to a scope in the language, to tell it from an order
@@ -38,6 +39,7 @@ enum symbol_kind {
     SYMBOL_EXTENT,
     SYMBOL_START,
     SYMBOL_TOKEN,
+    SYMBOL_TYPEDEF,  // or a tag; the parser puts its declaration in the place of each use
     SYMBOL_CONSTANT, // from here on they are global, and have no place in a function's frame
     SYMBOL_VARIABLE,
     SYMBOL_FUNCTION,
@@ -51,7 +53,7 @@ struct symbol {
     int slot;  // in its function's frame; or its place among the constants or the variables
     int index; // among its function's generics, extents or starts
     bool is_const, is_assigned;
-    struct node *declaration; // of a constant or a variable
+    struct node *declaration; // of a constant, a variable or a typedef
     struct function *function;
     const struct builtin *builtin;
     struct symbol *shadowed; // while parsing
@@ -65,10 +67,14 @@ enum node_kind {
     NODE_STRING,      // text
     NODE_NAME,        // symbol
     NODE_TYPE,        // dtype; DTYPE_NONE is `auto`
+    NODE_STRUCT,      // a type: text, record, and its members in items, each a type designated
     NODE_TYPEOF,      // a
     NODE_SIZEOF,      // a
     NODE_POINTER,     // to type a; is_const
     NODE_CAST,        // (a) b
+    NODE_DISCARD,     // (void) b
+    NODE_COMPOUND,    // (a) b, which is a list
+    NODE_MEMBER,      // a . text
     NODE_UNARY,       // operation a
     NODE_BINARY,      // a operation b
     NODE_ASSIGN,      // a operation= b; is_postfix
@@ -77,10 +83,13 @@ enum node_kind {
     NODE_SECTION,     // a : b, or neither
     NODE_CALL,        // symbol < the first generic_count items > ( the other items )
     NODE_LIST,        // { items }
+    NODE_DESIGNATED,  // . text = b
     NODE_BLOCK,       // { items }
     NODE_DECLARATION, // type a, symbol, extents in items, initialiser b
     NODE_IF,          // if (a) b else c
-    NODE_LOOP,        // for (; a; c) b, after d; is_postfix for a do-while
+    NODE_LOOP,        // for (; a; c) b, after d; is_postfix for a do-while; is_unrolled
+    NODE_SWITCH,      // switch (a) b, a block of cases; symbol holds the place of the first to run
+    NODE_CASE,        // labels in items, or is_default; then b. It is case `bits` of switch symbol
     NODE_BREAK,
     NODE_CONTINUE,
     NODE_RETURN,    // a
@@ -133,12 +142,13 @@ struct node {
     int count, generic_count;
     struct node **items;
     struct symbol *symbol;
+    const struct node *record; // the definition of a struct, which all its uses share
     const char *text;
     uint64_t bits;
     tg_dtype dtype;
     int height;
     bool is_literal; // its type gives way to the other operand's
-    bool is_const, is_postfix;
+    bool is_const, is_postfix, is_unrolled, is_default;
     bool is_unsafe;  // it stands in unsafe code
     bool never_ends; // a statement whose end cannot be reached
     uint8_t jumps;   // those that may leave it
@@ -180,7 +190,8 @@ struct function {
     const char *name;
     const struct token *first, *name_token, *body_token;
     bool is_kernel, is_unsafe, in_prelude, is_generic, is_parsed;
-    struct node *result; // its type; NULL for void
+    uint64_t mut_formals; // one bit for each; known before it is parsed
+    struct node *result;  // its type; NULL for void
     int attribute_count, generic_count, formal_count, extent_count, start_count, requirement_count;
     struct attribute *attributes;
     struct formal_generic *generics;
@@ -206,6 +217,11 @@ struct unit {
 };
 
 struct unit *parse_unit(struct arena *arena, const struct token *tokens, bool no_unsafe);
+
+int member_index(const struct node *record, const char *name); // or -1
+
+// What an expression of subscripts and members begins with.
+const struct node *node_root(const struct node *node);
 
 // The source from one token to another, on one line.
 const char *source_between(struct arena *arena, const struct token *first,

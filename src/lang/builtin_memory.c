@@ -14,6 +14,11 @@ static struct value place_argument(struct lowering *l, const struct call *call)
 
 struct value builtin_pad(struct lowering *l, const struct call *call)
 {
+    struct value part = call->arguments[0];
+    struct ir_op *inside = part.inside;
+    part.inside = NULL;
+    if (inside)
+        return select_values(l, inside, part, convert_like(l, call->arguments[1], part));
     return data_value(read_place(l, place_argument(l, call), &call->arguments[1], NULL));
 }
 

@@ -1,10 +1,21 @@
 // Built-ins that combine lanes: reductions, scans and matrix products.
 #include "lang/builtins.h"
 
+// Along the call's axis; or along all, to a scalar, if it gives none.
+static struct ir_op *combine(struct lowering *l, const struct call *call, struct ir_op *tile,
+                             enum ir_opcode combiner)
+{
+    if (call->count > 1)
+        return ir_combine(l->f, call_is(call, "scan_sum") ? IR_SCAN : IR_REDUCE, tile,
+                          axis_of(l, call->arguments[1], tile->type.rank), combiner);
+    for (int axis = 0; axis < tile->type.rank; axis++)
+        tile = ir_combine(l->f, IR_REDUCE, tile, axis, combiner);
+    return ir_reshape(l->f, tile, ir_scalar(DTYPE_NONE));
+}
+
 struct value builtin_reduction(struct lowering *l, const struct call *call)
 {
-    struct ir_op *tile = tile_argument(l, call, 0, 1);
-    int axis = axis_of(l, call->arguments[1], tile->type.rank);
+    struct ir_op *tile = tile_argument(l, call, 0, call->count - 1);
     tg_dtype dtype = tile->type.dtype, working = working_type(dtype);
     enum ir_opcode combiner = call_is(call, "reduce_prod") ? IR_MUL : IR_ADD;
     if (call_is(call, "reduce_any") || call_is(call, "reduce_all")) {
@@ -15,98 +26,34 @@ struct value builtin_reduction(struct lowering *l, const struct call *call)
     } else if (dtype != TG_I4) {
         dtype = working;
     }
-    enum ir_opcode opcode = call_is(call, "scan_sum") ? IR_SCAN : IR_REDUCE;
-    return data_value(ir_convert(
-        l->f, ir_combine(l->f, opcode, ir_convert(l->f, tile, working), axis, combiner), dtype));
+    return data_value(
+        ir_convert(l->f, combine(l, call, ir_convert(l->f, tile, working), combiner), dtype));
+}
+
+// Each element's place on the call's axis; or in row-major order, if it gives none.
+static struct ir_op *places_in(struct lowering *l, const struct call *call, struct ir_type shape)
+{
+    if (call->count > 1)
+        return ir_lane_index(l->f, shape, axis_of(l, call->arguments[1], shape.rank));
+    struct ir_op *places = ir_integer(l->f, TG_I32, 0);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        places = ir_binary_with(l->f, IR_MUL, places, shape.shape[axis]);
+        places = ir_binary(l->f, IR_ADD, places, ir_lane_index(l->f, shape, axis));
+    }
+    return places;
 }
 
 struct value builtin_search(struct lowering *l, const struct call *call)
 {
     struct ir_function *f = l->f;
-    struct ir_op *tile = tile_argument(l, call, 0, 1);
-    int axis = axis_of(l, call->arguments[1], tile->type.rank), last = tile->type.shape[axis] - 1;
+    struct ir_op *tile = tile_argument(l, call, 0, call->count - 1);
     tile = ir_convert(f, tile, working_type(tile->type.dtype));
-    struct ir_op *best =
-        ir_combine(f, IR_REDUCE, tile, axis, call_is(call, "reduce_argmax") ? IR_MAX : IR_MIN);
+    struct ir_op *best = combine(l, call, tile, call_is(call, "reduce_argmax") ? IR_MAX : IR_MIN);
     struct ir_op *is_best = ir_binary(f, IR_EQ, tile, best);
     is_best = ir_binary(f, IR_OR, is_best, ir_binary(f, IR_NE, tile, tile));
-    struct ir_op *places =
-        ir_select(f, is_best, ir_lane_index(f, tile->type, axis), ir_integer(f, TG_I32, last));
-    return data_value(ir_combine(f, IR_REDUCE, places, axis, IR_MIN));
-}
-
-// Whether `op` is made of the region's arguments and constants alone.
-static bool is_closed(const struct ir_region *body, const struct ir_op *op)
-{
-    return op->region == body ? op->opcode != IR_RESULT : ir_is_constant(op);
-}
-
-static void note_effect(struct ir_op *op, void *found)
-{
-    *(bool *)found |= op->opcode != IR_IF && (!ir_is_pure(op) || op->type.rank);
-}
-
-static bool is_plain_arithmetic(const struct ir_region *body)
-{
-    bool is_more = !is_closed(body, body->yields[0]);
-    ir_walk(body, note_effect, &is_more);
-    IR_EACH_OP (op, body)
-        for (int k = 0; k < op->operand_count; k++)
-            is_more |= !is_closed(body, op->operands[k]);
-    return !is_more;
-}
-
-static struct value apply(struct lowering *l, const struct call *call, struct value *pair)
-{
-    const struct symbol *symbol = call->arguments[2].node->symbol;
-    struct call inner = {
-        .node = call->node, .builtin = symbol->builtin, .count = 2, .arguments = pair};
-    if (symbol->function)
-        return inline_call(l, symbol->function, &inner);
-    if (inner.builtin->opcode == IR_CONSTANT || inner.builtin->most != 2)
-        lower_error(l, call->arguments[2].node, "wrap it in a helper",
-                    "'%s' is not a function of two numbers", symbol->name);
-    return inner.builtin->lower(l, &inner);
-}
-
-struct value builtin_combine(struct lowering *l, const struct call *call)
-{
-    struct ir_function *f = l->f;
-    struct ir_op *tile = tile_argument(l, call, 0, 1);
-    int axis = axis_of(l, call->arguments[1], tile->type.rank);
-    tg_dtype dtype = tile->type.dtype, working = dtype == TG_BOOL ? dtype : working_type(dtype);
-    if (call->arguments[2].kind != VALUE_FUNCTION)
-        lower_error(l, call->arguments[2].node, "name a helper of two scalars",
-                    "'%s' needs a function here", call->builtin->name);
-    struct ir_op *identity =
-        ir_convert(f, convert_implicitly(l, call->arguments[3], dtype), working);
-    if (!ir_is_constant(identity) || identity->type.rank)
-        lower_error(l, call->arguments[3].node, "write a literal, such as 0 or -INFINITY",
-                    "the identity must be a compile-time scalar");
-
-    // The builder turns the function's branches into selects, which it does only when optimising.
-    bool optimize = f->optimize;
-    struct ir_op *op =
-        ir_begin_combine(f, call_is(call, "scan") ? IR_SCAN : IR_REDUCE,
-                         ir_convert(f, tile, working), axis, identity->attributes.bits);
-    struct ir_region *body = op->regions[0];
-    struct value pair[2];
-    f->optimize = true;
-    for (int k = 0; k < 2; k++)
-        pair[k] = (struct value){.kind = VALUE_DATA,
-                                 .op = ir_convert(f, body->arguments[k], dtype),
-                                 .node = call->arguments[0].node};
-    struct value result = apply(l, call, pair);
-    result.node = call->arguments[2].node;
-    ir_yield(f, body, ir_convert(f, convert_like(l, result, pair[0]).op, working));
-    f->optimize = optimize;
-    if (!is_plain_arithmetic(body))
-        lower_error(
-            l, result.node, "use only arithmetic and `if` in it",
-            "the function of '%s' may not loop, use tiles or memory, or depend on the program",
-            call->builtin->name);
-    ir_end(f, op);
-    return data_value(ir_convert(f, op, dtype));
+    struct ir_op *last = ir_integer(f, TG_I32, ir_lanes(tile->type) / ir_lanes(best->type) - 1);
+    return data_value(
+        combine(l, call, ir_select(f, is_best, places_in(l, call, tile->type), last), IR_MIN));
 }
 
 // The shape of a b, of rank 2 or 3.

@@ -15,8 +15,9 @@ builtin_handler builtin_iota, builtin_reshape, builtin_broadcast, builtin_transp
     builtin_permute, builtin_concat, builtin_bitcast, builtin_pack, builtin_unpack, builtin_extent,
     builtin_rank;
 
-// builtin_reductions.c
-builtin_handler builtin_reduction, builtin_search, builtin_combine, builtin_mma, builtin_mma_scaled;
+// builtin_reductions.c, builtin_combine.c and builtin_sort.c
+builtin_handler builtin_reduction, builtin_search, builtin_combine, builtin_sort, builtin_flip,
+    builtin_mma, builtin_mma_scaled;
 
 // builtin_memory.c, and place.c
 builtin_handler builtin_pad, builtin_window, builtin_atomic, builtin_atomic_load,

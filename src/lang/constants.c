@@ -30,7 +30,7 @@ void evaluate_globals(struct module *module)
     const struct source source = {module->files[0].name, "", 0};
     struct lowering l;
     lowering_start(&l, &module->arena, module, &outside,
-                   &(struct location){&source, 0, 1, 1, NULL});
+                   &(struct location){&source, 0, 1, 1, NULL, NULL});
     for (int k = 0; k < unit->constant_count; k++)
         lower_constant(&l, unit->constants[k]);
     for (int k = 0; k < unit->assertion_count; k++)

@@ -46,11 +46,11 @@ static bool leaves_comment_open(const char *c, const char *end, bool is_open)
     return is_open;
 }
 
-bool extract_kernel_text(const struct source *file, struct buffer *text)
+bool extract_kernel_text(const struct source *file, struct buffer *text, struct table *host_macros)
 {
     const char *line = file->text, *stop = file->text + file->size;
     bool found = false, in_comment = false;
-    struct location opening = {file, 0, 0, 1, NULL};
+    struct location opening = {file, 0, 0, 1, NULL, NULL};
     int depth = 0;
     for (uint32_t number = 1; line < stop; number++) {
         const char *end = memchr(line, '\n', (size_t)(stop - line)), *c = line;
@@ -59,10 +59,13 @@ bool extract_kernel_text(const struct source *file, struct buffer *text)
         if (is_directive && depth == 0 && opens_kernels(c)) {
             found = true;
             depth = 1;
-            opening = (struct location){file, (uint32_t)(line - file->text), number, 1, NULL};
+            opening = (struct location){file, (uint32_t)(line - file->text), number, 1, NULL, NULL};
         } else if (is_directive && depth > 0) {
             depth += take(&c, "if") ? 1 : -(take(&c, "endif") || (depth == 1 && take(&c, "el")));
             is_kept = depth > 0;
+        } else if (is_directive && take(&c, "define")) {
+            c = skip_spaces(c);
+            *table_slot(text->arena, host_macros, c, strcspn(c, " \t(\n")) = host_macros;
         }
         buffer_append(text, line, is_kept ? (size_t)(end - line) : 0);
         buffer_byte(text, '\n');

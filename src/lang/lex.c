@@ -6,7 +6,7 @@
 
 struct lexer lex_start(struct arena *arena, const struct source *source)
 {
-    return (struct lexer){arena, {source, 0, 1, 1, NULL}};
+    return (struct lexer){arena, {source, 0, 1, 1, NULL, NULL}};
 }
 
 static const char *here(const struct lexer *lexer)
@@ -93,11 +93,19 @@ static size_t string_length(const char *text) // 0 if it does not end on its lin
     return 0;
 }
 
+static size_t character_length(const char *text) // 0 unless it is one character in quotes
+{
+    if (text[0] != '\'' || (unsigned char)text[1] < ' ' || (unsigned char)text[1] > '~')
+        return 0;
+    size_t last = text[1] == '\\' && text[2] ? 3 : 2;
+    return text[last] == '\'' ? last + 1 : 0;
+}
+
 static size_t punctuation_length(const char *text)
 {
     static const char *const longer[] = {
-        "<<=", ">>=", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "++",
-        "--",  "+=",  "-=", "*=", "/=", "%=", "&=", "|=", "^=", "::"};
+        "<<=", ">>=", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "++", "--",
+        "+=",  "-=",  "*=", "/=", "%=", "&=", "|=", "^=", "::", "##", "..."};
     if (!text[0] || !strchr("+-*/%&|^~!<>=?:;,()[]{}#.", text[0]))
         return 0;
     for (int k = 0; k < COUNT_OF(longer); k++)
@@ -118,6 +126,9 @@ struct token lex_next(struct lexer *lexer)
     } else if (is_digit(text[0]) || (text[0] == '.' && is_digit(text[1]))) {
         token.kind = TOKEN_NUMBER;
         length = number_length(text);
+    } else if (character_length(text)) {
+        token.kind = TOKEN_NUMBER;
+        length = character_length(text);
     } else if (is_word(text[0])) {
         token.kind = TOKEN_NAME;
         while (is_word(text[length]))

@@ -12,6 +12,8 @@ struct token {
     uint32_t end; // the offset just past it, or past the macro that it came from
     uint8_t kind; // enum token_kind
     bool starts_line;
+    bool never_expands;       // it names a macro, but came from that macro's own expansion
+    bool is_host_macro;       // a C file defines it, but outside its kernels
     struct location location; // for a macro's token, where the macro was used
 };
 

@@ -11,6 +11,7 @@
 enum value_kind {
     VALUE_VOID,
     VALUE_DATA,
+    VALUE_STRUCT, // one, or a tile of them
     VALUE_PLACE,
     VALUE_TYPE,
     VALUE_FUNCTION,
@@ -34,7 +35,10 @@ struct value {
     struct ir_op *op;
     const struct origin *origins;
     const struct place *place;
-    const struct node *node; // where it was written
+    const struct node *record; // of a struct or its type: the definition
+    struct value *members;     // likewise: data of one shape, which is copied to be changed
+    struct ir_op *inside;      // for `pad` of a tile's subscript: the elements that are in the tile
+    const struct node *node;   // where it was written
 };
 
 struct place_axis {
@@ -81,10 +85,11 @@ struct lowering {
     struct ir_function *f;
     const struct module *module;
     struct frame frame;
-    struct table constants;  // the module's that were needed so far, by slot
-    struct value *variables; // the module's, by slot
-    struct ir_op *mask;      // of the `where`s around; or NULL
-    int chain;               // of the token in force; or 0
+    struct table constants;    // the module's that were needed so far, by slot
+    struct value *variables;   // the module's, by slot
+    struct ir_op *mask;        // of the `where`s around; or NULL
+    const struct node *padded; // the subscript that `pad` is being given
+    int chain;                 // of the token in force; or 0
     bool is_unchecked, in_subscript;
     bool has_open_grid;    // the launch gives the grid, of any rank
     bool has_guesses;      // for generics, whose values a message must not show
@@ -99,6 +104,15 @@ struct call {
     const struct builtin *builtin;
     int generic_count, count;
     struct value *generics, *arguments; // places are still unread
+    const struct target **locals;       // by argument: the local that a `mut` is given; or NULL
+};
+
+// An expression that may be assigned: a variable, or a part of its parent.
+struct target {
+    const struct node *node;
+    struct value value;                // what it holds; or the place, if it is memory
+    const struct target *parent;       // of a member, or of a subscript of a tile
+    const struct selection *selection; // of the latter
 };
 
 // lower_value.c: errors, conversions and the kinds of value.
@@ -110,7 +124,8 @@ const char *node_text(const struct lowering *l, const struct node *node);
 const char *tile_text(const struct lowering *l, struct ir_type type);
 
 struct value data_value(struct ir_op *op);
-struct value read_value(struct lowering *l, struct value value); // a place's contents; data as is
+struct value read_value(struct lowering *l, struct value value);  // a place's contents; data as is
+struct value read_object(struct lowering *l, struct value value); // the same, or a struct
 struct value read_number_value(struct lowering *l, struct value value); // the same, but no pointer
 struct value bound_value(struct lowering *l, struct value value);       // keeps a sub-view unread
 struct ir_op *truth_of(struct lowering *l, struct value value);         // bools of any shape
@@ -135,7 +150,7 @@ struct ir_op *lower_check(struct lowering *l, const struct location *at, enum ch
                           struct ir_op *condition, struct ir_op *first, struct ir_op *second,
                           const char *message);
 
-// lower_expression.c, lower_operator.c and lower_assignment.c
+// lower_expression.c, lower_operator.c, lower_declaration.c and lower_assignment.c
 
 // Around each node: moves the position to it, and keeps to the limits. Gives the outer position.
 const struct location *lower_enter(struct lowering *l, const struct node *node);
@@ -158,8 +173,37 @@ struct value lower_assignment(struct lowering *l, const struct node *node);
 struct value lower_declaration(struct lowering *l,
                                const struct node *node); // gives its first value
 struct value convert_like(struct lowering *l, struct value value, struct value model);
-struct value slice_tile(struct lowering *l, const struct node *subscripts, struct ir_op *tile,
-                        struct value *update);
+struct value lower_compound(struct lowering *l, const struct node *node);
+struct value subscript_value(struct lowering *l, const struct node *node, struct value base);
+struct target *lower_target(struct lowering *l, const struct node *node);
+struct value assign_target(struct lowering *l, const struct target *target, struct value value);
+
+// lower_struct.c. The parts of a struct are its members, and the one part of data is itself.
+
+int part_count(struct value value);
+struct value part_of(struct value value, int index);
+struct value *own_parts(struct lowering *l, struct value *value); // to be changed in place
+struct ir_type shape_of(struct value value);
+struct value broadcast_parts(struct lowering *l, struct value value, struct ir_type shape);
+struct value lower_struct_type(struct lowering *l, const struct node *node);
+int member_of(struct lowering *l, const struct node *node, struct value value);
+void require_same_struct(struct lowering *l, const struct node *node, struct value a,
+                         struct value b);
+
+// A zero of a type, in a shape.
+struct value zero_of(struct lowering *l, struct value type, struct ir_type shape);
+
+// selection.c: subscripts of tiles, and of tiles of structs.
+
+const struct selection *select_in_tile(struct lowering *l, const struct node *subscripts,
+                                       struct value tile);
+bool selection_has_index_tile(const struct selection *selection);
+struct value read_selection(struct lowering *l, const struct selection *selection,
+                            struct value tile);
+
+// The tile with `value`, which has the selection's type and shape, put in or added.
+struct value write_selection(struct lowering *l, const struct selection *selection,
+                             struct value tile, struct value value, enum ir_put kind);
 
 // lower_flow.c, lower_statement.c and lower_loop.c
 
@@ -172,9 +216,19 @@ int assigned_slots(const struct lowering *l, const struct node *node, int first_
 struct value common_model(struct lowering *l, const struct node *node, struct value a,
                           struct value b);
 struct value convert_to_model(struct lowering *l, struct value value, struct value model);
+struct value select_values(struct lowering *l, struct ir_op *condition, struct value a,
+                           struct value b);
 void set_flag(struct lowering *l, int slot, bool value);
 void lower_statement(struct lowering *l, const struct node *node);
+struct ir_op *lower_condition(struct lowering *l,
+                              const struct node *node); // a scalar; true if NULL
 void lower_loop(struct lowering *l, const struct node *node);
+void lower_unrolled(struct lowering *l, const struct node *node);
+void lower_switch(struct lowering *l, const struct node *node);
+void lower_case(struct lowering *l, const struct node *node);
+
+// In the side of a branch where no jump was taken.
+void clear_jumps(struct lowering *l);
 
 // lower_call.c and lower_kernel.c
 
@@ -195,9 +249,26 @@ struct ir_op *program_count(struct lowering *l, int axis);
 void lower_generics(struct lowering *l, const struct kernel *kernel, const int64_t *generics);
 void lower_kernel(struct lowering *l, const struct kernel *kernel, const struct variant *variant);
 
+// lower_elements.c: code that is written for one element, and run on whole tiles.
+
+// Begins a region that joins no other. Each `element_of` adds a scalar argument for each part.
+struct ir_op *begin_elements(struct lowering *l);
+struct value element_of(struct lowering *l, struct ir_op *elements, struct value value);
+void end_elements(struct lowering *l, struct ir_op *elements, struct value result);
+
+// Runs the region on the parts of `arguments`, which broadcast to `shape`. Gives `result` again,
+// of that shape.
+struct value run_elements(struct lowering *l, const struct ir_op *elements, struct value result,
+                          struct ir_type shape, int count, const struct value *arguments);
+
+// Calls a helper, for each element if a parameter that is a scalar is given a tile.
+struct value call_helper(struct lowering *l, const struct function *function,
+                         const struct call *call);
+
 // place.c, address.c and access.c
 
 struct value place_value(struct lowering *l, const struct place *place);
+struct value lower_index(struct lowering *l, const struct node *node);
 struct value subscript_place(struct lowering *l, const struct node *node,
                              const struct place *place);
 struct value pointer_place(struct lowering *l, struct value pointer, const struct node *subscript);

@@ -1,5 +1,5 @@
 // Calls: binds a helper's generics and parameters, and inlines it.
-#include "lang/lower.h"
+#include "lang/builtins.h"
 
 struct frame frame_new(struct lowering *l, const struct function *function,
                        const struct location *caller)
@@ -26,7 +26,9 @@ void frame_name_instance(struct lowering *l)
         struct value value = l->frame.values[formal->symbol->slot];
         struct instance_generic generic = {.name = formal->symbol->name};
         if (value.kind == VALUE_TYPE)
-            generic.word = value.dtype == DTYPE_NONE ? "auto" : tg_dtype_name(value.dtype);
+            generic.word = value.record                ? value.record->text
+                           : value.dtype == DTYPE_NONE ? "auto"
+                                                       : tg_dtype_name(value.dtype);
         else if (value.kind != VALUE_DATA || !ir_is_constant(value.op))
             continue;
         else if (formal->kind == GENERIC_BOOL)
@@ -53,8 +55,8 @@ int value_lengths(struct lowering *l, struct value value, struct ir_op **lengths
 {
     int rank = 0;
     if (value.kind != VALUE_PLACE) {
-        for (const struct ir_op *op = read_value(l, value).op; rank < op->type.rank; rank++)
-            lengths[rank] = ir_integer(l->f, TG_I32, op->type.shape[rank]);
+        for (struct ir_type shape = shape_of(read_object(l, value)); rank < shape.rank; rank++)
+            lengths[rank] = ir_integer(l->f, TG_I32, shape.shape[rank]);
         return rank;
     }
     for (const struct place_axis *axis = value.place->axes;
@@ -77,29 +79,37 @@ static struct value *unbound(const struct frame *frame, const struct node *node)
 static struct value infer_from(struct lowering *l, const struct frame *callee,
                                const struct formal *formal, struct value argument)
 {
-    bool is_written = formal->kind == PARAMETER_MUT || formal->kind == PARAMETER_ATOMIC;
     bool is_auto =
         formal->type->kind == NODE_TYPE && formal->type->dtype == DTYPE_NONE && !formal->rank;
-    if (is_written && (argument.kind != VALUE_PLACE || argument.place->kind != formal->kind))
-        lower_error(l, argument.node, "pass a tensor with the same qualifier",
-                    "'%s' of '%s' needs %s tensor", formal->symbol->name, callee->function->name,
-                    formal->kind == PARAMETER_MUT ? "a `mut`" : "an `atomic`");
-    if (!is_written)
+    if (formal->kind == PARAMETER_ATOMIC ||
+        (formal->kind == PARAMETER_MUT && argument.kind == VALUE_PLACE)) {
+        if (argument.kind != VALUE_PLACE || argument.place->kind != formal->kind)
+            lower_error(l, argument.node, "pass a tensor with the same qualifier",
+                        "'%s' of '%s' needs %s tensor", formal->symbol->name,
+                        callee->function->name,
+                        formal->kind == PARAMETER_MUT ? "a `mut`" : "an `atomic`");
+    } else {
         argument = is_auto || formal->kind == PARAMETER_CONST ? bound_value(l, argument)
-                                                              : read_value(l, argument);
-    if (argument.kind != VALUE_PLACE && argument.kind != VALUE_DATA)
+                                                              : read_object(l, argument);
+    }
+    if (argument.kind != VALUE_PLACE && argument.kind != VALUE_DATA &&
+        argument.kind != VALUE_STRUCT)
         return is_auto && argument.kind != VALUE_VOID ? argument : read_value(l, argument);
 
     struct value *type = unbound(callee, formal->type);
     tg_dtype dtype = argument.place        ? argument.place->dtype
                      : argument.is_pointer ? argument.dtype
-                                           : argument.op->type.dtype;
+                     : argument.op         ? argument.op->type.dtype
+                                           : DTYPE_NONE;
     if (type)
-        *type = (struct value){.kind = VALUE_TYPE, .dtype = dtype};
+        *type = (struct value){.kind = VALUE_TYPE,
+                               .dtype = dtype,
+                               .record = argument.record,
+                               .members = argument.members};
     struct ir_op *lengths[TG_MAX_RANK];
     int rank = value_lengths(l, argument, lengths);
     if (rank != formal->rank && !is_auto &&
-        (argument.place || (rank && formal->rank) || (rank && ir_lanes(argument.op->type) > 1)))
+        (argument.place || (rank && formal->rank) || (rank && ir_lanes(shape_of(argument)) > 1)))
         lower_error(l, argument.node, "pass a value of that rank, or declare the parameter `auto`",
                     "'%s' of '%s' has rank %d, but this has rank %d", formal->symbol->name,
                     callee->function->name, formal->rank, rank);
@@ -151,20 +161,28 @@ static struct value bind_argument(struct lowering *l, const struct formal *forma
                                   struct value argument)
 {
     struct value model = lower_expression(l, formal->type);
-    if (argument.kind == VALUE_PLACE)
+    if (argument.kind == VALUE_PLACE && !model.record)
         return bind_view(l, formal, argument, model.dtype);
     argument.is_literal &= !formal->symbol->is_assigned;
-    if (model.dtype == DTYPE_NONE && !formal->rank)
+    bool is_auto = model.dtype == DTYPE_NONE && !model.record;
+    if (is_auto && !formal->rank)
         return argument;
 
-    struct ir_type type = {model.dtype ? model.dtype : argument.op->type.dtype, formal->rank, {0}};
-    for (int axis = 0; axis < type.rank; axis++)
-        type.shape[axis] = extent_of(l, lower_expression(l, formal->axes[axis].extent));
-    require_tile_size(l, formal->type, type);
+    struct ir_type shape = {.rank = formal->rank};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.shape[axis] = extent_of(l, lower_expression(l, formal->axes[axis].extent));
+    require_tile_size(l, formal->type, shape);
+    if (is_auto)
+        model = argument.record ? argument : data_value(argument.op);
     model.is_pointer = formal->kind == PARAMETER_POINTER || formal->kind == PARAMETER_CONST_POINTER;
     model.points_to_const = formal->kind == PARAMETER_CONST_POINTER;
-    model.kind = VALUE_DATA;
-    model.op = ir_constant(l->f, model.is_pointer ? ir_scalar(TG_U64) : type, 0);
+    model = zero_of(l, model, shape);
+    if (formal->kind == PARAMETER_MUT && !model.record && !argument.record &&
+        !ir_same_type(model.op->type, argument.op->type))
+        lower_error(l, formal->type, "pass a local of that type, or declare it `mut auto`",
+                    "'%s' is %s, but is given a local of %s", formal->symbol->name,
+                    ir_type_text(l->arena, model.op->type),
+                    ir_type_text(l->arena, argument.op->type));
     return convert_like(l, argument, model);
 }
 
@@ -244,6 +262,9 @@ struct value inline_call(struct lowering *l, const struct function *function,
                      "return a value on every path",
                      "'%s' can reach its end without returning a value", function->name);
     l->frame = outer;
+    for (int k = 0; call->locals && k < call->count; k++)
+        if (call->locals[k])
+            assign_target(l, call->locals[k], frame.values[function->formals[k].symbol->slot]);
     if (function->in_prelude && result.op && result.op->type.dtype == TG_F64)
         result.is_literal = all_literal;
     return result;
@@ -260,20 +281,73 @@ static bool wants_memory(const struct symbol *callee, int index)
     return kind == PARAMETER_MUT || kind == PARAMETER_ATOMIC;
 }
 
+// A `mut` parameter takes memory, or a local that it assigns when the helper returns.
+static struct value lower_mut_argument(struct lowering *l, const struct call *call, int index)
+{
+    const struct node *node = call->node->items[call->generic_count + index];
+    const struct target *target = lower_target(l, node);
+    if (target->value.kind == VALUE_PLACE)
+        return target->value;
+    const struct node *root = node_root(node);
+    if (root->kind != NODE_NAME)
+        lower_error(l, node, "pass a variable, or a `mut` tensor",
+                    "`%s` cannot be assigned, so it cannot be given as `mut`", node_text(l, node));
+    for (int k = 0; k < index; k++)
+        if (call->locals[k] && node_root(call->locals[k]->node)->symbol == root->symbol)
+            lower_error(l, node, "copy it into another variable", "'%s' is given twice as `mut`",
+                        root->symbol->name);
+    call->locals[index] = target;
+    return read_object(l, target->value);
+}
+
+static struct value lower_argument(struct lowering *l, const struct call *call, int index)
+{
+    const struct symbol *callee = call->node->symbol;
+    const struct node *node = call->node->items[call->generic_count + index], *padded = l->padded;
+    if (!wants_memory(callee, index))
+        return bound_value(l, lower_expression(l, node));
+    if (callee->function && callee->function->formals[index].kind == PARAMETER_MUT)
+        return lower_mut_argument(l, call, index);
+    l->padded = call->builtin && call->builtin->lower == builtin_pad ? node : NULL;
+    struct value value = lower_expression(l, node);
+    l->padded = padded;
+    return value;
+}
+
+// Calls a built-in on each member of its first argument, and of any other struct.
+static struct value lower_memberwise(struct lowering *l, const struct call *call)
+{
+    struct value result = call->arguments[0], *members = own_parts(l, &result);
+    struct call one = *call;
+    one.arguments = ARENA_NEW(l->arena, struct value, (size_t)call->count);
+    for (int member = 0; member < part_count(result); member++) {
+        for (int k = 0; k < call->count; k++) {
+            if (call->arguments[k].record)
+                require_same_struct(l, call->arguments[k].node, result, call->arguments[k]);
+            one.arguments[k] = part_of(call->arguments[k], member);
+        }
+        members[member] = call->builtin->lower(l, &one);
+    }
+    return result;
+}
+
 struct value lower_call(struct lowering *l, const struct node *node)
 {
     struct value *values = ARENA_NEW(l->arena, struct value, (size_t)node->count + 1);
-    struct call call = {
-        node,   node->symbol->builtin,       node->generic_count, node->count - node->generic_count,
-        values, values + node->generic_count};
-    const struct builtin *builtin = call.builtin;
-    for (int k = 0; k < node->count; k++) {
-        values[k] = lower_expression(l, node->items[k]);
-        if (!wants_memory(node->symbol, k - node->generic_count))
-            values[k] = bound_value(l, values[k]);
-    }
+    const struct builtin *builtin = node->symbol->builtin;
+    struct call call = {.node = node,
+                        .builtin = builtin,
+                        .generic_count = node->generic_count,
+                        .count = node->count - node->generic_count,
+                        .generics = values,
+                        .arguments = values + node->generic_count,
+                        .locals = ARENA_NEW(l->arena, const struct target *, (size_t)node->count)};
+    for (int k = 0; k < call.generic_count; k++)
+        call.generics[k] = bound_value(l, lower_expression(l, node->items[k]));
+    for (int k = 0; k < call.count; k++)
+        call.arguments[k] = lower_argument(l, &call, k);
     if (!builtin)
-        return inline_call(l, node->symbol->function, &call);
+        return call_helper(l, node->symbol->function, &call);
 
     const char *fix = arena_format(l->arena, "call it as `%s`", builtin->usage);
     if (call.count < builtin->fewest || call.count > builtin->most)
@@ -287,5 +361,7 @@ struct value lower_call(struct lowering *l, const struct node *node)
         lower_error(l, node, fix, "'%s' needs its generics, in `<` and `>`", builtin->name);
     if (call.generic_count > TG_MAX_RANK)
         lower_error(l, node, "merge some axes", "this passes the limit of rank %d", TG_MAX_RANK);
-    return builtin->lower(l, &call);
+    return builtin->flags & BUILTIN_MEMBERWISE && call.arguments[0].kind == VALUE_STRUCT
+               ? lower_memberwise(l, &call)
+               : builtin->lower(l, &call);
 }

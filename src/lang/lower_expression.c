@@ -48,20 +48,33 @@ static struct value lower_name(struct lowering *l, const struct node *node)
     return value;
 }
 
-static struct value lower_subscript(struct lowering *l, const struct node *node)
+// A subscript of memory gives a place. Any other base is given back, read.
+struct value subscript_value(struct lowering *l, const struct node *node, struct value base)
 {
-    struct value base = lower_expression(l, node->a);
     if (base.kind == VALUE_PLACE && node->a->kind != NODE_NAME)
         base = bound_value(l, base);
     if (base.kind == VALUE_PLACE)
         return subscript_place(l, node, base.place);
-    base = read_value(l, base);
+    base = read_object(l, base);
     if (!base.is_pointer)
-        return slice_tile(l, node, base.op, NULL);
+        return base;
     if (node->count > 1)
         lower_error(l, node->items[1], "make a view(p, extents...) of it",
                     "a pointer takes one subscript");
     return pointer_place(l, base, node->items[0]);
+}
+
+static struct value lower_subscript(struct lowering *l, const struct node *node)
+{
+    struct value value = subscript_value(l, node, lower_expression(l, node->a));
+    return value.kind == VALUE_PLACE ? value
+                                     : read_selection(l, select_in_tile(l, node, value), value);
+}
+
+static struct value lower_member(struct lowering *l, const struct node *node)
+{
+    struct value base = lower_expression(l, node->a);
+    return part_of(base, member_of(l, node, base));
 }
 
 static struct value logic_side(struct lowering *l, int side, const void *context)
@@ -85,7 +98,13 @@ static struct value lower_logic(struct lowering *l, const struct node *node)
 static struct value conditional_side(struct lowering *l, int side, const void *context)
 {
     const struct node *node = context;
-    return read_value(l, lower_expression(l, side ? node->c : node->b));
+    const struct node *chosen = side ? node->c : node->b;
+    struct value value = lower_expression(l, chosen);
+    for (int k = 0; value.kind == VALUE_PLACE && k < value.place->rank; k++)
+        if (!value.place->axes[k].subscript && !value.place->axes[k].size)
+            lower_error(l, chosen, "choose between what is read: `c ? a[s : B] : b[s : B]`",
+                        "`?:` cannot choose a tensor, and `%s` is one", node_text(l, chosen));
+    return read_object(l, value);
 }
 
 // Lowers the side that a constant condition does not take, for its type alone.
@@ -118,8 +137,8 @@ static struct value lower_conditional(struct lowering *l, const struct node *nod
     struct value model = common_model(l, node, a, b);
     a = convert_to_model(l, a, model);
     if (!is_fixed) {
-        common_shape(l, node, condition->type, a.op->type);
-        a.op = ir_select(l->f, condition, a.op, convert_to_model(l, b, model).op);
+        common_shape(l, node, condition->type, shape_of(a));
+        a = select_values(l, condition, a, convert_to_model(l, b, model));
     }
     return a;
 }
@@ -127,12 +146,15 @@ static struct value lower_conditional(struct lowering *l, const struct node *nod
 static struct value lower_query(struct lowering *l, const struct node *node)
 {
     struct ir_region *cursor = l->f->cursor;
-    if (node->end_assigned > node->first_assigned)
+    int *slots;
+    if (assigned_slots(l, node, node->first_slot, &slots))
         lower_error(l, node, "assign in a statement of its own",
                     "`%s` is not run, so it cannot assign", node_text(l, node));
     ir_begin_if(l->f, ir_bool(l->f, false));
     struct value a = lower_expression(l, node->a);
     l->f->cursor = cursor;
+    if (a.record && node->kind == NODE_TYPEOF)
+        return (struct value){.kind = VALUE_TYPE, .record = a.record, .members = a.members};
     tg_dtype dtype = a.kind == VALUE_TYPE    ? type_of(l, a)
                      : a.kind == VALUE_PLACE ? a.place->dtype
                                              : read_number_value(l, a).op->type.dtype;
@@ -181,6 +203,18 @@ static struct value lower_any(struct lowering *l, const struct node *node)
         return lower_name(l, node);
     case NODE_TYPE:
         return (struct value){.kind = VALUE_TYPE, .dtype = node->dtype};
+    case NODE_STRUCT:
+        return lower_struct_type(l, node);
+    case NODE_COMPOUND:
+        return lower_compound(l, node);
+    case NODE_MEMBER:
+        return lower_member(l, node);
+    case NODE_DISCARD:
+        lower_statement(l, node->b);
+        return (struct value){0};
+    case NODE_DESIGNATED:
+        lower_error(l, node, "remove the designator", "only a struct has a member '%s'",
+                    node->text);
     case NODE_TYPEOF:
     case NODE_SIZEOF:
         return lower_query(l, node);

@@ -43,7 +43,7 @@ static bool is_fixed(struct lowering *l, const struct node *loop, const struct n
             return false;
     }
     if (symbol &&
-        ((symbol->builtin && symbol->builtin->flags & ~(unsigned)BUILTIN_PLACE) ||
+        ((symbol->builtin && symbol->builtin->flags & (BUILTIN_EFFECT | BUILTIN_UNSAFE)) ||
          (symbol->function && (symbol->function->variables || symbol->function->reaches_unsafe))))
         return false;
     bool is_extent = symbol && symbol->builtin && symbol->builtin->lower == builtin_extent &&
@@ -189,23 +189,13 @@ static struct ir_op *begin_counted(struct lowering *l, const struct node *node,
     return begin_range(f, c, &(struct range){first, limit, step, runs}, counter);
 }
 
-// The condition as a scalar; true if there is none.
-static struct ir_op *lower_test(struct lowering *l, const struct node *node)
-{
-    if (!node->a)
-        return ir_bool(l->f, true);
-    return scalar_of(l, (struct value){.kind = VALUE_DATA,
-                                       .node = node->a,
-                                       .op = truth_of(l, lower_expression(l, node->a))});
-}
-
 // After a round's body, unless it left the loop: a for's last clause, or a do-while's test.
 static struct value tail_side(struct lowering *l, int side, const void *context)
 {
     const struct node *node = context;
     if (side == 1 && node->c)
         lower_statement(l, node->c);
-    return data_value(side == 1 && node->is_postfix ? lower_test(l, node)
+    return data_value(side == 1 && node->is_postfix ? lower_condition(l, node->a)
                                                     : ir_bool(l->f, side == 1));
 }
 
@@ -229,9 +219,20 @@ static struct ir_op *lower_round(struct lowering *l, const struct node *node, bo
     struct node round = *node;
     round.first_slot = node->b->first_slot;
     round.jumps = node->b->jumps;
-    return lower_branch(l, &round, node->is_postfix ? ir_bool(l->f, true) : lower_test(l, node),
+    return lower_branch(l, &round,
+                        node->is_postfix ? ir_bool(l->f, true) : lower_condition(l, node->a),
                         round_side, &round)
         .op;
+}
+
+static struct value carried(struct lowering *l, struct ir_op *loop, struct value value)
+{
+    struct value *parts = own_parts(l, &value);
+    for (int k = 0; k < part_count(value); k++) {
+        parts[k].op = ir_carry(l->f, loop, parts[k].op);
+        parts[k].origins = NULL;
+    }
+    return value;
 }
 
 void lower_loop(struct lowering *l, const struct node *node)
@@ -248,10 +249,8 @@ void lower_loop(struct lowering *l, const struct node *node)
 
     int *slots, count = assigned_slots(l, is_counted ? node->b : node, node->b->first_slot, &slots);
     l->steps += count + (node->end_assigned - node->first_assigned) / 16;
-    for (int k = 0; k < count; k++) {
-        values[slots[k]].op = ir_carry(f, loop, values[slots[k]].op);
-        values[slots[k]].origins = NULL;
-    }
+    for (int k = 0; k < count; k++)
+        values[slots[k]] = carried(l, loop, values[slots[k]]);
     l->loops_with_jumps += node->b->jumps != 0;
     ir_yield(f, loop->regions[0], lower_round(l, node, is_counted));
     l->loops_with_jumps -= node->b->jumps != 0;
@@ -260,15 +259,19 @@ void lower_loop(struct lowering *l, const struct node *node)
     // zero.
     for (int slot = FRAME_RESULT; slot <= FRAME_RETURNED && node->jumps; slot++)
         if (values[slot].kind != VALUE_VOID) {
-            ir_carry(f, loop, common_model(l, node, values[slot], values[slot]).op);
+            carried(l, loop, common_model(l, node, values[slot], values[slot]));
             ARENA_PUSH(l->arena, slots, count, slot);
         }
     for (int k = 0; k < count; k++)
-        ir_yield(f, loop->regions[0], values[slots[k]].op);
+        for (int part = 0; part < part_count(values[slots[k]]); part++)
+            ir_yield(f, loop->regions[0], part_of(values[slots[k]], part).op);
     ir_end(f, loop);
-    for (int k = 0; k < count; k++) {
-        values[slots[k]].op = ir_result(f, loop, k);
-        values[slots[k]].origins = NULL;
+    for (int k = 0, result = 0; k < count; k++) {
+        struct value *parts = own_parts(l, &values[slots[k]]);
+        for (int part = 0; part < part_count(values[slots[k]]); part++) {
+            parts[part].op = ir_result(f, loop, result++);
+            parts[part].origins = NULL;
+        }
     }
     values[FRAME_LEAVING] = values[FRAME_SKIPPING] = values[FRAME_RETURNED];
 }

@@ -15,9 +15,7 @@ static struct value rest_side(struct lowering *l, int side, const void *context)
     set_flag(l, FRAME_SKIPPING, side == 0);
     if (side == 1) {
         const struct location *outer = lower_enter(l, rest->block->items[rest->first]);
-        l->frame.values[FRAME_RESULT] = (struct value){0};
-        set_flag(l, FRAME_RETURNED, false);
-        set_flag(l, FRAME_LEAVING, false);
+        clear_jumps(l);
         lower_rest(l, rest->block, rest->first);
         lower_leave(l, outer);
     }
@@ -46,11 +44,13 @@ static struct value if_side(struct lowering *l, int side, const void *context)
     return (struct value){0};
 }
 
-static void lower_if(struct lowering *l, const struct node *node)
+struct ir_op *lower_condition(struct lowering *l, const struct node *node)
 {
-    struct value condition = data_value(truth_of(l, lower_expression(l, node->a)));
-    condition.node = node->a;
-    lower_branch(l, node, scalar_of(l, condition), if_side, node);
+    if (!node)
+        return ir_bool(l->f, true);
+    struct value condition = data_value(truth_of(l, lower_expression(l, node)));
+    condition.node = node;
+    return scalar_of(l, condition);
 }
 
 static void lower_return(struct lowering *l, const struct node *node)
@@ -58,10 +58,10 @@ static void lower_return(struct lowering *l, const struct node *node)
     if (node->a) {
         struct value type = lower_expression(l, l->frame.function->result),
                      value = lower_expression(l, node->a);
-        if (type.dtype != DTYPE_NONE)
-            value = convert_like(l, value, data_value(ir_constant(l->f, ir_scalar(type.dtype), 0)));
+        if (type.dtype != DTYPE_NONE || type.record)
+            value = convert_like(l, value, zero_of(l, type, ir_scalar(DTYPE_NONE)));
         l->frame.values[FRAME_RESULT] =
-            value.kind == VALUE_PLACE ? bound_value(l, value) : read_value(l, value);
+            value.kind == VALUE_PLACE ? bound_value(l, value) : read_object(l, value);
     }
     set_flag(l, FRAME_RETURNED, true);
 }
@@ -104,10 +104,16 @@ void lower_statement(struct lowering *l, const struct node *node)
             node->a ? lower_declaration(l, node) : declare_token(l);
         break;
     case NODE_IF:
-        lower_if(l, node);
+        lower_branch(l, node, lower_condition(l, node->a), if_side, node);
         break;
     case NODE_LOOP:
-        lower_loop(l, node);
+        (node->is_unrolled ? lower_unrolled : lower_loop)(l, node);
+        break;
+    case NODE_SWITCH:
+        lower_switch(l, node);
+        break;
+    case NODE_CASE:
+        lower_case(l, node);
         break;
     case NODE_WHERE:
     case NODE_UNCHECKED:

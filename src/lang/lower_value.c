@@ -58,6 +58,7 @@ struct value data_value(struct ir_op *op)
 struct value read_value(struct lowering *l, struct value value)
 {
     static const char *const kinds[] = {[VALUE_VOID] = "gives no value",
+                                        [VALUE_STRUCT] = "is a struct, not a number",
                                         [VALUE_TYPE] = "is a type, not a value",
                                         [VALUE_FUNCTION] = "is a function, not a value",
                                         [VALUE_STRING] = "is a string, not a number",
@@ -67,9 +68,16 @@ struct value read_value(struct lowering *l, struct value value)
             .kind = VALUE_DATA, .op = read_place(l, value, NULL, NULL), .node = value.node};
     if (value.kind != VALUE_DATA)
         lower_error(l, value.node,
-                    value.kind == VALUE_FUNCTION ? "call it" : "write a number or a tile here",
+                    value.kind == VALUE_FUNCTION ? "call it"
+                    : value.kind == VALUE_STRUCT ? "name a member"
+                                                 : "write a number or a tile here",
                     "`%s` %s", node_text(l, value.node), kinds[value.kind]);
     return value;
+}
+
+struct value read_object(struct lowering *l, struct value value)
+{
+    return value.kind == VALUE_STRUCT ? value : read_value(l, value);
 }
 
 struct value read_number_value(struct lowering *l, struct value value)

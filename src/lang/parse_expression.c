@@ -29,24 +29,6 @@ const struct operation_info operations[OPERATION_COUNT] = {
 
 static struct node *parse_unary(struct parser *p);
 
-static tg_dtype dtype_at(const struct parser *p)
-{
-    if (parser_at(p, "int"))
-        return TG_I32;
-    if (parser_at(p, "float") || parser_at(p, "double"))
-        return parser_at(p, "float") ? TG_F32 : TG_F64;
-    return dtype_named(p->token->text, p->token->length);
-}
-
-bool parser_at_type(struct parser *p)
-{
-    if (p->token->kind != TOKEN_NAME)
-        return false;
-    const struct symbol *symbol = table_find(&p->locals, p->token->text, p->token->length);
-    return (symbol && symbol->kind == SYMBOL_TYPE) || dtype_at(p) != DTYPE_NONE ||
-           parser_at(p, "auto") || parser_at(p, "const") || parser_at(p, "typeof");
-}
-
 // An expression in brackets of any kind, where `>` is an operator again.
 static struct node *parse_inner(struct parser *p)
 {
@@ -58,37 +40,13 @@ static struct node *parse_inner(struct parser *p)
 }
 
 // query = ("typeof" | "sizeof") "(" expression ")"
-static struct node *parse_query(struct parser *p, enum node_kind kind)
+struct node *parse_query(struct parser *p, enum node_kind kind)
 {
     struct node *node = node_open(p, kind, p->token++);
     parser_expect(p, "(");
     node->a = parse_inner(p);
     parser_expect(p, ")");
     return node_close(p, node);
-}
-
-// type = "const"? (element-type | generic | "auto" | "typeof" "(" expression ")") "const"?
-struct node *parse_type(struct parser *p)
-{
-    bool is_const = parser_accept(p, "const");
-    if (!parser_at_type(p) || parser_at(p, "const")) {
-        if (p->token->kind == TOKEN_NAME && !scope_find(p, p->token))
-            scope_unknown(p, p->token);
-        parser_expected(p, "a type");
-    }
-    struct node *node;
-    if (parser_at(p, "typeof")) {
-        node = parse_query(p, NODE_TYPEOF);
-    } else {
-        struct symbol *generic = table_find(&p->locals, p->token->text, p->token->length);
-        node = node_open(p, generic ? NODE_NAME : NODE_TYPE, p->token);
-        node->symbol = generic;
-        node->dtype = dtype_at(p);
-        p->token++;
-        node_close(p, node);
-    }
-    node->is_const = parser_accept(p, "const") || is_const;
-    return node;
 }
 
 struct node *parse_generic_argument(struct parser *p)
@@ -98,6 +56,24 @@ struct node *parse_generic_argument(struct parser *p)
     struct node *node = parse_expression(p);
     p->in_generics = in_generics;
     return node;
+}
+
+static void note_assigned(struct parser *p, struct symbol *symbol)
+{
+    symbol->is_assigned = true;
+    ARENA_PUSH(p->arena, p->function->assigned, p->function->assigned_count, symbol);
+}
+
+// A helper assigns to the locals that it is given as `mut`.
+static void note_mut_arguments(struct parser *p, const struct node *call)
+{
+    const struct function *callee = call->symbol->function;
+    for (int k = 0; callee && k < call->count - call->generic_count && k < MAX_PARAMETERS; k++) {
+        const struct node *root = node_root(call->items[call->generic_count + k]);
+        if (callee->mut_formals >> k & 1 && root->kind == NODE_NAME &&
+            root->symbol->kind <= SYMBOL_PARAMETER && p->token > p->function->body_token)
+            note_assigned(p, root->symbol);
+    }
 }
 
 // call = name ("<" expression, ... ">")? "(" expression, ... ")"
@@ -118,13 +94,41 @@ static void parse_call(struct parser *p, struct node *node)
         ARENA_PUSH(p->arena, node->items, node->count, argument);
     }
     parser_expect(p, ")");
+    note_mut_arguments(p, node);
+}
+
+// For one of C's functions of a `float`, such as `expf`, the built-in without the suffix; or NULL.
+static struct symbol *single_precision(struct parser *p, const struct token *name)
+{
+    static const char names[] =
+        " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 "
+        "exp2 expm1 fabs fdim floor fma fmax fmin fmod hypot log log10 log1p log2 pow rint round "
+        "rsqrt sin sinh sqrt tan tanh trunc ";
+    struct token plain = *name;
+    if (name->text[--plain.length] != 'f' ||
+        !strstr(names, arena_format(p->arena, " %s ", parser_text(p, &plain))))
+        return NULL;
+    return scope_builtin(p, &plain);
+}
+
+static void cast_arguments_to_f32(struct parser *p, struct node *call)
+{
+    for (int k = 0; k < call->count; k++) {
+        struct node *cast = node_open(p, NODE_CAST, call->items[k]->first);
+        cast->a = node_close(p, node_open(p, NODE_TYPE, call->first));
+        cast->a->dtype = TG_F32;
+        cast->b = call->items[k];
+        call->items[k] = node_close(p, cast);
+        cast->last = cast->b->last;
+    }
 }
 
 static struct node *parse_name(struct parser *p)
 {
     const struct token *name = p->token;
     struct node *node = node_open(p, NODE_NAME, p->token++);
-    struct symbol *symbol = node->symbol = scope_find(p, name);
+    struct symbol *known = scope_find(p, name);
+    struct symbol *symbol = node->symbol = known ? known : single_precision(p, name);
     if (!symbol)
         scope_unknown(p, name);
     if (symbol->kind == SYMBOL_FUNCTION || symbol->kind == SYMBOL_VARIABLE)
@@ -142,6 +146,8 @@ static struct node *parse_name(struct parser *p)
     bool is_generic = builtin ? builtin->generic_count != 0 : symbol->function->is_generic;
     if (parser_at(p, "(") || (is_generic && parser_at(p, "<")))
         parse_call(p, node);
+    if (!known)
+        cast_arguments_to_f32(p, node);
     return node_close(p, node);
 }
 
@@ -176,7 +182,8 @@ static struct node *parse_subscript(struct parser *p)
 {
     parser_expect(p, "[");
     struct node *section = node_open(p, NODE_SECTION, p->token);
-    struct node *node = section->a = parser_at(p, ":") ? NULL : parse_inner(p);
+    struct node *node = section->a =
+        parser_at(p, ":") || parser_at(p, "::") ? NULL : parse_inner(p);
     if (parser_accept(p, ":")) {
         if (!section->a != parser_at(p, "]"))
             source_error(p->arena, section->location,
@@ -185,6 +192,11 @@ static struct node *parse_subscript(struct parser *p)
         section->b = section->a ? parse_inner(p) : NULL;
         node = node_close(p, section);
     }
+    if (parser_at(p, ":") || parser_at(p, "::"))
+        source_error(p->arena, &p->token->location,
+                     "a section is `[start : length]`; for every second element, write "
+                     "`a[start + 2 * iota<n>()]`",
+                     "a section takes no step");
     if (parser_at(p, ","))
         source_error(p->arena, &p->token->location, "write `a[i][j]`",
                      "each axis takes its own brackets");
@@ -194,13 +206,10 @@ static struct node *parse_subscript(struct parser *p)
 
 static struct node *finish_assignment(struct parser *p, struct node *node)
 {
-    const struct node *target = node->a;
-    while (target->kind == NODE_SUBSCRIPT)
-        target = target->a;
+    const struct node *target = node_root(node->a);
     struct symbol *symbol = target->kind == NODE_NAME ? target->symbol : NULL;
     if (symbol && symbol->kind <= SYMBOL_PARAMETER) {
-        symbol->is_assigned = true;
-        ARENA_PUSH(p->arena, p->function->assigned, p->function->assigned_count, symbol);
+        note_assigned(p, symbol);
     } else if (symbol && symbol->kind != SYMBOL_VARIABLE) {
         const char *what = symbol->kind == SYMBOL_START    ? "the start of a piece"
                            : symbol->kind == SYMBOL_EXTENT ? "an extent"
@@ -222,11 +231,17 @@ static void take_increment(struct parser *p, struct node *node)
     node_close(p, node->b);
 }
 
-// postfix = primary (subscript | "++" | "--")*
-static struct node *parse_postfix(struct parser *p)
+// postfix = (primary | compound) (subscript | "." name | "++" | "--")*
+static struct node *parse_postfix(struct parser *p, struct node *node)
 {
-    struct node *node = parse_primary(p);
-    while (parser_at(p, "[") || parser_at(p, "++") || parser_at(p, "--")) {
+    while (parser_at(p, "[") || parser_at(p, ".") || parser_at(p, "++") || parser_at(p, "--")) {
+        if (parser_at(p, ".")) {
+            node = node_around(p, NODE_MEMBER, node);
+            p->token++;
+            node->text = parser_text(p, parser_name(p));
+            node_close(p, node);
+            continue;
+        }
         node = node_around(p, parser_at(p, "[") ? NODE_SUBSCRIPT : NODE_ASSIGN, node);
         if (node->kind == NODE_ASSIGN) {
             node->is_postfix = true;
@@ -244,19 +259,27 @@ static struct node *parse_postfix(struct parser *p)
     return node;
 }
 
-// cast = "(" type "*"? ")" unary. NULL if these parentheses hold something else, such as `T ==
-// f16`.
+// discard = "(" "void" ")" unary
+static struct node *parse_discard(struct parser *p)
+{
+    struct node *node = node_open(p, NODE_DISCARD, p->token);
+    p->token += 2;
+    parser_expect(p, ")");
+    node->b = parse_unary(p);
+    return node_close(p, node);
+}
+
+// cast = "(" type "*"? ")" unary; compound = "(" type ")" initialiser.
+// NULL if these parentheses hold something else, such as `T == f16`.
 static struct node *parse_cast(struct parser *p)
 {
+    if (token_is(p->token + 1, "void"))
+        return parse_discard(p);
     const struct token *first = p->token++;
     const struct token *type = p->token;
     bool is_cast = parser_at_type(p);
     if (is_cast) { // looks ahead without parsing, as nested `typeof`s would be parsed twice each
-        parser_accept(p, "const");
-        if (parser_accept(p, "typeof") && parser_at(p, "("))
-            parser_skip_group(p);
-        else if (p->token->kind != TOKEN_END)
-            p->token++;
+        parser_skip_type(p);
         is_cast = parser_at(p, ")") || parser_at(p, "*") || parser_at(p, "const");
     }
     p->token = is_cast ? type : first;
@@ -272,8 +295,10 @@ static struct node *parse_cast(struct parser *p)
         node_close(p, node->a);
     }
     parser_expect(p, ")");
-    node->b = parse_unary(p);
-    return node_close(p, node);
+    node->kind = parser_at(p, "{") ? NODE_COMPOUND : NODE_CAST;
+    node->b = node->kind == NODE_CAST ? parse_unary(p) : parse_initialiser(p);
+    node_close(p, node);
+    return node->kind == NODE_CAST ? node : parse_postfix(p, node);
 }
 
 static enum operation operation_at(const struct parser *p, uint32_t length)
@@ -306,7 +331,7 @@ static struct node *parse_unary(struct parser *p)
         node->a = parse_unary(p);
         node_close(p, node);
     } else if (!node) {
-        node = parse_postfix(p);
+        node = parse_postfix(p, parse_primary(p));
     }
     p->nesting--;
     return node;

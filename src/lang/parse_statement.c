@@ -31,15 +31,27 @@ void parse_attributes(struct parser *p, struct attribute **attributes, int *coun
     }
 }
 
-// initialiser = expression | "{" initialiser, ... ","? "}"
-static struct node *parse_initialiser(struct parser *p)
+// item = ("." name "=")? initialiser
+static struct node *parse_item(struct parser *p)
+{
+    if (!parser_accept(p, "."))
+        return parse_initialiser(p);
+    struct node *node = node_open(p, NODE_DESIGNATED, parser_name(p));
+    node->text = parser_text(p, node->first);
+    parser_expect(p, "=");
+    node->b = parse_initialiser(p);
+    return node_close(p, node);
+}
+
+// initialiser = expression | "{" item, ... ","? "}"
+struct node *parse_initialiser(struct parser *p)
 {
     if (!parser_at(p, "{"))
         return parse_expression(p);
     parser_descend(p);
     struct node *list = node_open(p, NODE_LIST, p->token++);
     for (bool has_more = true; has_more && !parser_at(p, "}"); has_more = parser_accept(p, ",")) {
-        struct node *item = parse_initialiser(p);
+        struct node *item = parse_item(p);
         ARENA_PUSH(p->arena, list->items, list->count, item);
     }
     parser_expect(p, "}");
@@ -47,7 +59,20 @@ static struct node *parse_initialiser(struct parser *p)
     return node_close(p, list);
 }
 
-// declarator = "*"? name ("[" expression "]")* ("=" initialiser)?
+// The extent that `[]` stands for.
+static struct node *count_of_items(struct parser *p, const struct node *declaration)
+{
+    const struct node *list = declaration->b;
+    if (!list || list->kind != NODE_LIST)
+        source_error(p->arena, declaration->location, "give the extent, or a list in braces",
+                     "'%s' has no extent", parser_text(p, declaration->first));
+    struct node *count = node_close(p, node_open(p, NODE_LITERAL, list->first));
+    count->dtype = TG_I32;
+    count->bits = (uint64_t)list->count;
+    return count;
+}
+
+// declarator = "*"? name ("[" expression? "]")* ("=" initialiser)?
 // The caller declares the name, which is the node's first token, so the initialiser cannot see it.
 struct node *parse_declarator(struct parser *p, struct node *type)
 {
@@ -61,12 +86,14 @@ struct node *parse_declarator(struct parser *p, struct node *type)
     node->a = type;
     node->is_const = type->is_const;
     while (parser_accept(p, "[")) {
-        struct node *extent = parse_expression(p);
+        struct node *extent = node->count == 0 && parser_at(p, "]") ? NULL : parse_expression(p);
         ARENA_PUSH(p->arena, node->items, node->count, extent);
         parser_expect(p, "]");
     }
     if (parser_accept(p, "="))
         node->b = parse_initialiser(p);
+    if (node->count && !node->items[0])
+        node->items[0] = count_of_items(p, node);
     return node_close(p, node);
 }
 
@@ -77,16 +104,29 @@ static bool at_token_declaration(const struct parser *p)
 
 static bool at_declaration(struct parser *p)
 {
-    return parser_at_type(p) || parser_at(p, "constexpr") || at_token_declaration(p);
+    return parser_at_type(p) || parser_at(p, "constexpr") || at_token_declaration(p) ||
+           parser_at_word(p, "typedef") || parser_at_word(p, "static");
 }
 
-// declaration = "constexpr"? type declarator, ... | "token" name, ...
+// declaration = "static"? "constexpr"? type declarator, ... | "token" name, ... | type-declaration
 static void parse_declaration(struct parser *p, struct node *block)
 {
+    if (parser_at_word(p, "static")) {
+        p->token++;
+        if (!parser_at(p, "const") && !parser_at(p, "constexpr"))
+            source_error(p->arena, &p->token[-1].location,
+                         "write `static const`; what lasts between launches is an `atomic` "
+                         "variable of the module",
+                         "a local that changes cannot be `static`");
+    }
     bool is_token = at_token_declaration(p), is_constexpr = parser_accept(p, "constexpr");
     if (is_token)
         parser_need_unsafe(p, p->token++, "a token");
-    struct node *type = is_token ? NULL : parse_type(p);
+    p->block = block;
+    struct node *type = is_token ? NULL : parse_declared_type(p);
+    p->block = NULL;
+    if (!type && !is_token)
+        return;
     do {
         struct node *node = is_token ? node_close(p, node_open(p, NODE_DECLARATION, parser_name(p)))
                                      : parse_declarator(p, type);
@@ -97,26 +137,25 @@ static void parse_declaration(struct parser *p, struct node *block)
     } while (parser_accept(p, ","));
 }
 
-static void parse_items(struct parser *p, struct node *block)
+static void parse_block_item(struct parser *p, struct node *block)
 {
-    parser_expect(p, "{");
-    while (!parser_accept(p, "}")) {
-        if (at_declaration(p)) {
-            parse_declaration(p, block);
-            parser_expect(p, ";");
-            continue;
-        }
-        struct node *statement = parse_statement(p);
-        ARENA_PUSH(p->arena, block->items, block->count, statement);
-        block->never_ends |= statement->never_ends;
+    if (at_declaration(p)) {
+        parse_declaration(p, block);
+        parser_expect(p, ";");
+        return;
     }
+    struct node *statement = parse_statement(p);
+    ARENA_PUSH(p->arena, block->items, block->count, statement);
+    block->never_ends |= statement->never_ends;
 }
 
 // block = "{" (declaration ";" | statement)* "}", in the current scope
 struct node *parse_block(struct parser *p)
 {
     struct node *block = node_open(p, NODE_BLOCK, p->token);
-    parse_items(p, block);
+    parser_expect(p, "{");
+    while (!parser_accept(p, "}"))
+        parse_block_item(p, block);
     return node_close(p, block);
 }
 
@@ -175,11 +214,67 @@ static struct node *parse_loop(struct parser *p)
     return loop;
 }
 
+static bool at_label(const struct parser *p)
+{
+    return parser_at_word(p, "case") || parser_at_word(p, "default");
+}
+
+// case = ("case" expression ":" | "default" ":")+ (declaration ";" | statement)*
+static struct node *parse_case(struct parser *p, bool *has_default)
+{
+    struct node *node = node_open(p, NODE_CASE, p->token);
+    if (!at_label(p))
+        parser_expected(p, "`case` or `default`");
+    for (; at_label(p); parser_expect(p, ":")) {
+        if (parser_accept(p, "case")) {
+            struct node *label = parse_expression(p);
+            ARENA_PUSH(p->arena, node->items, node->count, label);
+            continue;
+        }
+        if (*has_default)
+            source_error(p->arena, &p->token->location, "remove one",
+                         "this `switch` has a `default` already");
+        node->is_default = *has_default = parser_accept(p, "default");
+    }
+    int outer = scope_open(p);
+    node->b = node_open(p, NODE_BLOCK, p->token);
+    while (!at_label(p) && !parser_at(p, "}"))
+        parse_block_item(p, node->b);
+    scope_close(p, outer);
+    node_close(p, node->b);
+    return node_close(p, node);
+}
+
+// switch = "switch" "(" expression ")" "{" case* "}"
+static struct node *parse_switch(struct parser *p)
+{
+    struct node *node = node_open(p, NODE_SWITCH, p->token++);
+    node->a = parse_condition(p);
+    node->symbol = ARENA_NEW(p->arena, struct symbol, 1);
+    node->symbol->slot = p->function->slot_count++;
+    struct node *cases = node->b = node_open(p, NODE_BLOCK, p->token);
+    bool has_default = false;
+    parser_expect(p, "{");
+    for (p->switches++; !parser_accept(p, "}");) {
+        struct node *next = parse_case(p, &has_default);
+        next->symbol = node->symbol;
+        next->bits = (uint64_t)cases->count;
+        ARENA_PUSH(p->arena, cases->items, cases->count, next);
+    }
+    p->switches--;
+    node_close(p, cases);
+    node_close(p, node);
+    node->never_ends =
+        has_default && !(node->jumps & JUMP_BREAK) && cases->items[cases->count - 1]->b->never_ends;
+    node->jumps &= (uint8_t)~JUMP_BREAK;
+    return node;
+}
+
 // jump = ("break" | "continue" | "return" expression?) ";"
 static struct node *parse_jump(struct parser *p, enum node_kind kind, unsigned jump)
 {
     struct node *node = node_open(p, kind, p->token++);
-    if (kind != NODE_RETURN && !p->loops)
+    if (kind != NODE_RETURN && !p->loops && !(kind == NODE_BREAK && p->switches))
         source_error(p->arena, node->location, "use `return` to leave the function",
                      "`%s` is outside any loop", parser_text(p, node->first));
     if (kind == NODE_RETURN && !parser_at(p, ";"))
@@ -220,15 +315,22 @@ static struct node *parse_attributed(struct parser *p)
     struct attribute *attributes = NULL;
     int count = 0;
     parse_attributes(p, &attributes, &count);
-    struct node *statement = parse_statement(p);
+    struct node *statement = parse_statement(p), *loop = statement;
     for (int k = 0; k < count; k++) {
         struct node *value = attributes[k].value;
+        if (strcmp(attributes[k].name, "unroll") == 0 && !value) {
+            if (loop->kind != NODE_LOOP)
+                source_error(p->arena, attributes[k].location, "put it just before `for`",
+                             "only a loop can be unrolled");
+            loop->is_unrolled = true;
+            continue;
+        }
         bool is_ordered = strcmp(attributes[k].name, "ordered_by") == 0 && value &&
                           value->kind == NODE_NAME && value->symbol->kind == SYMBOL_TOKEN;
         if (!is_ordered && (value || strcmp(attributes[k].name, "unchecked") != 0))
             source_error(p->arena, attributes[k].location,
-                         "a statement takes [[unchecked]] or [[ordered_by(token)]]; put hints "
-                         "before `kernel`",
+                         "a statement takes [[unroll]], [[unchecked]] or [[ordered_by(token)]]; "
+                         "put hints before `kernel`",
                          "'%s' is not an attribute of a statement in this form",
                          attributes[k].name);
         struct node *inner = statement;
@@ -265,6 +367,8 @@ static struct node *parse_any_statement(struct parser *p)
         return parse_branch(p, parser_at(p, "if") ? NODE_IF : NODE_WHERE);
     if (parser_at(p, "for") || parser_at(p, "while") || parser_at(p, "do"))
         return parse_loop(p);
+    if (parser_at_word(p, "switch"))
+        return parse_switch(p);
     if (parser_at(p, "break"))
         return parse_jump(p, NODE_BREAK, JUMP_BREAK);
     if (parser_at(p, "continue"))

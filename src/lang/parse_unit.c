@@ -8,28 +8,55 @@ extern const char prelude_source[];
 
 enum { MAX_VARIABLES = 64 };
 
-// global = ("constexpr" | "const" | "atomic") type declarator, ... ";"
-static void parse_global(struct parser *p)
+void declare_constant(struct parser *p, struct node *declaration)
 {
     struct unit *unit = p->unit;
-    bool is_variable = parser_accept(p, "atomic");
-    parser_accept(p, "constexpr");
-    struct node *type = parse_type(p);
-    do {
-        struct node *node = parse_declarator(p, type);
-        struct symbol *symbol = node->symbol =
-            scope_declare(p, node->first, is_variable ? SYMBOL_VARIABLE : SYMBOL_CONSTANT);
-        symbol->declaration = node;
-        symbol->slot = is_variable ? unit->variable_count : unit->constant_count;
-        node->is_literal = true;
-        if (is_variable && symbol->slot == MAX_VARIABLES)
-            source_error(p->arena, node->location, NULL,
-                         "this passes the limit of %d module variables", MAX_VARIABLES);
-        if (is_variable)
-            ARENA_PUSH(p->arena, unit->variables, unit->variable_count, symbol);
-        else
-            ARENA_PUSH(p->arena, unit->constants, unit->constant_count, symbol);
-    } while (parser_accept(p, ","));
+    bool is_local = p->function->name_token;
+    if (is_local && !p->block)
+        source_error(p->arena, declaration->location, "define it in a declaration of its own",
+                     "an enum cannot be defined here");
+    struct symbol *symbol = declaration->symbol =
+        scope_declare(p, declaration->first, is_local ? SYMBOL_LOCAL : SYMBOL_CONSTANT);
+    declaration->is_literal = symbol->is_const = true;
+    if (is_local) {
+        ARENA_PUSH(p->arena, p->block->items, p->block->count, declaration);
+        return;
+    }
+    symbol->declaration = declaration;
+    symbol->slot = unit->constant_count;
+    ARENA_PUSH(p->arena, unit->constants, unit->constant_count, symbol);
+}
+
+static void declare_variable(struct parser *p, struct node *declaration)
+{
+    struct unit *unit = p->unit;
+    struct symbol *symbol = declaration->symbol =
+        scope_declare(p, declaration->first, SYMBOL_VARIABLE);
+    symbol->declaration = declaration;
+    symbol->slot = unit->variable_count;
+    if (symbol->slot == MAX_VARIABLES)
+        source_error(p->arena, declaration->location, NULL,
+                     "this passes the limit of %d module variables", MAX_VARIABLES);
+    ARENA_PUSH(p->arena, unit->variables, unit->variable_count, symbol);
+}
+
+static _Noreturn void refuse_global(const struct parser *p, const struct token *first)
+{
+    source_error(p->arena, &first->location,
+                 "a value outside a function must be `constexpr` or `atomic`",
+                 "expected a kernel, a function, a constant or an atomic variable");
+}
+
+// global = (("constexpr" | "const" | "atomic") type declarator, ... | type-declaration) ";"
+static void parse_global(struct parser *p)
+{
+    const struct token *first = p->token;
+    bool is_variable = parser_accept(p, "atomic"), is_constexpr = parser_accept(p, "constexpr");
+    struct node *type = parse_declared_type(p);
+    if (type && !is_variable && !is_constexpr && !type->is_const)
+        refuse_global(p, first);
+    for (bool has_more = type; has_more; has_more = parser_accept(p, ","))
+        (is_variable ? declare_variable : declare_constant)(p, parse_declarator(p, type));
     parser_expect(p, ";");
 }
 
@@ -66,7 +93,23 @@ static void declare_function(struct parser *p, struct function *function, struct
     *slot = function;
 }
 
-// Passes over a function, noting its name. False, and nothing is passed, if this is no function.
+// Passes a group in parentheses, noting which of its items hold a `mut`.
+static void skip_formals(struct parser *p, struct function *function)
+{
+    int index = 0;
+    for (p->token++; p->token->kind != TOKEN_END && !strchr("){;", p->token->text[0]);) {
+        index += parser_at(p, ",");
+        if (parser_at(p, "mut") && index < MAX_PARAMETERS)
+            function->mut_formals |= UINT64_C(1) << index;
+        if (parser_at(p, "(") || parser_at(p, "["))
+            parser_skip_group(p);
+        else
+            p->token++;
+    }
+}
+
+// Passes over a function or a prototype, noting its name. False, and nothing is passed, if this is
+// neither.
 static bool find_function(struct parser *p, struct table *kernels)
 {
     struct function *function = ARENA_NEW(p->arena, struct function, 1);
@@ -82,11 +125,16 @@ static bool find_function(struct parser *p, struct table *kernels)
     p->token--;
     function->name_token = parser_name(p);
     while (!parser_at(p, "{") && !parser_at(p, ";") && p->token->kind != TOKEN_END)
-        p->token++;
-    if (!parser_at(p, "{"))
-        source_error(p->arena, &function->name_token->location,
-                     "give it a body; functions may come in any order, and need no prototype",
-                     "'%s' has no body", parser_text(p, function->name_token));
+        if (parser_at(p, "("))
+            skip_formals(p, function);
+        else
+            p->token++;
+    if (!parser_at(p, "{")) {
+        parser_expect(p, ";");
+        const struct token *name = function->name_token;
+        *table_slot(p->arena, &p->prototypes, name->text, name->length) = function;
+        return true;
+    }
     function->body_token = p->token;
     parser_skip_group(p);
     declare_function(p, function, kernels);
@@ -95,7 +143,17 @@ static bool find_function(struct parser *p, struct table *kernels)
 
 static bool at_global(const struct parser *p)
 {
-    return parser_at(p, "constexpr") || parser_at(p, "const") || parser_at(p, "atomic");
+    return parser_at(p, "constexpr") || parser_at(p, "const") || parser_at(p, "atomic") ||
+           parser_at(p, "struct") || parser_at(p, "enum") || parser_at(p, "typedef");
+}
+
+static void skip_global(struct parser *p)
+{
+    while (p->token->kind != TOKEN_END && !parser_accept(p, ";"))
+        if (parser_at(p, "{"))
+            parser_skip_group(p);
+        else
+            p->token++;
 }
 
 // unit = (function | global | "static_assert" "(" ... ")" ";" | ";")*
@@ -106,16 +164,15 @@ static void parse_top_level(struct parser *p, const struct token *tokens, bool i
     int global_count = 0;
     p->function->in_prelude = in_prelude;
     for (p->token = tokens; p->token->kind != TOKEN_END;) {
-        if (parser_accept(p, ";") || (!parser_at(p, "static_assert") && find_function(p, &kernels)))
+        bool is_assertion = parser_at(p, "static_assert");
+        if (parser_accept(p, ";") ||
+            (!is_assertion && !parser_at(p, "typedef") && find_function(p, &kernels)))
             continue;
         parser_accept(p, "static");
-        if (!at_global(p) && !parser_at(p, "static_assert"))
-            source_error(p->arena, &p->token->location,
-                         "a value outside a function must be `constexpr` or `atomic`",
-                         "expected a kernel, a function, a constant or an atomic variable");
+        if (!at_global(p) && !is_assertion)
+            refuse_global(p, p->token);
         ARENA_PUSH(p->arena, globals, global_count, p->token);
-        while (p->token->kind != TOKEN_END && !parser_accept(p, ";"))
-            p->token++;
+        skip_global(p);
     }
     for (int k = 0; k < global_count; k++) {
         p->token = globals[k];

@@ -10,6 +10,11 @@ bool parser_at(const struct parser *p, const char *text)
     return p->token->kind != TOKEN_END && token_is(p->token, text);
 }
 
+bool parser_at_word(const struct parser *p, const char *text)
+{
+    return parser_at(p, text) && !scope_declared(p, p->token);
+}
+
 bool parser_accept(struct parser *p, const char *text)
 {
     bool is_there = parser_at(p, text);
@@ -55,7 +60,7 @@ void parser_expect(struct parser *p, const char *text)
         at = before->location;
         at.column += before->end - at.offset;
         at.offset = before->end;
-    } else if (parser_at(p, ".") || parser_at(p, "and") || parser_at(p, "or")) {
+    } else if (parser_at(p, "and") || parser_at(p, "or")) {
         fix = advice_or(p, p->token, fix);
     }
     source_error(p->arena, &at, fix, "expected '%s', found %s", text, found(p));
@@ -174,6 +179,13 @@ struct node *node_close(struct parser *p, struct node *node)
     return node;
 }
 
+const struct node *node_root(const struct node *node)
+{
+    while (node->kind == NODE_SUBSCRIPT || node->kind == NODE_MEMBER)
+        node = node->a;
+    return node;
+}
+
 int scope_open(struct parser *p)
 {
     int outer = p->scope_start;
@@ -192,7 +204,7 @@ void scope_close(struct parser *p, int outer)
 
 struct symbol *scope_declare(struct parser *p, const struct token *name, enum symbol_kind kind)
 {
-    bool is_global = kind >= SYMBOL_CONSTANT;
+    bool is_global = kind >= SYMBOL_CONSTANT || !p->function->name_token;
     struct table *table = !is_global                ? &p->locals
                           : p->function->in_prelude ? &p->prelude
                                                     : &p->globals;
@@ -214,14 +226,24 @@ struct symbol *scope_declare(struct parser *p, const struct token *name, enum sy
     return symbol;
 }
 
+struct symbol *scope_declared(const struct parser *p, const struct token *name)
+{
+    struct symbol *symbol = table_find(&p->locals, name->text, name->length);
+    return symbol || p->function->in_prelude ? symbol
+                                             : table_find(&p->globals, name->text, name->length);
+}
+
 struct symbol *scope_find(struct parser *p, const struct token *name)
 {
-    bool in_prelude = p->function->in_prelude;
-    struct symbol *symbol = table_find(&p->locals, name->text, name->length);
-    if (!symbol && !in_prelude)
-        symbol = table_find(&p->globals, name->text, name->length);
-    if (!symbol && (in_prelude || name->text[0] != '_'))
-        symbol = table_find(&p->prelude, name->text, name->length);
+    struct symbol *symbol = scope_declared(p, name);
+    return symbol ? symbol : scope_builtin(p, name);
+}
+
+struct symbol *scope_builtin(struct parser *p, const struct token *name)
+{
+    struct symbol *symbol = p->function->in_prelude || name->text[0] != '_'
+                                ? table_find(&p->prelude, name->text, name->length)
+                                : NULL;
     if (symbol || name->kind != TOKEN_NAME)
         return symbol;
 

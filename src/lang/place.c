@@ -10,7 +10,7 @@ struct value place_value(struct lowering *l, const struct place *place)
                           .place = arena_copy(l->arena, place, 1, sizeof *place)};
 }
 
-static struct value lower_index(struct lowering *l, const struct node *node)
+struct value lower_index(struct lowering *l, const struct node *node)
 {
     bool in_subscript = l->in_subscript;
     l->in_subscript = true;

@@ -11,7 +11,8 @@ static bool begins_with(const struct buffer *text, const char *start)
 void make_plain_text(const char *name, struct buffer *text)
 {
     if (begins_with(text, "\xFF\xFE") || begins_with(text, "\xFE\xFF"))
-        source_error(text->arena, &(struct location){&(struct source){.name = name}, 0, 1, 1, NULL},
+        source_error(text->arena,
+                     &(struct location){&(struct source){.name = name}, 0, 1, 1, NULL, NULL},
                      "save it as UTF-8", "this file is in UTF-16");
     if (text->size == 0)
         return;

@@ -1,70 +1,55 @@
 #include "lang/preprocess.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "lang/ast.h"
+#include "lang/macros.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_TOKENS = 1 << 21 };
-
-struct macro {
-    int count;
-    struct token *tokens;
-    bool is_expanding;
-};
-
 struct preprocessor {
     struct arena *arena;
     struct module *module;
     const struct module_options *options;
-    struct table macros, opened; // by name; by real path
-    size_t bytes, expanded_bytes;
-    int depth, steps, count;
-    struct token *tokens;
+    struct macros macros;
+    struct table opened;      // by device and inode
+    struct table host_macros; // that C files define outside their kernels, by name
+    size_t bytes;
+    struct tokens tokens;
+};
+
+struct conditional {
+    struct location location;
+    bool has_taken; // one of its branches so far
 };
 
 struct reader { // of one file
     struct lexer lexer;
     struct token token;
     int file;
-    int depth;                 // of conditionals
-    int skipped;               // the depth at which skipping began, or 0
-    struct location outermost; // the conditional at depth 1
+    int depth;   // of conditionals
+    int skipped; // the depth at which skipping began, or 0
+    int most_depth;
+    struct conditional *conditionals;
     int include_count, *includes;
 };
 
 static void read_file(struct preprocessor *p, int file);
 
-static void emit(struct preprocessor *p, struct token token, const struct token *use)
+static void emit(struct preprocessor *p, struct tokens text)
 {
-    if (p->steps++ == MAX_TOKENS)
-        source_error(p->arena, &use->location, NULL,
-                     "the source is too long: the limit, after #define expansion, is %d tokens",
-                     MAX_TOKENS);
-    if ((p->expanded_bytes += token.length) > MAX_SOURCE_BYTES)
-        source_error(p->arena, &use->location, NULL,
-                     "the source is too long: the limit, after #define expansion, is 16 MiB");
-    struct macro *macro =
-        token.kind == TOKEN_NAME ? table_find(&p->macros, token.text, token.length) : NULL;
-    if (macro && !macro->is_expanding) {
-        if (++p->depth > MAX_NESTING)
-            source_error(p->arena, &use->location, NULL,
-                         "#define expansion passes the nesting limit of %d", MAX_NESTING);
-        macro->is_expanding = true;
-        for (int k = 0; k < macro->count; k++)
-            emit(p, macro->tokens[k], use);
-        macro->is_expanding = false;
-        p->depth--;
-        return;
+    int first = p->tokens.count;
+    macro_expand(&p->macros, text, &p->tokens);
+    for (int k = first; k < p->tokens.count; k++) {
+        struct token *token = &p->tokens.items[k];
+        if (token->kind == TOKEN_BAD)
+            lex_refuse(p->arena, token, &token->location);
+        token->is_host_macro = table_find(&p->host_macros, token->text, token->length) &&
+                               !macro_is_defined(&p->macros, token);
     }
-    if (token.kind == TOKEN_BAD)
-        lex_refuse(p->arena, &token, &use->location);
-    token.location = use->location;
-    token.end = use->end;
-    ARENA_PUSH(p->arena, p->tokens, p->count, token);
 }
 
 static struct token take(struct reader *r)
@@ -72,6 +57,25 @@ static struct token take(struct reader *r)
     struct token token = r->token;
     r->token = lex_next(&r->lexer);
     return token;
+}
+
+static bool at_line_end(const struct reader *r)
+{
+    return r->token.starts_line;
+}
+
+static bool at_text_end(const struct reader *r)
+{
+    return r->token.kind == TOKEN_END || (r->token.starts_line && token_is(&r->token, "#"));
+}
+
+// It stops early with one token more than any source may have, which whatever follows refuses.
+static struct tokens take_until(struct reader *r, bool (*at_end)(const struct reader *))
+{
+    struct tokens tokens = {0};
+    while (!at_end(r) && tokens.count <= MAX_TOKENS)
+        ARENA_PUSH(r->lexer.arena, tokens.items, tokens.count, take(r));
+    return tokens;
 }
 
 static struct token take_operand(struct reader *r, const struct token *directive,
@@ -87,18 +91,7 @@ static struct token take_operand(struct reader *r, const struct token *directive
 
 static void define(struct preprocessor *p, struct reader *r, struct token name)
 {
-    if (token_is(&r->token, "(") && r->token.location.offset == name.end)
-        source_error(p->arena, &r->token.location,
-                     "write a helper function, such as `auto f(auto x)`",
-                     "macros cannot take parameters");
-    struct macro *macro = ARENA_NEW(p->arena, struct macro, 1);
-    while (!r->token.starts_line) {
-        if (p->steps++ == MAX_TOKENS)
-            source_error(p->arena, &name.location, NULL,
-                         "this #define passes the limit of %d tokens", MAX_TOKENS);
-        ARENA_PUSH(p->arena, macro->tokens, macro->count, take(r));
-    }
-    *table_slot(p->arena, &p->macros, name.text, name.length) = macro;
+    macro_define(&p->macros, &name, take_until(r, at_line_end));
 }
 
 static void define_from_option(struct preprocessor *p, const char *definition)
@@ -111,7 +104,7 @@ static void define_from_option(struct preprocessor *p, const char *definition)
         arena_copy(p->arena, &(struct source){"-D", text, strlen(text)}, 1, sizeof *source);
     struct reader r = {.lexer = lex_start(p->arena, source)};
     take(&r);
-    if (r.token.kind != TOKEN_NAME || text[r.token.end] != ' ')
+    if (r.token.kind != TOKEN_NAME || !strchr(" (", text[r.token.end]))
         arena_fail(p->arena, TG_INVALID, "the definition '%s' must be NAME or NAME=VALUE",
                    definition);
     define(p, &r, take(&r));
@@ -138,18 +131,18 @@ static int add_file(struct preprocessor *p, struct module_file file)
     }
     if ((p->bytes += file.size) > MAX_SOURCE_BYTES)
         source_error(p->arena,
-                     &(struct location){&(struct source){.name = file.name}, 0, 1, 1, NULL}, NULL,
-                     "the source passes the limit of 16 MiB");
+                     &(struct location){&(struct source){.name = file.name}, 0, 1, 1, NULL, NULL},
+                     NULL, "the source passes the limit of 16 MiB");
     if (!p->options->sealed)
         make_plain_text(file.name, &text);
 
     struct source source = {arena_string(p->arena, file.name, strlen(file.name)),
                             buffer_text(&text), text.size};
     if (!p->options->sealed && !ends_with(file.name, ".tile")) {
-        if (extract_kernel_text(&source, &kernels))
+        if (extract_kernel_text(&source, &kernels, &p->host_macros))
             text = kernels;
         else if (ends_with(file.name, ".c"))
-            source_error(p->arena, &(struct location){&source, 0, 1, 1, NULL},
+            source_error(p->arena, &(struct location){&source, 0, 1, 1, NULL, NULL},
                          "put kernels between `#ifdef __TEGULA__` and `#endif`, or in a .tile file",
                          "this C file has no `#ifdef __TEGULA__`");
     }
@@ -204,43 +197,94 @@ static int open_sealed(struct preprocessor *p, const struct reader *r)
     return file < 0 ? -1 : add_file(p, p->options->files[file]);
 }
 
+// What these declare for kernels is always there.
+static void include_standard(struct preprocessor *p, const struct token *opening)
+{
+    static const char *const headers[] = {"<assert.h>", "<float.h>",   "<inttypes.h>", "<limits.h>",
+                                          "<math.h>",   "<stdbool.h>", "<stddef.h>",   "<stdint.h>",
+                                          "<stdio.h>",  "<stdlib.h>",  "<tgmath.h>"};
+    for (int k = 0; k < COUNT_OF(headers); k++)
+        if (strncmp(opening->text, headers[k], strlen(headers[k])) == 0)
+            return;
+    source_error(p->arena, &opening->location,
+                 "put it under `#ifndef __TEGULA__`; or name a file of your own in quotes",
+                 "kernels have no header %.*s", (int)strcspn(opening->text, " \r\n"),
+                 opening->text);
+}
+
 static void include(struct preprocessor *p, struct reader *r, const struct token *directive)
 {
+    if (!r->token.starts_line && token_is(&r->token, "<")) {
+        include_standard(p, &r->token);
+        return;
+    }
     struct token quoted = take_operand(r, directive, TOKEN_STRING, "#include \"file.tile\"");
     int file = p->options->sealed ? open_sealed(p, r) : open_from_disk(p, r, &quoted);
     ARENA_PUSH(p->arena, r->includes, r->include_count, file);
-    if (++p->depth > MAX_NESTING)
+    if (++p->macros.depth > MAX_NESTING)
         source_error(p->arena, &quoted.location, NULL, "includes pass the nesting limit of %d",
                      MAX_NESTING);
     if (file >= 0)
         read_file(p, file);
-    p->depth--;
+    p->macros.depth--;
+}
+
+static bool branch_holds(struct preprocessor *p, struct reader *r, const struct token *word)
+{
+    if (token_is(word, "if") || token_is(word, "elif"))
+        return condition_holds(&p->macros, word, take_until(r, at_line_end));
+    struct token name = take_operand(r, word, TOKEN_NAME, "#ifdef NAME");
+    return macro_is_defined(&p->macros, &name) == token_is(word, "ifdef");
+}
+
+static void open_conditional(struct preprocessor *p, struct reader *r, const struct token *word)
+{
+    struct conditional conditional = {word->location, false};
+    if (r->depth == r->most_depth)
+        ARENA_PUSH(p->arena, r->conditionals, r->most_depth, conditional);
+    r->conditionals[r->depth++] = conditional;
 }
 
 static bool follow_conditional(struct preprocessor *p, struct reader *r, const struct token *word)
 {
-    bool is_else = token_is(word, "else"), wants_defined = token_is(word, "ifdef");
-    if (wants_defined || token_is(word, "ifndef") || (r->skipped && token_is(word, "if"))) {
-        if (r->depth++ == 0)
-            r->outermost = word->location;
-        if (r->skipped)
-            return true;
-        struct token name = take_operand(r, word, TOKEN_NAME, "#ifdef NAME");
-        if ((table_find(&p->macros, name.text, name.length) != NULL) != wants_defined)
-            r->skipped = r->depth;
-        return true;
-    }
-    if (!is_else && !token_is(word, "endif"))
+    bool is_else = token_is(word, "else"), is_end = token_is(word, "endif");
+    if (token_is(word, "if") || token_is(word, "ifdef") || token_is(word, "ifndef"))
+        open_conditional(p, r, word);
+    else if (!is_else && !is_end && !token_is(word, "elif"))
         return false;
     if (r->depth == 0)
-        source_error(p->arena, &word->location, "remove it", "`#%s` has no `#ifdef`",
-                     is_else ? "else" : "endif");
-    if (r->skipped == r->depth)
-        r->skipped = 0;
-    else if (is_else && !r->skipped)
-        r->skipped = r->depth;
-    r->depth -= !is_else;
+        source_error(p->arena, &word->location, "remove it", "`#%.*s` has no `#ifdef`",
+                     (int)word->length, word->text);
+    if (!r->skipped || r->skipped == r->depth) {
+        bool *has_taken = &r->conditionals[r->depth - 1].has_taken;
+        bool takes = is_end || (!*has_taken && (is_else || branch_holds(p, r, word)));
+        r->skipped = takes ? 0 : r->depth;
+        *has_taken = takes || (*has_taken && !is_else);
+    }
+    r->depth -= is_end;
     return true;
+}
+
+// `#pragma unroll` is `[[unroll]]`.
+static void follow_pragma(struct preprocessor *p, struct reader *r, const struct token *word)
+{
+    struct token name = take_operand(r, word, TOKEN_NAME, "#pragma unroll");
+    if (token_is(&name, "once"))
+        return;
+    if (!token_is(&name, "unroll") || !r->token.starts_line)
+        source_error(p->arena, &name.location,
+                     "kernels have `#pragma once`, and `#pragma unroll` with no count",
+                     "this `#pragma` is not supported");
+    for (const char *c = "[[u]]"; *c; c++) {
+        struct token token = name;
+        if (*c != 'u') {
+            token.kind = TOKEN_PUNCTUATION;
+            token.text = c;
+            token.length = 1;
+        }
+        token.never_expands = true;
+        emit(p, (struct tokens){1, &token});
+    }
 }
 
 static void follow_directive(struct preprocessor *p, struct reader *r)
@@ -248,15 +292,15 @@ static void follow_directive(struct preprocessor *p, struct reader *r)
     if (r->token.starts_line)
         return;
     struct token word = take(r);
-    bool is_ignored = r->skipped && !(token_is(&word, "elif") && r->skipped == r->depth);
-    if (follow_conditional(p, r, &word) || is_ignored ||
-        (token_is(&word, "pragma") && token_is(&r->token, "once"))) {
+    if (follow_conditional(p, r, &word) || r->skipped) {
         // The rest of the line says nothing more.
     } else if (token_is(&word, "define")) {
         define(p, r, take_operand(r, &word, TOKEN_NAME, "#define NAME value"));
     } else if (token_is(&word, "undef")) {
         struct token name = take_operand(r, &word, TOKEN_NAME, "#undef NAME");
-        *table_slot(p->arena, &p->macros, name.text, name.length) = NULL;
+        macro_undefine(&p->macros, &name);
+    } else if (token_is(&word, "pragma")) {
+        follow_pragma(p, r, &word);
     } else if (token_is(&word, "include")) {
         include(p, r, &word);
     } else if (token_is(&word, "error")) {
@@ -265,7 +309,7 @@ static void follow_directive(struct preprocessor *p, struct reader *r)
     } else {
         source_error(
             p->arena, &word.location,
-            "use #include, #define, #undef, #ifdef, #ifndef, #else, #endif, or a plain `if`",
+            "use #include, #define, #undef, #if, #ifdef, #ifndef, #elif, #else, #endif or #error",
             "the directive `#%.*s` is not supported", (int)word.length, word.text);
     }
     while (!r->token.starts_line)
@@ -279,23 +323,28 @@ static void read_file(struct preprocessor *p, int file)
         p->arena, &(struct source){about.name, about.text, about.size}, 1, sizeof *source);
     struct reader r = {.lexer = lex_start(p->arena, source), .file = file};
     for (take(&r); r.token.kind != TOKEN_END;) {
-        struct token token = take(&r);
-        if (token.starts_line && token_is(&token, "#"))
+        if (at_text_end(&r)) {
+            take(&r);
             follow_directive(p, &r);
-        else if (!r.skipped)
-            emit(p, token, &token);
+        } else if (r.skipped) {
+            take(&r);
+        } else {
+            emit(p, take_until(&r, at_text_end));
+        }
     }
     if (r.depth)
-        source_error(p->arena, &r.outermost, "add `#endif`", "this conditional has no `#endif`");
+        source_error(p->arena, &r.conditionals->location, "add `#endif`",
+                     "this conditional has no `#endif`");
     p->module->files[file].include_count = r.include_count;
     p->module->files[file].includes = r.includes;
     if (file == 0)
-        ARENA_PUSH(p->arena, p->tokens, p->count, r.token);
+        ARENA_PUSH(p->arena, p->tokens.items, p->tokens.count, r.token);
 }
 
 const struct token *preprocess(struct module *module, const struct module_options *options)
 {
     struct preprocessor p = {.arena = &module->arena, .module = module, .options = options};
+    p.macros.arena = p.arena;
     define_from_option(&p, "__TEGULA__");
     for (int k = 0; k < options->define_count; k++) {
         const char *definition =
@@ -307,5 +356,5 @@ const struct token *preprocess(struct module *module, const struct module_option
     if (!options->files[0].text)
         is_new_file(&p, options->files[0].name, &exists);
     read_file(&p, add_file(&p, options->files[0]));
-    return p.tokens;
+    return p.tokens.items;
 }

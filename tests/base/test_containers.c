@@ -126,7 +126,7 @@ static const char *error_at(const char *text, const struct instance *instance)
 static void errors_point_at_their_place(void **state)
 {
     (void)state;
-    struct location caller = {&(struct source){"b.tile", "", 0}, 0, 9, 3, NULL};
+    struct location caller = {&(struct source){"b.tile", "", 0}, 0, 9, 3, NULL, NULL};
     assert_string_equal(error_at("one\r\n\t/*\xc3\xa9*/@ x\r\nthree",
                                  &(struct instance){.name = "f", .caller = &caller}),
                         "a.tile:2:7: error: bad thing\n"

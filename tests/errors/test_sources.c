@@ -153,6 +153,74 @@ static void macro_expansion_is_bounded(void **state)
     }
 }
 
+static void macros_with_parameters_are_bounded(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *definitions, *opening;
+        int depth;
+        const char *words;
+    } forms[] = {
+        {"#define F(a) a a", "F(", 60, "2097152 tokens"},
+        {"#define F(a) a", "F(", 300, "nesting limit of 256"},
+        {"#define J(a) a##a\n#define F(a) J(a)", "F(", 60, "16 MiB"},
+        {"#define S(a) #a\n#define F(a) S(a)", "F(", 60, "16 MiB"},
+    };
+    for (size_t form = 0; form < sizeof forms / sizeof *forms; form++) {
+        struct buffer source = {0};
+        buffer_print(&source, "%s\n" HEAD, forms[form].definitions);
+        append_many(&source, forms[form].opening, forms[form].depth);
+        append_many(&source, "n", 1);
+        append_many(&source, ")", forms[form].depth);
+        buffer_print(&source, "; }");
+        judge_buffer(&source, forms[form].words);
+    }
+    struct buffer condition = {0};
+    buffer_print(&condition, "#if ");
+    append_many(&condition, "(", 60000);
+    judge_buffer(&condition, "256");
+}
+
+static void unrolling_is_bounded(void **state)
+{
+    (void)state;
+    judge(HEAD "[[unroll]] for (int i = 0; i < 4096; i++) n += i; }", NULL, NULL);
+    judge(HEAD "[[unroll]] for (int i = 0; i < 4097; i++) n += i; }", NULL, "4096 unrolled");
+    judge(HEAD "[[unroll]] while (true); }", NULL, "4096 unrolled");
+    judge(HEAD "[[unroll]] while (true) if (z[0]) break; }", NULL, "limit of 1500");
+    judge(HEAD
+          "[[unroll]] for (int i = 0; i < 4096; i++) [[unroll]] for (int j = 0; j < 4096; j++);}",
+          NULL, "limit on inlining");
+}
+
+static void structs_and_enums_are_bounded(void **state)
+{
+    (void)state;
+    struct buffer members = {0}, nested = {0}, enumerators = {0};
+    buffer_print(&members, "struct s { int m");
+    for (int i = 0; i < 32; i++)
+        buffer_print(&members, ", m%d", i);
+    buffer_print(&members, "; };");
+    judge_buffer(&members, "32 members");
+    append_many(&nested, "struct { ", 60000);
+    append_many(&nested, "}", 60000);
+    judge_buffer(&nested, "256");
+    buffer_print(&enumerators, "enum { A = 1");
+    for (int i = 0; i < 3000; i++)
+        buffer_print(&enumerators, ", A%d", i);
+    buffer_print(&enumerators, "}; " HEAD "static_assert(A2999 == 3001); }");
+    judge_buffer(&enumerators, NULL);
+}
+
+static void an_error_names_its_macro(void **state)
+{
+    (void)state;
+    judge("#define HALF(a) (a / two)\n" HEAD "n = HALF(n); }", &(tg_module_options){.name = "f"},
+          "note: in the macro 'HALF', defined at f:1");
+    judge("#define RADIUS 2\n#ifdef __TEGULA__\n" HEAD "n = RADIUS; }\n#endif",
+          &(tg_module_options){.name = "f.c"}, "move the `#define` to a header");
+}
+
 // A long text is little on the page, but much once it is repeated.
 static void repeated_text_is_bounded(void **state)
 {
@@ -260,6 +328,10 @@ int main(void)
         cmocka_unit_test(long_chains_do_not_exhaust_the_stack),
         cmocka_unit_test(inlining_is_bounded),
         cmocka_unit_test(macro_expansion_is_bounded),
+        cmocka_unit_test(macros_with_parameters_are_bounded),
+        cmocka_unit_test(unrolling_is_bounded),
+        cmocka_unit_test(structs_and_enums_are_bounded),
+        cmocka_unit_test(an_error_names_its_macro),
         cmocka_unit_test(repeated_text_is_bounded),
         cmocka_unit_test(a_long_loop_is_not_unrolled),
         cmocka_unit_test(signatures_are_bounded),

@@ -4,8 +4,8 @@
 
 // Its folder has a name that the assembler cannot take as it is.
 static const struct source source = {"\303\251\"/sample.tile", "kernel\ncall\nhelper\n", 19};
-static const struct location kernel = {&source, 0, 1, 1, NULL};
-static const struct location call = {&source, 7, 2, 1, NULL};
+static const struct location kernel = {&source, 0, 1, 1, NULL, NULL};
+static const struct location call = {&source, 7, 2, 1, NULL, NULL};
 static const struct instance inlined = {.name = "helper", .caller = &call};
 static const struct location helper = {&source, 12, 3, 1, &inlined};
 

@@ -110,10 +110,11 @@ struct value cpu_convert(struct compiler *c, struct value value, tg_dtype dtype)
 struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bool overwrite);
 struct value cpu_compile_leaf(struct compiler *c, const struct ir_op *op);
 
-// combine.c, product.c, section.c, gather.c, print.c and control.c
+// combine.c, subscript.c, product.c, section.c, gather.c, print.c and control.c
 
 struct value cpu_compile_reduce(struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_scan(struct compiler *c, const struct ir_op *op);
+struct value cpu_compile_subscript(struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_product(struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_section(struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_lanes_access(struct compiler *c, const struct ir_op *op);

@@ -69,6 +69,9 @@ static struct value compile_op(struct compiler *c, const struct ir_op *op)
         return cpu_compile_reduce(c, op);
     case IR_SCAN:
         return cpu_compile_scan(c, op);
+    case IR_TAKE:
+    case IR_PUT:
+        return cpu_compile_subscript(c, op);
     case IR_MMA:
     case IR_MMA_SCALED:
         return cpu_compile_product(c, op);

@@ -1,0 +1,155 @@
+// Makes take and put of ops that every back end has: each index is compared with each place, and a
+// reduce picks or sums the matches. So the work grows with the product of their counts. A loop over
+// chunks bounds the size of the comparison.
+#include "ir/pad_tiles.h"
+#include "ir/passes.h"
+#include "ir/rewrite.h"
+
+enum { MOST_COMPARED = 1 << 13 }; // at once, unless one chunk of a single place has more
+
+// All tiles here are [outer][place][index][inner], with extent 1 where they lack an axis.
+enum { PLACE = 1, INDEX = 2 };
+
+static struct ir_op *lay_along(struct ir_function *f, struct ir_op *tile, int axis, int along)
+{
+    struct ir_type type = {tile->type.dtype, 4, {1, 1, 1, 1}};
+    for (int k = 0; k < tile->type.rank; k++)
+        type.shape[k < axis ? 0 : k > axis ? 3 : along] *= tile->type.shape[k];
+    return ir_reshape(f, tile, type);
+}
+
+static struct ir_op *places_along(struct ir_function *f, int32_t count, int along)
+{
+    return lay_along(f, ir_lane_index(f, ir_tile(TG_I32, 1, &count), 0), 0, along);
+}
+
+// Along an axis, the one element where `is_chosen`, or zero if there is none.
+static struct ir_op *pick(struct ir_function *f, struct ir_op *tile, struct ir_op *is_chosen,
+                          int axis)
+{
+    tg_dtype dtype = tile->type.dtype;
+    tg_dtype held = dtype == TG_BOOL ? dtype : dtype_integer(tg_dtype_bits(dtype), false);
+    struct ir_op *bits = dtype == held ? tile : ir_bitcast(f, tile, held);
+    bits = ir_combine(f, IR_REDUCE, ir_select(f, is_chosen, bits, ir_integer(f, held, 0)), axis,
+                      IR_OR);
+    return dtype == held ? bits : ir_bitcast(f, bits, dtype);
+}
+
+// A loop over the chunks of one axis, which carries one tile.
+struct chunks {
+    int axis;
+    int32_t count, size;
+    struct ir_op *loop; // NULL for one chunk
+    struct ir_op *number, *carried;
+};
+
+static struct chunks begin_chunks(struct ir_function *f, int axis, int32_t extent,
+                                  struct ir_op *initial)
+{
+    int32_t whole = padded_extent(extent);
+    struct chunks c = {axis, 1, whole, NULL, ir_integer(f, TG_I32, 0), initial};
+    while (c.size > 1 && c.size * ir_lanes(padded_type(initial->type)) > MOST_COMPARED)
+        c.size /= 2;
+    c.count = (extent + c.size - 1) / c.size;
+    if (c.count == 1) {
+        c.size = extent;
+        return c;
+    }
+    c.loop = ir_begin_for(f, c.number, ir_integer(f, TG_I32, c.count), ir_integer(f, TG_I32, 1));
+    c.number = f->cursor->arguments[0];
+    c.carried = ir_carry(f, c.loop, initial);
+    return c;
+}
+
+// The current chunk of a tile, with zeros past its end.
+static struct ir_op *chunk_of(struct ir_function *f, const struct chunks *c, struct ir_op *tile)
+{
+    struct ir_type chunk = tile->type, rest = tile->type;
+    if (!c->loop)
+        return tile;
+    chunk.shape[c->axis] = c->size;
+    rest.shape[c->axis] = c->count * c->size - rest.shape[c->axis];
+    if (rest.shape[c->axis])
+        tile = ir_concat(f, tile, ir_constant(f, rest, 0), c->axis);
+    if (ir_is_constant(tile))
+        return ir_constant(f, chunk, tile->attributes.bits);
+    struct ir_type all = {chunk.dtype, 4, {chunk.shape[0], c->count, c->size, chunk.shape[3]}};
+    struct ir_op *is_current = ir_binary(f, IR_EQ, places_along(f, c->count, 1), c->number);
+    return ir_reshape(f, pick(f, ir_reshape(f, tile, all), is_current, 1), chunk);
+}
+
+static struct ir_op *end_chunks(struct ir_function *f, const struct chunks *c, struct ir_op *next)
+{
+    if (!c->loop)
+        return next;
+    ir_yield(f, f->cursor, ir_bool(f, true));
+    ir_yield(f, f->cursor, next);
+    ir_end(f, c->loop);
+    return ir_result(f, c->loop, 0);
+}
+
+static struct ir_op *take(struct ir_function *f, struct ir_op *tile, struct ir_op *indices)
+{
+    struct ir_type type = tile->type;
+    type.shape[PLACE] = 1;
+    type.shape[INDEX] = indices->type.shape[INDEX];
+    struct chunks c = begin_chunks(f, PLACE, tile->type.shape[PLACE], ir_constant(f, type, 0));
+    struct ir_op *own = ir_binary(f, IR_SUB, indices, ir_binary_with(f, IR_MUL, c.number, c.size));
+    struct ir_op *matches = ir_binary(f, IR_EQ, own, places_along(f, c.size, PLACE));
+    struct ir_op *found = pick(f, chunk_of(f, &c, tile), matches, PLACE);
+    if (c.loop)
+        found = ir_select(f, ir_within(f, own, ir_integer(f, TG_I32, c.size)), found, c.carried);
+    return end_chunks(f, &c, found);
+}
+
+static struct ir_op *put(struct ir_function *f, enum ir_put kind, struct ir_op *const *operands)
+{
+    struct ir_op *tile = operands[0];
+    struct chunks c = begin_chunks(f, INDEX, operands[1]->type.shape[INDEX], tile);
+    struct ir_op *matches = ir_binary(f, IR_EQ, chunk_of(f, &c, operands[1]),
+                                      places_along(f, tile->type.shape[PLACE], PLACE));
+    struct ir_op *values = chunk_of(f, &c, operands[2]), *zero = ir_real(f, tile->type.dtype, 0);
+    matches = ir_binary(f, IR_AND, matches, chunk_of(f, &c, operands[3]));
+    struct ir_op *next;
+    if (kind == IR_PUT_ADD) {
+        next = ir_combine(f, IR_REDUCE, ir_select(f, matches, values, zero), INDEX, IR_ADD);
+        next = ir_binary(f, IR_ADD, c.carried, next);
+        if (!dtype_is_float(tile->type.dtype)) // adding 0 would change -0
+            return end_chunks(f, &c, next);
+    } else {
+        struct ir_op *numbers = places_along(f, c.size, INDEX);
+        struct ir_op *last = ir_combine(
+            f, IR_REDUCE, ir_select(f, matches, numbers, ir_integer(f, TG_I32, 0)), INDEX, IR_MAX);
+        next = pick(f, values, ir_binary(f, IR_EQ, numbers, last), INDEX);
+    }
+    struct ir_op *is_hit = ir_combine(f, IR_REDUCE, matches, INDEX, IR_OR);
+    return end_chunks(f, &c, ir_select(f, is_hit, next, c.carried));
+}
+
+static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
+{
+    if (old->opcode != IR_TAKE && old->opcode != IR_PUT)
+        return ir_copy(r, old);
+    struct ir_function *f = r->f;
+    struct ir_op *operands[4] = {0};
+    for (int k = 0; k < (old->opcode == IR_TAKE ? 2 : 4); k++)
+        operands[k] = lay_along(f, ir_mapped(r, old->operands[k]),
+                                k == 1 ? 0 : old->attributes.index, k == 0 ? PLACE : INDEX);
+    return ir_reshape(f,
+                      old->opcode == IR_TAKE ? take(f, operands[0], operands[1])
+                                             : put(f, (enum ir_put)old->attributes.bits, operands),
+                      old->type);
+}
+
+static void survey(struct ir_op *op, void *is_needed)
+{
+    *(bool *)is_needed |= op->opcode == IR_TAKE || op->opcode == IR_PUT;
+}
+
+struct ir_function *ir_expand_subscripts(const struct ir_function *f)
+{
+    bool is_needed = false;
+    ir_walk(f->body, survey, &is_needed);
+    return is_needed ? ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite}, f)
+                     : (struct ir_function *)f;
+}
