@@ -1,5 +1,6 @@
 # The kernel library. Each FAMILY.tile has a FAMILY.c that chooses its tile sizes; shared/ holds
-# helpers that several families include. It uses only the public API.
+# helpers that several families include, and support.c and call.c those of the host code.
+# It uses only the public API.
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 file(GLOB kernels CONFIGURE_DEPENDS *.tile)

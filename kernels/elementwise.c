@@ -1,6 +1,6 @@
 // Brings tensors of any rank and layout to the four axes of the element-wise kernel.
+#include "call.h"
 #include "elementwise.tile.h"
-#include "support.h"
 
 enum operation { ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, GATE, ACTIVATE };
 
@@ -59,11 +59,17 @@ static struct layout merge_axes(const tg_tensor *operands)
     return layout;
 }
 
+static int tile_elements(tg_tensor tensor)
+{
+    return tg_dtype_bits(kernels_describe(tensor).dtype) < 32 ? 2048 : 1024;
+}
+
 // `outer` counts through the axes that the kernel has no room for.
 static tg_op launch(const tg_tensor *operands, const struct layout *layout, int64_t outer)
 {
     enum { INNER = TG_MAX_RANK - KERNEL_RANK };
     const int64_t *extents = layout->extents + INNER;
+    struct call call = {0};
     tg_tensor views[OPERANDS];
     for (int i = 0; i < OPERANDS; i++) {
         int64_t offset = 0, rest = outer;
@@ -71,17 +77,20 @@ static tg_op launch(const tg_tensor *operands, const struct layout *layout, int6
             offset += rest % layout->extents[axis] * layout->strides[i][axis];
             rest /= layout->extents[axis];
         }
-        views[i] = tg_strided(operands[i], offset,
-                              TG_SHAPE(extents[0], extents[1], extents[2], extents[3]),
-                              layout->strides[i] + INNER);
+        views[i] =
+            call_hold(&call, tg_strided(operands[i], offset,
+                                        TG_SHAPE(extents[0], extents[1], extents[2], extents[3]),
+                                        layout->strides[i] + INNER));
     }
-    int size = tg_dtype_bits(kernels_describe(views[0]).dtype) < 32 ? 2048 : 1024;
+    int size = tile_elements(views[0]);
     int columns = extents[2] == 1 ? size : kernels_tile_size(extents[3], 16, size);
+    bool x_is_z = kernels_same_view(views[1], views[0]);
+    bool y_is_z = kernels_same_view(views[2], views[0]);
     tg_op op = elementwise(tg_partition(views[0], TG_SHAPE(1, 1, size / columns, columns)),
-                           views[1], views[2]);
-    for (int i = 0; i < OPERANDS; i++)
-        tg_release(views[i]);
-    return op;
+                           x_is_z ? call_stand_in(&call, views[1]) : views[1],
+                           y_is_z ? call_stand_in(&call, views[2]) : views[2]);
+    call_release(&call);
+    return tg_generic(tg_generic(op, "X_IS_Z", x_is_z), "Y_IS_Z", y_is_z);
 }
 
 static tg_op map(enum operation operation, tg_activation activation, tg_tensor z, tg_tensor x,
@@ -107,40 +116,82 @@ static tg_op map(enum operation operation, tg_activation activation, tg_tensor z
 
 tg_op tg_add(tg_tensor z, tg_tensor x, tg_tensor y)
 {
+    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(ADD, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_subtract(tg_tensor z, tg_tensor x, tg_tensor y)
 {
+    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(SUBTRACT, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_multiply(tg_tensor z, tg_tensor x, tg_tensor y)
 {
+    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(MULTIPLY, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_divide(tg_tensor z, tg_tensor x, tg_tensor y)
 {
+    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(DIVIDE, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_minimum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
+    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(MINIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_maximum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
+    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(MAXIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_activate(tg_tensor y, tg_tensor x, tg_activation activation)
 {
+    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ACTIVATION(activation);
     return map(ACTIVATE, activation, y, x, x);
 }
 
 tg_op tg_gated(tg_tensor z, tg_tensor gate, tg_tensor x, tg_activation activation)
 {
+    REQUIRE_TYPE(gate, TYPES_FLOATS);
+    REQUIRE_ACTIVATION(activation);
     return map(GATE, activation, z, gate, x);
+}
+
+tg_op tg_activate_backward(tg_tensor dx, tg_tensor dy, tg_tensor x, tg_activation activation)
+{
+    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ACTIVATION(activation);
+    REQUIRE_SHAPES(x, dx, dy);
+    struct call call = {0};
+    tg_shape shape = kernels_flat_shape((tg_tensor[]){dx, dy, x}, 3);
+    dx = call_output(&call, dx, shape);
+    dy = call_input(&call, dy, shape);
+    x = call_input(&call, x, shape);
+    tg_op op = activate_backward(tg_partition(dx, kernels_tile(dx, tile_elements(dx))), dy, x);
+    return call_end(&call, tg_generic(op, "KIND", activation));
+}
+
+tg_op tg_gated_backward(tg_tensor dgate, tg_tensor dx, tg_tensor dz, tg_tensor gate, tg_tensor x,
+                        tg_activation activation)
+{
+    REQUIRE_TYPE(gate, TYPES_FLOATS);
+    REQUIRE_ACTIVATION(activation);
+    REQUIRE_SHAPES(gate, dgate, dx, dz, x);
+    struct call call = {0};
+    tg_shape shape = kernels_flat_shape((tg_tensor[]){dgate, dx, dz, gate, x}, 5);
+    dgate = call_output(&call, dgate, shape);
+    dx = call_output(&call, dx, shape);
+    dz = call_input(&call, dz, shape);
+    gate = call_input(&call, gate, shape);
+    x = call_input(&call, x, shape);
+    tg_shape tile = kernels_tile(dx, tile_elements(dx));
+    tg_op op = gated_backward(tg_partition(dgate, tile), tg_partition(dx, tile), dz, gate, x);
+    return call_end(&call, tg_generic(op, "KIND", activation));
 }

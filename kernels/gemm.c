@@ -1,9 +1,10 @@
 // Chooses the kernel, the tile sizes and the split of K for each matrix product.
+#include "call.h"
 #include "gemm.tile.h"
-#include "support.h"
 
 enum { MAX_SPLITS = 32, LEAST_STEPS_IN_A_SPLIT = 8, GEMV_TILE = 2048 };
 enum { LEAST_TURNS_FOR_PAIRS = 5 };
+enum { TYPES_OPERANDS = TYPES_FLOATS | 1 << TG_TF32 | 1 << TG_F8E4M3 | 1 << TG_F8E5M2 };
 
 struct tiling {
     int rows, columns, depth;
@@ -30,16 +31,11 @@ static struct problem problem_of(tg_tensor c, tg_tensor a)
     };
 }
 
-static int64_t ceil_div(int64_t count, int64_t size)
-{
-    return (count + size - 1) / size;
-}
-
 // The blocks of the launch, for each multiprocessor.
 static double waves(const struct problem *problem, struct tiling tiling)
 {
-    double tiles = (double)ceil_div(problem->rows, tiling.rows) *
-                   (double)ceil_div(problem->columns, tiling.columns);
+    double tiles = (double)kernels_ceil_div(problem->rows, tiling.rows) *
+                   (double)kernels_ceil_div(problem->columns, tiling.columns);
     return tiles * (double)problem->batch * (tiling.cluster ? tiling.cluster : 1) /
            problem->device.processors;
 }
@@ -178,8 +174,28 @@ static tg_op fused_product(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_
     return launch;
 }
 
+// A batch times one matrix is one taller product, if the batch's rows are evenly spaced.
+static tg_op shared_product(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options)
+{
+    REQUIRE_AS("tg_gemm",
+               kernels_extent(c, 0) == kernels_extent(a, 0) &&
+                   kernels_extent(c, 1) == kernels_extent(a, 1),
+               "'c' and 'a' must agree in their first two extents");
+    struct call call = {0};
+    tg_tensor tall_c = call_hold(&call, tg_reshape(c, kernels_row_shape(c)));
+    tg_tensor tall_a = call_hold(&call, tg_reshape(a, kernels_row_shape(a)));
+    if (tg_check(tall_c) == TG_OK && tg_check(tall_a) == TG_OK)
+        return call_end(&call, tg_gemm_with(tall_c, tall_a, b, options));
+    tg_shape batch = TG_SHAPE(kernels_extent(a, 0), kernels_extent(b, 0), kernels_extent(b, 1));
+    return call_end(&call, tg_gemm_with(c, a, call_hold(&call, tg_broadcast(b, batch)), options));
+}
+
 tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options)
 {
+    RETURN_IF_REFUSED(kernels_check_type("tg_gemm", "a", a, TYPES_OPERANDS));
+    if (kernels_describe(c).shape.rank == 3 && kernels_describe(a).shape.rank == 3 &&
+        kernels_describe(b).shape.rank == 2)
+        return shared_product(c, a, b, options);
     struct problem problem = problem_of(c, a);
     struct tiling tiling = choose_tiling(&problem);
     tg_gemm_options settled = options ? *options : (tg_gemm_options){0};
@@ -214,11 +230,14 @@ static struct tiling choose_modest_tiling(tg_tensor c, tg_tensor a)
 
 tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends)
 {
+    REQUIRE_TYPE(a, TYPES_OPERANDS);
     return tiled(gemm_grouped(tg_mut(c), a, b, ends), choose_modest_tiling(c, a));
 }
 
 tg_op tg_gemm_scaled(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tensor b, tg_tensor b_scales)
 {
+    REQUIRE_TYPE(a, 1 << TG_F8E4M3 | 1 << TG_F8E5M2 | 1 << TG_F4E2M1);
+    REQUIRE_TYPE(a_scales, 1 << TG_F8E4M3 | 1 << TG_F8E8M0);
     int64_t scales = kernels_extent(a_scales, 1);
     int run = scales ? kernels_tile_size(kernels_extent(a, 1) / scales, 1, 128) : 32;
     struct tiling tiling = choose_modest_tiling(c, a);

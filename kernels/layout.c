@@ -1,6 +1,8 @@
 // Launches transposes and embeddings.
+#include "call.h"
 #include "layout.tile.h"
-#include "support.h"
+
+#include <limits.h>
 
 // A new handle, in which a matrix has become a batch of one.
 static tg_tensor as_batch(tg_tensor tensor)
@@ -12,6 +14,7 @@ static tg_tensor as_batch(tg_tensor tensor)
 
 tg_op tg_transpose(tg_tensor y, tg_tensor x)
 {
+    REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
     tg_tensor output = as_batch(y), input = as_batch(x);
     tg_op op = transposed(tg_mut(output), input);
     tg_release(output);
@@ -19,8 +22,32 @@ tg_op tg_transpose(tg_tensor y, tg_tensor x)
     return op;
 }
 
+static tg_shape embedding_tile(tg_tensor rows)
+{
+    int columns = kernels_tile_size(kernels_extent(rows, 1), 16, 1024);
+    return TG_SHAPE(2048 / columns, columns);
+}
+
 tg_op tg_embedding(tg_tensor y, tg_tensor table, tg_tensor ids)
 {
-    int columns = kernels_tile_size(kernels_extent(y, 1), 16, 1024);
-    return embedding(tg_partition(y, TG_SHAPE(2048 / columns, columns)), table, ids);
+    REQUIRE_TYPE(table, TYPES_WHOLE_BYTES);
+    REQUIRE_TYPE(ids, TYPES_INTEGERS);
+    return embedding(tg_partition(y, embedding_tile(y)), table, ids);
+}
+
+tg_op tg_embedding_backward(tg_tensor dtable, tg_tensor dy, tg_tensor ids)
+{
+    REQUIRE_TYPE(dtable, TYPES_FLOATS);
+    REQUIRE_TYPE(dy, TYPES_FLOATS);
+    REQUIRE_TYPE(ids, TYPES_INTEGERS);
+    struct call call = {0};
+    tg_shape tile = embedding_tile(dy);
+    tg_tensor first = call_scratch(&call, dtable, TG_I32, TG_SHAPE(kernels_extent(dtable, 0)));
+    tg_tensor sums = call_scratch(&call, dy, TG_F32, kernels_describe(dy).shape);
+    call_add(&call, tg_fill(first, INT_MAX));
+    call_add(&call, find_first(first, ids));
+    call_add(&call, copy_first(tg_partition(sums, tile), dy, first, ids));
+    tg_op add = tg_generic(add_others(sums, dy, first, ids), "BN", tile.extents[0]);
+    call_add(&call, tg_generic(add, "BD", tile.extents[1]));
+    return call_end(&call, spread_sums(tg_partition(dtable, tile), sums, first));
 }

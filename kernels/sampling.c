@@ -1,6 +1,6 @@
 // Chains the rounds of argmax and top-k, and launches top-p.
+#include "call.h"
 #include "sampling.tile.h"
-#include "support.h"
 
 enum { PART = 4096, MOST_KEPT = 1024 };
 
@@ -26,6 +26,8 @@ static tg_op find_greatest(tg_tensor x, int64_t count, tg_tensor *keys)
 
 tg_op tg_argmax(tg_tensor indices, tg_tensor x)
 {
+    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_TYPE(indices, TYPES_INDICES);
     tg_tensor keys;
     tg_op op = find_greatest(x, 1, &keys);
     op = tg_then(op, finish_argmax(tg_mut(indices), keys));
@@ -35,6 +37,8 @@ tg_op tg_argmax(tg_tensor indices, tg_tensor x)
 
 tg_op tg_top_k(tg_tensor values, tg_tensor indices, tg_tensor x)
 {
+    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_TYPE(indices, TYPES_INDICES);
     tg_tensor keys;
     tg_op op = find_greatest(x, kernels_extent(values, 1), &keys);
     op = tg_then(op, finish_top_k(tg_mut(values), tg_mut(indices), keys, x));
@@ -44,6 +48,8 @@ tg_op tg_top_k(tg_tensor values, tg_tensor indices, tg_tensor x)
 
 tg_op tg_top_p(tg_tensor indices, tg_tensor x, tg_tensor uniform, float p, float temperature)
 {
+    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_TYPE(indices, TYPES_INDICES);
     return tg_generic(top_p(tg_mut(indices), x, uniform, p, temperature), "B",
                       kernels_tile_size(kernels_extent(x, 1), 128, 2048));
 }

@@ -1,6 +1,6 @@
 // Chooses how to spread a scan over the device.
+#include "call.h"
 #include "scan.tile.h"
-#include "support.h"
 
 enum { PART = 2048, SHORT_PARTS = 8 };
 
@@ -34,11 +34,11 @@ static tg_op scan_in_parts(tg_tensor y, tg_tensor x)
 
 tg_op tg_scan_sum(tg_tensor y, tg_tensor x)
 {
-    tg_tensor output = kernels_rows(y), input = kernels_rows(x);
-    bool is_split = kernels_extent(output, 1) / PART > SHORT_PARTS &&
-                    kernels_extent(output, 0) / 2 < kernels_device(y).processors;
-    tg_op op = is_split ? scan_in_parts(output, input) : scan_whole_rows(output, input);
-    tg_release(output);
-    tg_release(input);
-    return op;
+    REQUIRE_TYPE(y, TYPES_WHOLE_BYTES);
+    struct call call = {0};
+    y = call_output(&call, y, kernels_row_shape(y));
+    x = call_input(&call, x, kernels_row_shape(x));
+    bool is_split = kernels_extent(y, 1) / PART > SHORT_PARTS &&
+                    kernels_extent(y, 0) / 2 < kernels_device(y).processors;
+    return call_end(&call, is_split ? scan_in_parts(y, x) : scan_whole_rows(y, x));
 }

@@ -1,17 +1,34 @@
 // Launches the rotary embedding and the cache's appends.
+#include "call.h"
 #include "sequence.tile.h"
-#include "support.h"
+
+static tg_op turn(tg_tensor y, tg_tensor x, tg_tensor starts, float theta, bool is_back)
+{
+    struct call call = {0};
+    int heads = kernels_tile_size(kernels_extent(y, 1), 1, 8);
+    int rows = kernels_extent(y, 2) == 1 ? 1 : 32 / heads;
+    bool is_in_place = kernels_same_view(x, y);
+    tg_op op = rotary(tg_partition(y, TG_SHAPE(1, heads, rows, kernels_extent(y, 3))),
+                      is_in_place ? call_stand_in(&call, x) : x, starts, theta);
+    return call_end(&call, tg_generic(tg_generic(op, "BACK", is_back), "IN_PLACE", is_in_place));
+}
 
 tg_op tg_rotary(tg_tensor y, tg_tensor x, tg_tensor starts, float theta)
 {
-    int heads = kernels_tile_size(kernels_extent(y, 1), 1, 8);
-    int rows = kernels_extent(y, 2) == 1 ? 1 : 32 / heads;
-    return rotary(tg_partition(y, TG_SHAPE(1, heads, rows, kernels_extent(y, 3))), x, starts,
-                  theta);
+    REQUIRE_TYPE(x, TYPES_FLOATS);
+    return turn(y, x, starts, theta, false);
+}
+
+tg_op tg_rotary_backward(tg_tensor dx, tg_tensor dy, tg_tensor starts, float theta)
+{
+    REQUIRE_TYPE(dy, TYPES_FLOATS);
+    REQUIRE_SHAPES(dy, dx);
+    return turn(dx, dy, starts, theta, true);
 }
 
 tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 {
+    REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
     // For a few rows, one program takes the whole head, rather than many that find nothing to do.
     int rows = kernels_extent(x, 2) <= 64 ? 1 << 20 : 128;
     return cache_append(tg_partition(cache, TG_SHAPE(1, 1, rows, kernels_extent(cache, 3))), x,
@@ -20,5 +37,6 @@ tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 
 tg_op tg_attention_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts, tg_tensor table)
 {
+    REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
     return cache_append_paged(pages, x, starts, table);
 }

@@ -27,6 +27,10 @@ TG_API tg_op tg_touch(tg_tensor tensor);
 // Does nothing: the start of a chain that a loop builds.
 TG_API tg_op tg_nothing(void);
 
+// An op that carries TG_INVALID and a copy of `message`, by which a function of yours that returns
+// an op can refuse its arguments as this library's do.
+TG_API tg_op tg_refuse(const char *message);
+
 // `second` sees all that `first` wrote.
 TG_API tg_op tg_then(tg_op first, tg_op second);
 

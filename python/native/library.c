@@ -14,6 +14,29 @@ static int whole(double number)
     return number >= 0 && number <= INT_MAX ? (int)number : -1;
 }
 
+static int axis_of(double number)
+{
+    return number >= INT_MIN && number <= INT_MAX ? (int)number : INT_MAX;
+}
+
+static bool is_f32(tg_tensor tensor)
+{
+    tg_tensor_info info;
+    return tg_tensor_describe(tensor, &info) == TG_OK && info.dtype == TG_F32;
+}
+
+// No array library has tf32 as a type, so it is a way to read f32.
+static tg_op tg_gemm_in_tf32(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options)
+{
+    if (!is_f32(a) || !is_f32(b))
+        return tg_refuse("gemm: with tf32=True, 'a' and 'b' must be f32");
+    tg_tensor left = tg_reinterpret(a, TG_TF32), right = tg_reinterpret(b, TG_TF32);
+    tg_op op = tg_gemm_with(c, left, right, options);
+    tg_release(left);
+    tg_release(right);
+    return op;
+}
+
 static PyObject *call_library(op_maker *make, int array_count, int number_count,
                               PyObject *const *objects, Py_ssize_t count)
 {

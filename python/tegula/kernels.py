@@ -31,7 +31,7 @@ def _scale(scale: float | None) -> float:
 
 
 def add(z: Array, x: Array, y: Array) -> None:
-    """z = x + y. Here and in its kin, the inputs broadcast to the output."""
+    """z = x + y. Here and in its kin, the inputs broadcast to the output, or may be it."""
     _native.add(z, x, y)
 
 
@@ -70,6 +70,18 @@ def gated(z: Array, gate: Array, x: Array, activation: Activation = "silu") -> N
     _native.gated(z, gate, x, _activation(activation))
 
 
+def activate_backward(dx: Array, dy: Array, x: Array, activation: Activation) -> None:
+    """The gradient of `activate`. Here and in its kin, dx is the gradient of x."""
+    _native.activate_backward(dx, dy, x, _activation(activation))
+
+
+def gated_backward(
+    dgate: Array, dx: Array, dz: Array, gate: Array, x: Array, activation: Activation = "silu"
+) -> None:
+    """The gradients of `gated`."""
+    _native.gated_backward(dgate, dx, dz, gate, x, _activation(activation))
+
+
 def softmax(y: Array, x: Array) -> None:
     """Along the last axis."""
     _native.softmax(y, x)
@@ -83,6 +95,102 @@ def rms_norm(y: Array, x: Array, weight: Array, epsilon: float = 1e-6) -> None:
 def layer_norm(y: Array, x: Array, weight: Array, bias: Array, epsilon: float = 1e-5) -> None:
     """Along the last axis."""
     _native.layer_norm(y, x, weight, bias, epsilon)
+
+
+def add_rms_norm(
+    y: Array, total: Array, x: Array, residual: Array, weight: Array, epsilon: float = 1e-6
+) -> None:
+    """total = x + residual, and y is its norm. `total` may be `residual`, and y may be x."""
+    _native.add_rms_norm(y, total, x, residual, weight, epsilon)
+
+
+def add_layer_norm(
+    y: Array,
+    total: Array,
+    x: Array,
+    residual: Array,
+    weight: Array,
+    bias: Array,
+    epsilon: float = 1e-5,
+) -> None:
+    """As `add_rms_norm`."""
+    _native.add_layer_norm(y, total, x, residual, weight, bias, epsilon)
+
+
+def rms_norm_backward(
+    dx: Array, dweight: Array | None, dy: Array, x: Array, weight: Array, epsilon: float = 1e-6
+) -> None:
+    """The gradients of `rms_norm`. `dweight` may have another float type than x."""
+    _native.rms_norm_backward(dx, dweight, dy, x, weight, epsilon)
+
+
+def layer_norm_backward(
+    dx: Array,
+    dweight: Array | None,
+    dbias: Array | None,
+    dy: Array,
+    x: Array,
+    weight: Array,
+    epsilon: float = 1e-5,
+) -> None:
+    """The gradients of `layer_norm`."""
+    _native.layer_norm_backward(dx, dweight, dbias, dy, x, weight, epsilon)
+
+
+def reduce_sum(y: Array, x: Array, axis: int = -1) -> None:
+    """Here and in its kin, y has the shape of x without that axis, or with 1 in its place."""
+    _native.reduce_sum(y, x, axis)
+
+
+def reduce_mean(y: Array, x: Array, axis: int = -1) -> None:
+    """The mean along an axis."""
+    _native.reduce_mean(y, x, axis)
+
+
+def reduce_max(y: Array, x: Array, axis: int = -1) -> None:
+    """The greatest along an axis, or NaN if there is one."""
+    _native.reduce_max(y, x, axis)
+
+
+def reduce_min(y: Array, x: Array, axis: int = -1) -> None:
+    """The least along an axis, or NaN if there is one."""
+    _native.reduce_min(y, x, axis)
+
+
+def cross_entropy(losses: Array, logits: Array, labels: Array, smoothing: float = 0.0) -> None:
+    """The float32 loss of each row of logits [R][C]. A row with a negative label gives 0."""
+    _native.cross_entropy(losses, logits, labels, smoothing)
+
+
+def cross_entropy_backward(
+    dlogits: Array,
+    losses: Array | None,
+    dlosses: Array,
+    logits: Array,
+    labels: Array,
+    smoothing: float = 0.0,
+) -> None:
+    """The gradient, and the losses too. `dlosses` broadcasts, and `dlogits` may be `logits`."""
+    _native.cross_entropy_backward(dlogits, losses, dlosses, logits, labels, smoothing)
+
+
+def adamw(
+    weights: Array,
+    means: Array,
+    squares: Array,
+    gradients: Array,
+    *,
+    step: int,
+    learning_rate: float = 1e-3,
+    betas: tuple[float, float] = (0.9, 0.999),
+    epsilon: float = 1e-8,
+    weight_decay: float = 1e-2,
+    gradient_scale: Array | None = None,
+) -> None:
+    """Updates the weights and their two moments, as PyTorch's AdamW does. Steps count from 1."""
+    beta1, beta2 = betas
+    numbers = (step, learning_rate, beta1, beta2, epsilon, weight_decay)
+    _native.adamw(weights, means, squares, gradients, gradient_scale, *numbers)
 
 
 def scan_sum(y: Array, x: Array) -> None:
@@ -100,9 +208,19 @@ def embedding(y: Array, table: Array, ids: Array) -> None:
     _native.embedding(y, table, ids)
 
 
+def embedding_backward(dtable: Array, dy: Array, ids: Array) -> None:
+    """Each row of dtable becomes the sum of the rows of dy that have its id, or 0."""
+    _native.embedding_backward(dtable, dy, ids)
+
+
 def rotary(y: Array, x: Array, starts: Array, theta: float = 10000.0) -> None:
     """Rotates x [B][H][S][D], whose row s of sequence b has position starts[b] + s."""
     _native.rotary(y, x, starts, theta)
+
+
+def rotary_backward(dx: Array, dy: Array, starts: Array, theta: float = 10000.0) -> None:
+    """The gradient of `rotary`. In both, the output may be the input."""
+    _native.rotary_backward(dx, dy, starts, theta)
 
 
 def attention_append(cache: Array, x: Array, starts: Array) -> None:
@@ -116,7 +234,7 @@ def attention_append_paged(pages: Array, x: Array, starts: Array, table: Array) 
 
 
 def argmax(indices: Array, x: Array) -> None:
-    """The place of the greatest in each row of x [R][C], as int32."""
+    """The place of the greatest in each row of x [R][C], as int32 or int64."""
     _native.argmax(indices, x)
 
 
@@ -139,12 +257,15 @@ def gemm(
     bias: Array | None = None,
     activation: Activation = "identity",
     splits: int = 0,
+    tf32: bool = False,
 ) -> None:
     """c = activation(scale * a @ b + bias), perhaps batched. A transposed view costs no copy.
 
-    `splits` is the count of parts of K that are summed apart; 0 chooses.
+    `splits` is the count of parts of K that are summed apart; 0 chooses. With `tf32`, float32
+    operands use the tensor cores, which ignore their last 13 bits.
     """
-    _native.gemm_with(c, a, b, bias, _scale(scale), _activation(activation), splits)
+    product = _native.gemm_in_tf32 if tf32 else _native.gemm_with
+    product(c, a, b, bias, _scale(scale), _activation(activation), splits)
 
 
 def gemm_grouped(c: Array, a: Array, b: Array, ends: Array) -> None:

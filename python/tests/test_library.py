@@ -63,6 +63,69 @@ class Library(unittest.TestCase):
         self.check(kernels.layer_norm, centred * weight + bias, x, weight, bias, epsilon=0.5)
         self.check(kernels.scan_sum, x.cumsum(-1), x)
 
+    def test_fused_norms_and_reductions(self) -> None:
+        x, residual, weight, bias = normal(3, 50), normal(3, 50), normal(50), normal(50)
+        total = x + residual
+        rms = total / np.sqrt((total * total).mean(-1, keepdims=True) + 0.5) * weight
+        layer = (total - total.mean(-1, keepdims=True)) / np.sqrt(total.var(-1)[:, None] + 0.5)
+        self.check(kernels.add_rms_norm, (rms, total), x, residual, weight, 0.5)
+        both = (layer * weight + bias, total)
+        self.check(kernels.add_layer_norm, both, x, residual, weight, bias, 0.5)
+        for name in ("sum", "mean", "max", "min"):
+            self.check(getattr(kernels, f"reduce_{name}"), getattr(x, name)(0), x, axis=-2)
+
+    def check_gradients(
+        self, function: Callable[..., None], forward: Any, inputs: list[Any], *arguments: Any
+    ) -> None:
+        """Against PyTorch's gradients of `forward`. The arguments follow the output's gradient."""
+        leaves = [torch.tensor(array, requires_grad=True) for array in inputs]
+        output = forward(*leaves)
+        outer = normal(*output.shape)
+        gradients = torch.autograd.grad(output, leaves, torch.tensor(outer))
+        self.check(function, tuple(each.numpy() for each in gradients), outer, *arguments)
+
+    @needs_torch
+    def test_gradients(self) -> None:
+        f = torch.nn.functional
+        x, gate, weight, ids = normal(3, 50), normal(3, 50), normal(50), np.array([2, 0, 2])
+        self.check_gradients(kernels.activate_backward, f.gelu, [x], x, "gelu")
+        self.check_gradients(kernels.gated_backward, lambda g, x: f.silu(g) * x, [gate, x], gate, x)
+        norms = {
+            kernels.rms_norm_backward: (lambda x, w: f.rms_norm(x, [50], w, 0.5), [x, weight]),
+            kernels.layer_norm_backward: (
+                lambda x, w, b: f.layer_norm(x, [50], w, b, 0.5),
+                [x, weight, weight],
+            ),
+        }
+        for function, (forward, inputs) in norms.items():
+            self.check_gradients(function, forward, inputs, x, weight, 0.5)
+        self.check_gradients(kernels.embedding_backward, lambda table: table[ids], [x], ids)
+
+        labels = np.array([49, -100, 0])
+
+        def losses(logits: Any) -> Any:
+            targets = torch.tensor(labels)
+            return f.cross_entropy(logits, targets, reduction="none", label_smoothing=0.25)
+
+        def backward(dlogits: Any, *arguments: Any) -> None:
+            kernels.cross_entropy_backward(dlogits, None, *arguments)
+
+        self.check(kernels.cross_entropy, losses(torch.tensor(x)).numpy(), x, labels, 0.25)
+        self.check_gradients(backward, losses, [x], x, labels, 0.25)
+
+    @needs_torch
+    def test_adamw(self) -> None:
+        theirs = torch.nn.Parameter(torch.randn(7, 9))
+        ours = [theirs.detach().clone(), torch.zeros(7, 9), torch.zeros(7, 9)]
+        optimiser = torch.optim.AdamW([theirs], 0.1, (0.8, 0.9), 0.25, 0.5)
+        settings: dict[str, Any] = {"betas": (0.8, 0.9), "epsilon": 0.25, "weight_decay": 0.5}
+        settings |= {"learning_rate": 0.1, "gradient_scale": torch.tensor(0.5)}
+        for step in (1, 2, 3):
+            theirs.grad = torch.randn(7, 9)
+            optimiser.step()
+            kernels.adamw(ours[0], ours[1], ours[2], 2 * theirs.grad, step=step, **settings)
+        torch.testing.assert_close(ours[0], theirs.detach())
+
     def test_layout(self) -> None:
         x = normal(3, 50)
         self.check(kernels.transpose, x.T.copy(), x)
@@ -73,6 +136,7 @@ class Library(unittest.TestCase):
         turned = (x[..., :2] + 1j * x[..., 2:]) * np.exp(3j * np.array([1, 0.1]))
         rotated = np.concatenate([turned.real, turned.imag], -1).astype(np.float32)
         self.check(kernels.rotary, rotated, x, integers(3), theta=100)
+        self.check(kernels.rotary_backward, x, rotated, integers(3), theta=100)
         cache = np.zeros((2, 1, 4, 4), np.float32)
         cache[0, 0, 3] = x[0, 0, 0]
         self.check(kernels.attention_append, cache[:1], x, integers(3))
@@ -90,6 +154,9 @@ class Library(unittest.TestCase):
         fused = np.maximum(0.5 * a @ b[0] + bias, 0)
         self.check(kernels.gemm, a @ b[0], a, b[0])
         self.check(kernels.gemm, fused, a, b[0], scale=0.5, bias=bias, activation="relu", splits=2)
+        self.check(kernels.gemm, b.swapaxes(1, 2) @ b[0], b.swapaxes(1, 2), b[0])
+        whole = [np.round(4 * each) for each in (a, b[0].T)]
+        self.check(kernels.gemm, whole[0] @ whole[1].T, whole[0], whole[1].T, tf32=True)
         self.check(kernels.gemv, a @ a[0], a, a[0])
         grouped = np.concatenate([a[:2] @ b[0], a[2:] @ b[1]])
         self.check(kernels.gemm_grouped, grouped, a, b, integers(2, 5))

@@ -96,6 +96,21 @@ struct sample sample_output(tg_dtype dtype, tg_shape shape)
     return sample_of(tg_full(dtype, shape, dtype_is_float(dtype) ? NAN : 99));
 }
 
+struct sample sample_spaced(struct sample sample)
+{
+    tg_tensor_info info;
+    assert_ok(tg_tensor_describe(sample.tensor, &info));
+    tg_shape larger = info.shape;
+    for (int axis = 0; axis < larger.rank; axis++)
+        larger.extents[axis]++;
+    tg_tensor part = sample_keep(tg_zeros(info.dtype, larger));
+    for (int axis = 0; axis < larger.rank; axis++)
+        part = sample_keep(tg_slice(part, axis, 1, larger.extents[axis]));
+    assert_runs(tg_copy(part, sample.tensor));
+    sample.tensor = part;
+    return sample;
+}
+
 int samples_release(void **state)
 {
     (void)state;

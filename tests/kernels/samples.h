@@ -31,6 +31,9 @@ struct sample sample_from(tg_dtype dtype, tg_shape shape, const double *values);
 // Filled with NaN, or with 99 if it has none. The test writes what it expects into `values`.
 struct sample sample_output(tg_dtype dtype, tg_shape shape);
 
+// The same values inside a tensor that is one longer on each axis, so that no two axes merge.
+struct sample sample_spaced(struct sample sample);
+
 tg_tensor sample_keep(tg_tensor tensor); // releases the handle with the samples
 int samples_release(void **state);
 

@@ -104,6 +104,55 @@ static void any_layout(void **state)
     check_sum(tg_zeros(TG_F32, deep), normal(deep), sample_keep(reversed));
 }
 
+static void in_place(void **state)
+{
+    (void)state;
+    tg_shape shape = TG_SHAPE(3, 5, 70);
+    struct sample z = sample_spaced(sample_normal(TG_F32, shape)), x = sample_normal(TG_F32, shape);
+    assert_runs(tg_subtract(z.tensor, z.tensor, x.tensor));
+    assert_runs(tg_activate(z.tensor, z.tensor, TG_ACTIVATION_RELU));
+    assert_runs(tg_subtract(z.tensor, x.tensor, z.tensor));
+    for (int64_t i = 0; i < z.count; i++)
+        z.values[i] = x.values[i] - fmax(z.values[i] - x.values[i], 0);
+    assert_holds(z, 1e-6, 0);
+}
+
+static void check_gradients(tg_activation activation, tg_dtype dtype, tg_shape shape)
+{
+    struct sample gate = sample_uniform(dtype, shape, -9, 9), x = sample_normal(dtype, shape);
+    struct sample dz = sample_normal(dtype, shape), alone = sample_output(dtype, shape);
+    struct sample dgate = sample_output(dtype, shape), dx = sample_output(dtype, shape);
+    if (shape.rank > 1) {
+        gate = sample_spaced(gate);
+        dx = sample_spaced(dx);
+    }
+    assert_runs(tg_activate_backward(alone.tensor, dz.tensor, gate.tensor, activation));
+    assert_runs(
+        tg_gated_backward(dgate.tensor, dx.tensor, dz.tensor, gate.tensor, x.tensor, activation));
+    for (int64_t i = 0; i < x.count; i++) {
+        double at = gate.values[i], nudge = 1e-7;
+        double slope =
+            (activated(activation, at + nudge) - activated(activation, at - nudge)) / (2 * nudge);
+        alone.values[i] = dz.values[i] * slope;
+        dgate.values[i] = dz.values[i] * slope * x.values[i];
+        dx.values[i] = dz.values[i] * activated(activation, at);
+    }
+    assert_holds(alone, 1e-5, sample_epsilon(dtype));
+    assert_holds(dgate, 2e-5, sample_epsilon(dtype));
+    assert_holds(dx, 1e-5, 1e-5 + sample_epsilon(dtype));
+}
+
+static void gradients(void **state)
+{
+    (void)state;
+    for (tg_activation activation = TG_ACTIVATION_IDENTITY; activation <= TG_ACTIVATION_TANH;
+         activation++)
+        check_gradients(activation, TG_F32, TG_SHAPE(2500));
+    check_gradients(TG_ACTIVATION_SILU, TG_BF16, TG_SHAPE(2, 3, 70));
+    check_gradients(TG_ACTIVATION_GELU, TG_F16, TG_SHAPE(5, 2051));
+    check_gradients(TG_ACTIVATION_SILU, TG_F32, TG_SHAPE(0, 8));
+}
+
 static void empty_and_large(void **state)
 {
     (void)state;
@@ -120,12 +169,14 @@ static void misuse_is_refused(void **state)
     tg_tensor whole = sample_output(TG_I32, TG_SHAPE(8)).tensor;
     assert_fails(tg_add(z, x, normal(TG_SHAPE(7))), "broadcast");
     assert_fails(tg_add(z, x, whole), "i32");
-    assert_fails(tg_add(z, z, x), "overlap");
+    assert_fails(tg_add(z, sample_keep(tg_slice(z, 0, 0, 1)), x), "overlap");
     assert_fails(tg_add((tg_tensor){0}, x, x), "handle");
     assert_fails(tg_add(sample_keep(tg_read_only(z)), x, x), "read-only");
     assert_fails(tg_activate(z, x, (tg_activation)7), "no such activation");
     assert_fails(tg_activate(sample_output(TG_I32, TG_SHAPE(8)).tensor, whole, TG_ACTIVATION_GELU),
-                 "f32");
+                 "tg_activate: 'x' is i32, and must be f16, bf16 or f32");
+    assert_fails(tg_activate_backward(z, x, normal(TG_SHAPE(2, 4)), TG_ACTIVATION_GELU),
+                 "x, dx, dy must have one shape, and have [2][4], [8], [8]");
 }
 
 int main(void)
@@ -134,6 +185,7 @@ int main(void)
         SAMPLES_TEST(each_operation),    SAMPLES_TEST(each_activation),
         SAMPLES_TEST(any_layout),        SAMPLES_TEST(empty_and_large),
         SAMPLES_TEST(misuse_is_refused), SAMPLES_TEST(narrow_gelu_keeps_its_tail),
+        SAMPLES_TEST(in_place),          SAMPLES_TEST(gradients),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

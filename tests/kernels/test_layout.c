@@ -37,18 +37,38 @@ static void embeddings(void **state)
     }
 }
 
+static void embedding_gradients(void **state)
+{
+    (void)state;
+    const int64_t sizes[][2] = {{301, 5}, {0, 64}, {3, 0}, {on_gpu() ? 2049 : 9, 2560}};
+    for (size_t s = 0; s < COUNT(sizes); s++) {
+        int64_t count = sizes[s][0], width = sizes[s][1];
+        struct sample dy = sample_spaced(sample_normal(TG_BF16, TG_SHAPE(count, width)));
+        struct sample ids = sample_uniform(s % 2 ? TG_I32 : TG_I64, TG_SHAPE(count), 0, 7);
+        struct sample dtable = sample_output(s ? TG_BF16 : TG_F32, TG_SHAPE(11, width));
+        assert_runs(tg_embedding_backward(dtable.tensor, dy.tensor, ids.tensor));
+        for (int64_t i = 0; i < dtable.count; i++)
+            dtable.values[i] = 0;
+        for (int64_t i = 0; i < dy.count; i++)
+            dtable.values[(int64_t)ids.values[i / width] * width + i % width] += dy.values[i];
+        assert_holds(dtable, 1e-4, sample_epsilon(s ? TG_BF16 : TG_F32));
+    }
+}
+
 static void an_id_outside_the_table_fails(void **state)
 {
     (void)state;
-    assert_fails(tg_embedding(sample_output(TG_BF16, TG_SHAPE(2, 5)).tensor,
-                              sample_normal(TG_BF16, TG_SHAPE(50, 5)).tensor,
-                              sample_from(TG_I64, TG_SHAPE(2), (double[]){3, 77}).tensor),
-                 "77");
+    tg_tensor rows = sample_normal(TG_BF16, TG_SHAPE(2, 5)).tensor;
+    tg_tensor table = sample_normal(TG_BF16, TG_SHAPE(50, 5)).tensor;
+    tg_tensor ids = sample_from(TG_I64, TG_SHAPE(2), (double[]){3, 77}).tensor;
+    assert_fails(tg_embedding(rows, table, ids), "77");
+    assert_fails(tg_embedding_backward(table, rows, ids), "77");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {SAMPLES_TEST(transposes), SAMPLES_TEST(embeddings),
+                                       SAMPLES_TEST(embedding_gradients),
                                        SAMPLES_TEST(an_id_outside_the_table_fails)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

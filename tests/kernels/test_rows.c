@@ -99,6 +99,122 @@ static void norms_at_each_size(void **state)
     each_size(check_norms);
 }
 
+// The plain call on a copy has been checked above. Sums may be taken in another order.
+static void rows_of_any_layout(void **state)
+{
+    (void)state;
+    const tg_shape shapes[] = {TG_SHAPE(5, 4, 64), TG_SHAPE(2, 3, 6, 50), TG_SHAPE(0, 3, 8)};
+    for (size_t s = 0; s < COUNT(shapes); s++) {
+        struct sample x = sample_normal(TG_F32, shapes[s]);
+        tg_tensor spaced = sample_spaced(x).tensor, plain = sample_output(TG_F32, shapes[s]).tensor;
+        tg_tensor y = sample_spaced(sample_output(TG_F32, shapes[s])).tensor;
+        tg_tensor weight =
+            sample_normal(TG_F32, TG_SHAPE(shapes[s].extents[shapes[s].rank - 1])).tensor;
+        for (int function = 0; function < 3; function++) {
+            const tg_tensor pairs[][2] = {{plain, x.tensor}, {y, spaced}};
+            for (size_t k = 0; k < COUNT(pairs); k++)
+                assert_runs(function == 0   ? tg_rms_norm(pairs[k][0], pairs[k][1], weight, 0.5f)
+                            : function == 1 ? tg_softmax(pairs[k][0], pairs[k][1])
+                                            : tg_scan_sum(pairs[k][0], pairs[k][1]));
+            struct sample expected = sample_of(tg_read_only(plain));
+            expected.tensor = y;
+            assert_holds(expected, 1e-5, 1e-5);
+        }
+    }
+}
+
+static void check_added_norms(struct size size)
+{
+    tg_shape shape = TG_SHAPE(size.rows, size.length);
+    tg_tensor x = sample_normal(size.dtype, shape).tensor;
+    tg_tensor residual = sample_normal(size.dtype, shape).tensor;
+    tg_tensor weight = sample_normal(size.dtype, TG_SHAPE(size.length)).tensor;
+    tg_tensor total = tg_empty(size.dtype, shape), rms = tg_empty(size.dtype, shape);
+    tg_tensor layer = tg_empty(size.dtype, shape);
+    assert_runs(tg_add(total, x, residual));
+    assert_runs(tg_rms_norm(rms, total, weight, 0.5f));
+    assert_runs(tg_layer_norm(layer, total, weight, weight, 0.5f));
+    struct sample sum = sample_of(total), y = sample_of(rms), centered = sample_of(layer);
+    double slack = 1e-5 + sample_epsilon(size.dtype);
+
+    sum.tensor = sample_spaced(sample_output(size.dtype, shape)).tensor;
+    centered.tensor = sample_output(size.dtype, shape).tensor;
+    assert_runs(tg_add_layer_norm(centered.tensor, sum.tensor, x, residual, weight, weight, 0.5f));
+    assert_holds(sum, 0, 0);
+    assert_holds(centered, 1e-5, slack);
+
+    sum.tensor = residual;
+    y.tensor = x;
+    assert_runs(tg_add_rms_norm(x, residual, x, residual, weight, 0.5f));
+    assert_holds(sum, 0, 0);
+    assert_holds(y, 1e-7, slack);
+}
+
+static void added_norms_at_each_size(void **state)
+{
+    (void)state;
+    each_size(check_added_norms);
+}
+
+struct norm_gradients {
+    struct sample dx, dweight, dbias, dy, x, weight;
+};
+
+static void expect_row_gradients(const struct norm_gradients *g, int64_t row, bool is_centered)
+{
+    int64_t length = g->weight.count;
+    const double *x = g->x.values + row, *dy = g->dy.values + row, *weight = g->weight.values;
+    double mean = 0, variance = 0.125, drift = 0, stretch = 0, share = 1 / (double)length;
+    for (int64_t i = 0; i < length && is_centered; i++) {
+        mean += x[i] * share;
+        drift += dy[i] * weight[i] * share;
+    }
+    for (int64_t i = 0; i < length; i++) {
+        variance += (x[i] - mean) * (x[i] - mean) * share;
+        stretch += dy[i] * weight[i] * (x[i] - mean) * share;
+    }
+    for (int64_t i = 0; i < length; i++) {
+        g->dx.values[row + i] =
+            (dy[i] * weight[i] - drift - (x[i] - mean) * stretch / variance) / sqrt(variance);
+        g->dweight.values[i] += dy[i] * (x[i] - mean) / sqrt(variance);
+        g->dbias.values[i] += dy[i];
+    }
+}
+
+static void check_norm_gradients(struct size size)
+{
+    tg_shape shape = TG_SHAPE(size.rows, size.length), row = TG_SHAPE(size.length);
+    struct norm_gradients g = {.dy = sample_normal(size.dtype, shape),
+                               .x = sample_uniform(size.dtype, shape, 8, 12),
+                               .weight = sample_normal(size.dtype, row)};
+    g.dy = size.length % 8 ? sample_spaced(g.dy) : g.dy;
+    for (int is_centered = 0; is_centered < 2; is_centered++) {
+        g.dx = sample_output(size.dtype, shape);
+        g.dweight = sample_output(TG_F32, row);
+        g.dbias = sample_output(size.dtype, row);
+        assert_runs(is_centered
+                        ? tg_layer_norm_backward(g.dx.tensor, g.dweight.tensor, g.dbias.tensor,
+                                                 g.dy.tensor, g.x.tensor, g.weight.tensor, 0.125f)
+                        : tg_rms_norm_backward(g.dx.tensor, g.dweight.tensor, g.dy.tensor,
+                                               g.x.tensor, g.weight.tensor, 0.125f));
+        for (int64_t i = 0; i < size.length; i++)
+            g.dweight.values[i] = g.dbias.values[i] = 0;
+        for (int64_t first = 0; first < g.x.count; first += size.length)
+            expect_row_gradients(&g, first, is_centered);
+        assert_holds(g.dx, 2e-5, 1e-5 + sample_epsilon(size.dtype));
+        assert_holds(g.dweight, 2e-5 * sqrt(size.rows), 1e-5);
+    }
+    assert_holds(g.dbias, 1e-5 * sqrt(size.rows), sample_epsilon(size.dtype));
+}
+
+static void norm_gradients_at_each_size(void **state)
+{
+    (void)state;
+    each_size(check_norm_gradients);
+    check_norm_gradients((struct size){TG_F32, 1001, 24, false});
+    check_norm_gradients((struct size){TG_F32, 19, 8200, false});
+}
+
 // Small whole numbers keep every order of summing exact.
 static void check_scan(struct size size)
 {
@@ -134,9 +250,10 @@ static void misuse_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SAMPLES_TEST(softmax_at_each_size), SAMPLES_TEST(softmax_of_masked_rows),
-        SAMPLES_TEST(norms_at_each_size),   SAMPLES_TEST(scan_at_each_size),
-        SAMPLES_TEST(misuse_is_refused),
+        SAMPLES_TEST(softmax_at_each_size),     SAMPLES_TEST(softmax_of_masked_rows),
+        SAMPLES_TEST(norms_at_each_size),       SAMPLES_TEST(scan_at_each_size),
+        SAMPLES_TEST(misuse_is_refused),        SAMPLES_TEST(rows_of_any_layout),
+        SAMPLES_TEST(added_norms_at_each_size), SAMPLES_TEST(norm_gradients_at_each_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,8 +32,8 @@ static void check_top(struct sample x, tg_dtype dtype, int64_t length, int64_t c
 {
     int64_t rows = x.count / length;
     struct sample values = sample_output(dtype, TG_SHAPE(rows, count));
-    struct sample indices = sample_output(TG_I32, TG_SHAPE(rows, count));
-    struct sample best = sample_output(TG_I32, TG_SHAPE(rows));
+    struct sample indices = sample_output(count % 2 ? TG_I64 : TG_I32, TG_SHAPE(rows, count));
+    struct sample best = sample_output(count % 2 ? TG_I32 : TG_I64, TG_SHAPE(rows));
     assert_runs(tg_join(tg_top_k(values.tensor, indices.tensor, x.tensor),
                         tg_argmax(best.tensor, x.tensor)));
     for (int64_t row = 0; row < rows; row++) {

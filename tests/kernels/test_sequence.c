@@ -27,6 +27,12 @@ static void check_rotary(tg_dtype dtype, int64_t heads, int64_t rows, int64_t wi
         }
     }
     assert_holds(y, 1e-6 * (double)(100 + rows), sample_epsilon(dtype));
+
+    // The gradient of a rotation is its inverse.
+    struct sample back = sample_spaced(x);
+    assert_runs(tg_rotary(back.tensor, back.tensor, starts_of(0, 100), 10000));
+    assert_runs(tg_rotary_backward(back.tensor, back.tensor, starts_of(0, 100), 10000));
+    assert_holds(back, 1e-6 + 4 * sample_epsilon(dtype), 0);
 }
 
 static void rotations(void **state)

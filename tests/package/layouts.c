@@ -6,6 +6,7 @@
 
 #define SIZE(type, bytes) static_assert(sizeof(type) == (bytes), "take new fields from `spare`")
 
+SIZE(tg_adamw_options, 120);
 SIZE(tg_argument, 96);
 SIZE(tg_attention_options, 80);
 SIZE(tg_binding, 64);

@@ -1,4 +1,5 @@
-// Element-wise arithmetic and activations. Inputs broadcast to the output, as in NumPy.
+// Element-wise arithmetic and activations. Inputs broadcast to the output, as in NumPy, and
+// either may be the output itself.
 #ifndef TEGULA_KERNELS_ELEMENTWISE_H
 #define TEGULA_KERNELS_ELEMENTWISE_H
 
@@ -27,5 +28,11 @@ TG_API tg_op tg_activate(tg_tensor y, tg_tensor x, tg_activation activation);
 
 // z = activation(gate) * x, which with TG_ACTIVATION_SILU is SwiGLU.
 TG_API tg_op tg_gated(tg_tensor z, tg_tensor gate, tg_tensor x, tg_activation activation);
+
+// The gradients of their inputs, from that of the output. All the tensors have one shape.
+TG_API tg_op tg_activate_backward(tg_tensor dx, tg_tensor dy, tg_tensor x,
+                                  tg_activation activation);
+TG_API tg_op tg_gated_backward(tg_tensor dgate, tg_tensor dx, tg_tensor dz, tg_tensor gate,
+                               tg_tensor x, tg_activation activation);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include <tegula/kernels/elementwise.h>
 
-// c[M][N] = a[M][K] b[K][N]; or all three with a leading batch axis.
+// c[M][N] = a[M][K] b[K][N]; or with a leading batch axis, which b may lack.
 TG_API tg_op tg_gemm(tg_tensor c, tg_tensor a, tg_tensor b);
 
 // Starts zeroed.

@@ -11,4 +11,8 @@ TG_API tg_op tg_transpose(tg_tensor y, tg_tensor x);
 // fails the op.
 TG_API tg_op tg_embedding(tg_tensor y, tg_tensor table, tg_tensor ids);
 
+// Each row of dtable [V][D] becomes the sum of the rows of dy [N][D] that have its id, or 0. The
+// two may differ in type. The sums are f32, in no fixed order.
+TG_API tg_op tg_embedding_backward(tg_tensor dtable, tg_tensor dy, tg_tensor ids);
+
 #endif

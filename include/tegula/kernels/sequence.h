@@ -6,7 +6,9 @@
 
 // x and y are [B][H][S][D], and `starts` is i32 [B]: row s of sequence b has position
 // starts[b] + s. Elements d and d + D / 2 turn together, by position * theta^(-2 d / D).
+// The output may be the input itself.
 TG_API tg_op tg_rotary(tg_tensor y, tg_tensor x, tg_tensor starts, float theta);
+TG_API tg_op tg_rotary_backward(tg_tensor dx, tg_tensor dy, tg_tensor starts, float theta);
 
 // Writes x [B][H][S][D] into cache [B][H][L][D], from row starts[b] of each sequence. A row outside
 // the cache fails the op.

@@ -143,6 +143,11 @@ tg_op tg_nothing(void)
     return op_handle(status, op);
 }
 
+tg_op tg_refuse(const char *message)
+{
+    return op_handle(FAIL(TG_INVALID, "%s", message ? message : "the op was refused"), NULL);
+}
+
 static bool shares_node(const struct op *op, const struct node *node)
 {
     for (int i = 0; node->is_shared && i < op->count; i++)

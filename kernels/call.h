@@ -1,0 +1,69 @@
+// One call of the library: refusing its arguments in its own terms, and chaining its launches.
+#ifndef TEGULA_KERNELS_CALL_H
+#define TEGULA_KERNELS_CALL_H
+
+#include "support.h"
+
+// Sets of element types, with a bit for each.
+enum {
+    TYPES_FLOATS = 1 << TG_F16 | 1 << TG_BF16 | 1 << TG_F32, // those that f32 computes for
+    TYPES_INDICES = 1 << TG_I32 | 1 << TG_I64,
+    TYPES_INTEGERS = (2 << TG_U64) - (1 << TG_I8),
+    TYPES_WHOLE_BYTES = (2 << TG_F8E8M0) - (1 << TG_BOOL),
+};
+
+// Each gives an op that carries the refusal; or, of the last two, a zeroed one if all is well. A
+// bad handle passes, as its launch will carry its error.
+tg_op kernels_refuse(const char *function, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+tg_op kernels_check_type(const char *function, const char *name, tg_tensor tensor, int types);
+tg_op kernels_check_shapes(const char *function, const char *names, const tg_tensor *tensors,
+                           int count);
+
+#define RETURN_IF_REFUSED(check) \
+    do {                         \
+        tg_op refusal = (check); \
+        if (refusal.id)          \
+            return refusal;      \
+    } while (0)
+
+// These return from a public function, before it holds anything.
+#define REQUIRE_AS(function, condition, ...) \
+    RETURN_IF_REFUSED((condition) ? (tg_op){0} : kernels_refuse(function, __VA_ARGS__))
+#define REQUIRE(...) REQUIRE_AS(__func__, __VA_ARGS__)
+#define REQUIRE_TYPE(tensor, types) \
+    RETURN_IF_REFUSED(kernels_check_type(__func__, #tensor, tensor, types))
+#define REQUIRE_SHAPES(...)                                                      \
+    RETURN_IF_REFUSED(                                                           \
+        kernels_check_shapes(__func__, #__VA_ARGS__, (tg_tensor[]){__VA_ARGS__}, \
+                             sizeof((tg_tensor[]){__VA_ARGS__}) / sizeof(tg_tensor)))
+#define REQUIRE_ACTIVATION(activation)                                                         \
+    REQUIRE((unsigned)(activation) <= TG_ACTIVATION_TANH, "there is no such activation as %d", \
+            (int)(activation))
+
+enum { MAX_HELD = 24 };
+
+// Starts zeroed. It holds the tensors that its functions give, until it ends.
+struct call {
+    tg_op launches, copies_back;
+    int count;
+    tg_tensor held[MAX_HELD];
+};
+
+tg_tensor call_hold(struct call *call, tg_tensor tensor);
+tg_tensor call_scratch(struct call *call, tg_tensor neighbor, tg_dtype dtype, tg_shape shape);
+
+// Of the tensor's type and shape, for a parameter that the kernel will not read.
+tg_tensor call_stand_in(struct call *call, tg_tensor tensor);
+
+// The tensor in another shape. If no view has that, a contiguous copy: an input is copied now, an
+// output when the call ends, and one that is updated at both times.
+tg_tensor call_input(struct call *call, tg_tensor tensor, tg_shape shape);
+tg_tensor call_output(struct call *call, tg_tensor tensor, tg_shape shape);
+tg_tensor call_updated(struct call *call, tg_tensor tensor, tg_shape shape);
+
+void call_add(struct call *call, tg_op op);    // after those added before
+tg_op call_end(struct call *call, tg_op last); // gives all of them; `last` may be zeroed
+void call_release(struct call *call);          // ends a call that holds tensors alone
+
+#endif
