@@ -24,10 +24,13 @@ typedef enum tg_binding_kind {
 typedef struct tg_binding {
     tg_binding_kind kind;
     tg_tensor from, to; // views of `from` follow it, if both are contiguous and of one shape
-    const char *name; // a scalar parameter of any launch, "alpha", or of one kernel, "saxpy.alpha"
+    // A scalar parameter of any launch, "alpha"; or of those with one kernel or label,
+    // "saxpy.alpha".
+    const char *name;
     int64_t integer;
     double real;
-    uint64_t spare[2];
+    const char *label; // if set, only the parts with this label change
+    uint64_t spare[1];
 } tg_binding;
 
 // Makes all the changes at once, or none. Every check of every launch is repeated. A change that

@@ -34,6 +34,20 @@ TG_API tg_op tg_refuse(const char *message);
 // `second` sees all that `first` wrote.
 TG_API tg_op tg_then(tg_op first, tg_op second);
 
+// Each op sees all that those before it wrote. TG_CHAIN(a, b, c) counts them itself.
+TG_API tg_op tg_chain(const tg_op *ops, int count);
+#ifdef __cplusplus
+template <typename... T> inline tg_op tg_chain_of(T... ops)
+{
+    const tg_op list[] = {ops...};
+    return tg_chain(list, static_cast<int>(sizeof...(T)));
+}
+#define TG_CHAIN(...) tg_chain_of(__VA_ARGS__)
+#else
+#define TG_CHAIN(...) \
+    tg_chain((const tg_op[]){__VA_ARGS__}, (int)(sizeof((tg_op[]){__VA_ARGS__}) / sizeof(tg_op)))
+#endif
+
 // Both, in no set order. It is an error if one writes what the other reads or writes.
 TG_API tg_op tg_join(tg_op one, tg_op other);
 
@@ -48,6 +62,12 @@ TG_API tg_op tg_callback(tg_status (*function)(void *data), void *data);
 
 // Runs on `stream` the op's work for that stream's device.
 TG_API tg_op tg_on(tg_op op, tg_stream stream);
+
+#define TG_MAX_LABEL 127 // bytes
+
+// Names the op's parts in errors and traces, and for tg_rebind. A part that has a label already,
+// or is shared, stays as it is. The text is copied.
+TG_API tg_op tg_label(tg_op op, const char *label);
 
 // Runs the op and waits for it.
 TG_API tg_status tg_sync(tg_op op);

@@ -125,6 +125,7 @@ struct device_class {
     tg_status (*graph_add)(struct device_graph *graph, const struct command *command,
                            const int *after, int after_count);
     tg_status (*graph_finish)(struct device_graph *graph);
+    bool (*graph_can_update)(const struct command *before, const struct command *after);
     tg_status (*graph_update)(struct device_graph *graph, int node, const struct command *command);
     tg_status (*graph_launch)(struct device_graph *graph, struct device_stream *stream);
     void (*graph_destroy)(struct device_graph *graph);

@@ -907,6 +907,7 @@ int cuGraphExecMemsetNodeSetParams(void *executable, void *node, const struct cu
                                    void *context)
 {
     REQUIRE(context == contexts[depth]);
+    REQUIRE(fill->height == 1); // the rule of CUDA 12.0
     return update(executable, node, (struct work){FILL, .fill = *fill});
 }
 

@@ -51,9 +51,10 @@ static tg_status prepare_store(struct node *node)
     return TG_OK;
 }
 
-static bool bind_index(struct node *node, const tg_binding *binding, bool apply)
+static bool bind_index(struct node *node, const char *name, const tg_binding *binding)
 {
-    if (apply)
+    (void)name;
+    if (binding)
         ((struct store_node *)node)->index = binding->integer;
     return true;
 }

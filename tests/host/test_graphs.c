@@ -135,6 +135,22 @@ static void rebinding_spares_replays_in_flight(void **state)
     assert_holds(second, 0);
 }
 
+// A GPU sets 8 bytes with two 2-D memset nodes.
+static void a_fill_of_8_bytes_is_rebound(void **state)
+{
+    (void)state;
+    tg_tensor first = filled(4, 0), second = filled(6, 0), copy = filled(4, 0);
+    tg_tensor wide = keep(tg_reinterpret(first, TG_I64));
+    tg_graph graph = capture(tg_then(tg_fill(wide, 5), tg_fill(copy, 1)));
+    assert_ok(tg_submit(tg_replay(graph)));
+    assert_ok(tg_rebind_tensor(graph, wide, keep(tg_reinterpret(second, TG_I64))));
+    assert_ok(tg_rebind_tensor(graph, copy, first));
+    assert_holds(first, 5, 0, 5, 0);
+    assert_ok(tg_sync(tg_replay(graph)));
+    assert_holds(second, 5, 0, 5, 0, 5, 0);
+    assert_holds(first, 1, 1, 1, 1);
+}
+
 static void a_refused_rebinding_changes_nothing(void **state)
 {
     (void)state;
@@ -168,6 +184,7 @@ int main(void)
         HOST_TEST(host_tensors_and_calls_serve_in_graphs),
         HOST_TEST(rebinding_moves_tensors_and_their_views),
         HOST_TEST(rebinding_spares_replays_in_flight),
+        HOST_TEST(a_fill_of_8_bytes_is_rebound),
         HOST_TEST(a_refused_rebinding_changes_nothing),
     };
     return RUN_ON_EVERY_DEVICE(tests);

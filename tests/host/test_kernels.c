@@ -266,6 +266,40 @@ static void strided_views_are_read_written_and_filled(void **state)
     assert_holds(all, 1, 0, 5, 2, 0, 6);
 }
 
+static void labels_name_parts_in_errors(void **state)
+{
+    (void)state;
+    tg_tensor z = filled(1, 0), x = counting(4), wrong = filled(1, 9);
+    assert_fails(tg_sync(tg_label(pick(tg_mut(z), x, 4), "loss")), TG_CHECK_FAILED, "loss: ");
+    assert_refused(tg_sync(tg_label(tg_copy(z, x), "batch")), "batch: tg_copy");
+    tg_op parts = tg_then(tg_fill(z, 0), tg_label(look_up(tg_mut(z), x, wrong), "inner"));
+    tg_op both = tg_label(parts, "outer");
+    tg_graph graph = KEEP(tg_graph, tg_capture(both));
+    assert_fails(tg_sync(tg_replay(graph)), TG_CHECK_FAILED, "inner: ");
+    assert_fails(tg_sync(tg_label(look_up(tg_mut(z), x, wrong), "eager")), TG_CHECK_FAILED,
+                 "eager: ");
+    assert_refused(tg_rebind_tensor(graph, z, keep(tg_read_only(wrong))), "outer: ");
+    assert_refused(tg_sync(tg_label(tg_fill(z, 0), "")), "from 1 to 127 bytes");
+}
+
+static void a_label_picks_one_launch_to_rebind(void **state)
+{
+    (void)state;
+    tg_tensor a = filled(1, 0), b = filled(1, 0), x = counting(4);
+    tg_graph graph =
+        KEEP(tg_graph, tg_capture(TG_CHAIN(tg_label(pick(tg_mut(a), x, 1), "layer.0"),
+                                           tg_label(pick(tg_mut(b), x, 1), "layer.1"))));
+    assert_ok(tg_rebind_integer(graph, "layer.1.j", 3));
+    assert_ok(
+        tg_rebind(graph, &(tg_binding){.from = x, .to = filled(4, 7), .label = "layer.0"}, 1));
+    assert_ok(tg_sync(tg_replay(graph)));
+    assert_holds(a, 7);
+    assert_holds(b, 3);
+    assert_refused(tg_rebind_integer(graph, "layer.j", 0), "scalar 'layer.j'");
+    assert_refused(tg_rebind(graph, &(tg_binding){.from = x, .to = x, .label = "layer.0"}, 1),
+                   "no part with the label 'layer.0' uses");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -287,6 +321,8 @@ int main(void)
         HOST_TEST(a_rebound_graph_repeats_its_checks),
         HOST_TEST(a_failed_check_blames_only_its_op),
         HOST_TEST(strided_views_are_read_written_and_filled),
+        HOST_TEST(labels_name_parts_in_errors),
+        HOST_TEST(a_label_picks_one_launch_to_rebind),
     };
     return RUN_ON_EVERY_DEVICE(tests);
 }

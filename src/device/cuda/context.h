@@ -55,6 +55,7 @@ tg_status cuda_graph_create(struct device *device, int node_count, struct device
 tg_status cuda_graph_add(struct device_graph *graph, const struct command *command,
                          const int *after, int after_count);
 tg_status cuda_graph_finish(struct device_graph *graph);
+bool cuda_graph_can_update(const struct command *before, const struct command *after);
 tg_status cuda_graph_update(struct device_graph *graph, int node, const struct command *command);
 tg_status cuda_graph_launch(struct device_graph *graph, struct device_stream *stream);
 void cuda_graph_destroy(struct device_graph *graph);

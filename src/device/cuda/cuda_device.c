@@ -178,6 +178,7 @@ static const struct device_class cuda_class = {
     .graph_create = cuda_graph_create,
     .graph_add = cuda_graph_add,
     .graph_finish = cuda_graph_finish,
+    .graph_can_update = cuda_graph_can_update,
     .graph_update = cuda_graph_update,
     .graph_launch = cuda_graph_launch,
     .graph_destroy = cuda_graph_destroy,

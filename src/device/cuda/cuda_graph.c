@@ -149,6 +149,13 @@ tg_status cuda_graph_finish(struct device_graph *graph)
                       CUDA(cuGraphInstantiateWithFlags, &graph->executable, graph->graph, 0));
 }
 
+// CUDA 12.0 updates only 1-D memset nodes, and later drivers may refuse one that changes its size.
+bool cuda_graph_can_update(const struct command *before, const struct command *after)
+{
+    return after->kind != COMMAND_FILL ||
+           (after->fill.pitch == after->fill.width && after->fill.count == before->fill.count);
+}
+
 tg_status cuda_graph_update(struct device_graph *graph, int node, const struct command *command)
 {
     RETURN_IN_CONTEXT(graph->device, place_node(graph, command, &graph->nodes[node], 0));

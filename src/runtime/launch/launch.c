@@ -56,19 +56,15 @@ static void copied(struct node *node, const struct node *original)
     retain_module(((struct launch *)node)->kernel);
 }
 
-static bool bind_scalar(struct node *node, const tg_binding *binding, bool apply)
+static bool bind_scalar(struct node *node, const char *name, const tg_binding *binding)
 {
     struct launch *launch = (struct launch *)node;
     const struct kernel *kernel = launch->kernel->kernel;
-    const char *name = binding->name;
-    size_t length = strlen(kernel->name);
-    if (strncmp(name, kernel->name, length) == 0 && name[length] == '.')
-        name += length + 1;
     for (int i = 0; i < kernel->declared_count && !launch->kernel->owner->is_builtin; i++) {
         const struct parameter *parameter = &kernel->parameters[i];
         if (parameter->kind != PARAMETER_SCALAR || strcmp(parameter->name, name) != 0)
             continue;
-        if (apply) {
+        if (binding) {
             tg_argument value = binding->kind == TG_BIND_REAL
                                     ? tg_real_argument(binding->real)
                                     : tg_signed_argument(binding->integer);

@@ -5,6 +5,7 @@
 #include "runtime/handles/state.h"
 #include "runtime/schedule/op.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_GRAPH_NODES = 1 << 15 }; // the paths between nodes take a bit for each pair
@@ -34,19 +35,31 @@ tg_status recording_create(int count, struct recording **recording)
     return TG_OK;
 }
 
-static void note_access(struct recording *recording, const struct access *access)
+// Any order will do that brings equal views together.
+static int compare_views(const void *one, const void *other)
 {
-    for (int i = recording->access_count - 1; i >= 0; i--) {
-        struct access *known = &recording->accesses[i];
-        if (known->tensor->address == access->tensor->address &&
-            known->tensor->storage == access->tensor->storage &&
-            tensors_same_view(known->tensor, access->tensor)) {
-            if (known->mode == ACCESS_READ)
-                *known = *access;
-            return;
-        }
+    const struct tensor *a = ((const struct access *)one)->tensor;
+    const struct tensor *b = ((const struct access *)other)->tensor;
+    if (a->storage != b->storage)
+        return (uintptr_t)a->storage < (uintptr_t)b->storage ? -1 : 1;
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    return (a->form > b->form) - (a->form < b->form);
+}
+
+// A view that is both read and written counts as written.
+static void merge_accesses(struct recording *recording)
+{
+    struct access *accesses = recording->accesses;
+    qsort(accesses, (size_t)recording->access_count, sizeof *accesses, compare_views);
+    int kept = 0;
+    for (int i = 0; i < recording->access_count; i++) {
+        if (kept == 0 || compare_views(&accesses[kept - 1], &accesses[i]) != 0)
+            accesses[kept++] = accesses[i];
+        else if (accesses[kept - 1].mode == ACCESS_READ)
+            accesses[kept - 1] = accesses[i];
     }
-    recording->accesses[recording->access_count++] = *access;
+    recording->access_count = kept;
 }
 
 tg_status recording_finish(struct recording *recording)
@@ -61,8 +74,9 @@ tg_status recording_finish(struct recording *recording)
         const struct node *node = recording->nodes[i];
         for (int j = 0; j < node->access_count; j++)
             if (node->accesses[j].tensor)
-                note_access(recording, &node->accesses[j]);
+                recording->accesses[recording->access_count++] = node->accesses[j];
     }
+    merge_accesses(recording);
     return TG_OK;
 }
 
@@ -99,7 +113,7 @@ static tg_status record_nodes(struct graph *graph, const struct op *op)
         struct node *node = graph->current->nodes[i] = node_copy(original);
         if (!node)
             return TG_OUT_OF_MEMORY;
-        TRY(graph_prepare_node(graph, node, i));
+        TRY(node_blame(node, graph_prepare_node(graph, node, i)));
         graph->reports |= node->command.kind == COMMAND_KERNEL && node->plan->reports;
         graph->calls_host |= node->command.kind == COMMAND_HOST;
         graph->has_barrier |= node->is_barrier;
@@ -107,53 +121,20 @@ static tg_status record_nodes(struct graph *graph, const struct op *op)
     return recording_finish(graph->current);
 }
 
-// Foreign calls keep their order, as they may share a library's handle or communicator.
-static bool must_follow(const struct node *earlier, const struct node *later)
-{
-    const struct access *pair[2];
-    return earlier->is_barrier || later->is_barrier ||
-           (earlier->command.kind == COMMAND_FOREIGN && later->command.kind == COMMAND_FOREIGN) ||
-           nodes_conflict(earlier, later, pair);
-}
-
-// Looking at the nearest nodes first finds only the edges that no others imply.
-static int find_edges(struct graph *graph, int node, int *after)
-{
-    struct node *const *nodes = graph->current->nodes;
-    size_t words = ancestor_words(graph);
-    uint64_t *row = graph->ancestors + (size_t)node * words;
-    int count = 0;
-    for (int earlier = node - 1; earlier >= 0; earlier--) {
-        if (graph_orders(graph, earlier, node) || !must_follow(nodes[earlier], nodes[node]))
-            continue;
-        after[count++] = earlier;
-        row[earlier / 64] |= (uint64_t)1 << (earlier % 64);
-        for (size_t word = 0; word < words; word++)
-            row[word] |= graph->ancestors[(size_t)earlier * words + word];
-    }
-    return count;
-}
-
-// `after` and `depths` have room for a number for each node.
-static tg_status connect_nodes(struct graph *graph, int *after, int *depths)
+tg_status graph_instantiate(const struct graph *graph, const struct recording *recording,
+                            struct device_graph **native)
 {
     const struct device_class *class = graph->device->class;
-    if (class->graph_create && graph->info.nodes > 0)
-        TRY(class->graph_create(graph->device, graph->info.nodes, &graph->native));
-    for (int node = 0; node < graph->info.nodes; node++) {
-        int count = find_edges(graph, node, after);
-        depths[node] = 1;
-        for (int i = 0; i < count; i++)
-            if (depths[node] <= depths[after[i]])
-                depths[node] = depths[after[i]] + 1;
-        graph->info.edges += count;
-        if (graph->info.depth < depths[node])
-            graph->info.depth = depths[node];
-        if (graph->native)
-            TRY(class->graph_add(graph->native, &graph->current->nodes[node]->command, after,
-                                 count));
+    *native = NULL;
+    if (!class->graph_create || recording->count == 0)
+        return TG_OK;
+    TRY(class->graph_create(graph->device, recording->count, native));
+    for (int node = 0; node < recording->count; node++) {
+        int count;
+        const int *after = edges_into(&graph->edges, node, &count);
+        TRY(class->graph_add(*native, &recording->nodes[node]->command, after, count));
     }
-    return graph->native ? class->graph_finish(graph->native) : TG_OK;
+    return class->graph_finish(*native);
 }
 
 static tg_status build_graph(struct graph *graph, const struct op *op)
@@ -164,14 +145,10 @@ static tg_status build_graph(struct graph *graph, const struct op *op)
     TRY(tensor_allocate(graph->device, TG_U8, &TG_SHAPE(sizeof(struct check_report)), false,
                         &graph->report));
     TRY(record_nodes(graph, op));
-    size_t count = (size_t)op->count;
-    graph->info.nodes = op->count;
-    graph->ancestors = memory_allocate(count * ancestor_words(graph) * sizeof(uint64_t));
-    int *room = memory_allocate(2 * count * sizeof *room);
-    tg_status status =
-        graph->ancestors && room ? connect_nodes(graph, room, room + count) : FAIL_OUT_OF_MEMORY();
-    memory_free(room);
-    return status;
+    TRY(edges_find(&graph->edges, graph->current->nodes, op->count));
+    graph->info = (tg_graph_info){
+        .nodes = op->count, .edges = graph->edges.starts[op->count], .depth = graph->edges.depth};
+    return graph_instantiate(graph, graph->current, &graph->native);
 }
 
 static void destroy_graph(struct object *object)
@@ -183,7 +160,7 @@ static void destroy_graph(struct object *object)
     tensor_release(graph->report);
     outcome_clear(&graph->outcome);
     pthread_mutex_destroy(&graph->rebind_lock);
-    memory_free(graph->ancestors);
+    edges_release(&graph->edges);
     memory_free(graph);
 }
 
@@ -298,8 +275,9 @@ static tg_status explain_replay(const struct node *node, const struct check_repo
 {
     const struct recording *recording = ((const struct replay_node *)node)->recording;
     uint64_t tag = report->claim >> 32;
-    return report_status(tag < (uint64_t)recording->count ? recording->nodes[tag]->plan : NULL,
-                         report);
+    if (tag >= (uint64_t)recording->count)
+        return report_status(NULL, report);
+    return node_blame(recording->nodes[tag], report_status(recording->nodes[tag]->plan, report));
 }
 
 static void destroy_replay(struct node *node)

@@ -2,7 +2,7 @@
 #ifndef TEGULA_RUNTIME_SCHEDULE_GRAPH_H
 #define TEGULA_RUNTIME_SCHEDULE_GRAPH_H
 
-#include "runtime/schedule/node.h"
+#include "runtime/schedule/edges.h"
 
 #include <pthread.h>
 
@@ -18,9 +18,10 @@ struct recording {
 struct graph {
     struct object object;
     struct device *device;
-    struct device_graph *native; // NULL where the nodes are queued one by one
+    struct device_graph
+        *native; // NULL where nodes are queued one by one; changes as `current` does
     tg_graph_info info;
-    uint64_t *ancestors; // a row of bits for each node
+    struct edges edges;
 
     // Where nodes fail. Every replay writes `report`, so replays run one at a time.
     struct tensor *report;
@@ -42,16 +43,9 @@ tg_status recording_finish(struct recording *recording);
 // Prepares a node of its own for that place in the graph.
 tg_status graph_prepare_node(struct graph *graph, struct node *node, int index);
 
-static inline size_t ancestor_words(const struct graph *graph)
-{
-    return ((size_t)graph->info.nodes + 63) / 64;
-}
-
-// Whether a path leads from the earlier node to the later.
-static inline bool graph_orders(const struct graph *graph, int earlier, int later)
-{
-    const uint64_t *row = graph->ancestors + (size_t)later * ancestor_words(graph);
-    return row[earlier / 64] >> (earlier % 64) & 1;
-}
+// Makes the device's own graph of these nodes, if it has such things. After a failure too, `native`
+// is the caller's to destroy unless it is NULL.
+tg_status graph_instantiate(const struct graph *graph, const struct recording *recording,
+                            struct device_graph **native);
 
 #endif

@@ -6,6 +6,37 @@
 #include <pthread.h>
 #include <string.h>
 
+static void destroy_label(struct object *label)
+{
+    memory_free(label);
+}
+
+struct label *label_create(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    struct label *label = memory_allocate(sizeof *label + size);
+    if (label) {
+        object_init(&label->object, destroy_label);
+        memcpy(label->text, text, size);
+    }
+    return label;
+}
+
+const char *node_name(const struct node *node)
+{
+    if (node->class->name)
+        return node->class->name(node);
+    return node->command.kind == COMMAND_COPY   ? "copy"
+           : node->command.kind == COMMAND_FILL ? "fill"
+                                                : "call";
+}
+
+tg_status node_blame(const struct node *node, tg_status status)
+{
+    return status != TG_OK && node->label ? FAIL(status, "%s: %s", node->label->text, tg_error())
+                                          : status;
+}
+
 HOT void node_destroy(struct object *object)
 {
     struct node *node = (struct node *)object;
@@ -15,6 +46,7 @@ HOT void node_destroy(struct object *object)
         tensor_release(node->accesses[i].tensor);
     if (node->report)
         report_return(node->device, node->report);
+    object_release((struct object *)node->label);
     object_release(node->chosen_stream);
     tensor_release(node->staged);
     outcome_clear(&node->outcome);
@@ -34,6 +66,9 @@ struct node *node_copy(const struct node *original)
     node->device = original->device;
     node->is_barrier = original->is_barrier;
     node->plan = original->plan;
+    node->label = original->label;
+    if (node->label)
+        object_retain(&node->label->object);
     memcpy(node + 1, original + 1, original->size - sizeof *node);
     for (int i = 0; i < node->access_count; i++) {
         node->accesses[i] = original->accesses[i];
@@ -71,16 +106,18 @@ __attribute__((noinline)) static tg_status prepare_shared(struct node *node)
 
 HOT tg_status node_prepare(struct node *node)
 {
-    return node->is_shared ? prepare_shared(node) : prepare_once(node);
+    tg_status status = node->is_shared ? prepare_shared(node) : prepare_once(node);
+    return status == TG_OK ? TG_OK : node_blame(node, status);
 }
 
 tg_status node_status(const struct node *node)
 {
     const struct check_report *report = node->report ? node->report->contents : NULL;
     if (!report || report->claim == 0)
-        return outcome_status(&node->outcome);
-    return node->class->explain ? node->class->explain(node, report)
-                                : report_status(node->plan, report);
+        return node->outcome.status == TG_OK ? TG_OK
+                                             : node_blame(node, outcome_status(&node->outcome));
+    return node_blame(node, node->class->explain ? node->class->explain(node, report)
+                                                 : report_status(node->plan, report));
 }
 
 static tg_status check_written(const struct node *node, const struct access *access)
@@ -145,18 +182,4 @@ tg_status node_find_device(struct node *node)
         return device_current(&node->device);
     node->device = first->tensor->device;
     return TG_OK;
-}
-
-bool nodes_conflict(const struct node *one, const struct node *other, const struct access *pair[2])
-{
-    for (int i = 0; i < one->access_count; i++) {
-        pair[0] = &one->accesses[i];
-        for (int j = 0; pair[0]->tensor && j < other->access_count; j++) {
-            pair[1] = &other->accesses[j];
-            if (pair[1]->tensor && (pair[0]->mode != ACCESS_READ || pair[1]->mode != ACCESS_READ) &&
-                tensors_overlap(pair[0]->tensor, pair[1]->tensor))
-                return true;
-        }
-    }
-    return false;
 }

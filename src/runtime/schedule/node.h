@@ -25,6 +25,13 @@ struct point {
     uint64_t sequence;
 };
 
+struct label {
+    struct object object;
+    char text[];
+};
+
+struct label *label_create(const char *text); // NULL if memory ran out
+
 // The first member of each kind of node.
 struct node {
     struct object object;
@@ -42,7 +49,8 @@ struct node {
     size_t size, bytes; // without and with the accesses
     atomic_bool is_shared;
     bool is_prepared;
-    bool is_transfer; // of a tg_read or tg_write
+    bool is_transfer;    // of a tg_read or tg_write
+    struct label *label; // or NULL
     struct object *chosen_stream;
     struct point point; // once it is queued
     struct report *report;
@@ -64,15 +72,15 @@ struct node_class {
     // class owns, and mend pointers into the node itself.
     void (*copied)(struct node *node, const struct node *original);
 
-    // Whether the binding names a scalar of this node. If so, and `apply` is set, stores its value.
-    bool (*bind_scalar)(struct node *node, const tg_binding *binding, bool apply);
+    // Whether the node has a scalar of that name. If so, it stores any value that `binding` gives.
+    bool (*bind_scalar)(struct node *node, const char *name, const tg_binding *binding);
 
     // Why `plan` is no longer that of `original`. A class that sets `plan` has this.
     tg_status (*explain_new_plan)(const struct node *node, const struct node *original);
 
     void (*destroy)(struct node *node); // what the class owns
 
-    const char *(*name)(const struct node *node); // in a trace, if its command does not tell
+    const char *(*name)(const struct node *node); // if its command does not tell
 
     // A replay has these in place of a command; the first two run under the schedule's lock.
     tg_status (*admit)(struct node *node);
@@ -128,14 +136,16 @@ tg_status node_find_device(struct node *node);
 // Runs `prepare`, unless it has succeeded already.
 tg_status node_prepare(struct node *node);
 
+const char *node_name(const struct node *node); // its kernel's, or what else it does
+
+// Puts the node's label, if it has one, before the message of a failure. Gives `status`.
+__attribute__((cold)) tg_status node_blame(const struct node *node, tg_status status);
+
 // The status of a node that the device is done with.
 tg_status node_status(const struct node *node);
 
 // Sets the message for a report that a kernel with this plan has claimed, and gives its status.
 tg_status report_status(const struct plan *plan, const struct check_report *report);
-
-// Whether one may write what the other uses; if so, the two accesses.
-bool nodes_conflict(const struct node *one, const struct node *other, const struct access *pair[2]);
 
 // An op of one node, which takes over the reference. If `status` is a failure it releases the node,
 // which may be NULL, and gives a failed op.

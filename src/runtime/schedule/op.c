@@ -1,4 +1,4 @@
-// Builds and composes ops.
+// Makes ops, takes them from their handles, and shares, places and labels them.
 //
 // Most ops are one node, and their handles name that node itself until a `struct op` is needed.
 #include "runtime/schedule/op.h"
@@ -10,13 +10,23 @@
 
 enum { MAX_NODES = 1 << 24 };
 
+static void free_list(struct op *op)
+{
+    if (op->nodes - op->room_before != op->inline_nodes)
+        memory_free((void *)(op->nodes - op->room_before));
+}
+
 static void destroy_op(struct object *object)
 {
     struct op *op = (struct op *)object;
     for (int i = 0; i < op->count; i++)
         node_release(op->nodes[i]);
-    if (op->nodes != op->inline_nodes)
-        memory_free((void *)op->nodes);
+    free_list(op);
+    if (op->index) {
+        access_index_release(&op->index->accesses);
+        region_tree_release(&op->index->nodes);
+        memory_free(op->index);
+    }
     outcome_clear(&op->outcome);
     block_free(op, sizeof *op);
 }
@@ -28,25 +38,28 @@ static tg_status op_create(struct op **created)
         return TG_OUT_OF_MEMORY;
     object_init(&op->object, destroy_op);
     op->nodes = op->inline_nodes;
-    op->capacity = INLINE_NODES;
+    op->room_after = INLINE_NODES;
     return TG_OK;
 }
 
-static tg_status reserve_nodes(struct op *op, int more)
+// The end that is short of room gets as much again as there are nodes.
+tg_status op_reserve(struct op *op, int before, int after)
 {
-    if (op->count + more <= op->capacity)
+    if (before <= op->room_before && after <= op->room_after)
         return TG_OK;
-    if (op->count + more > MAX_NODES)
+    if (op->count + before + after > MAX_NODES)
         return FAIL(TG_INVALID, "an op may have no more than %d parts", MAX_NODES);
-    int capacity = 2 * (op->count + more);
-    struct node **nodes = (struct node **)memory_resize(NULL, (size_t)capacity * sizeof(void *));
-    if (!nodes)
+    before = before > op->room_before ? 2 * before + op->count : op->room_before;
+    after = after > op->room_after ? 2 * after + op->count : op->room_after;
+    size_t places = (size_t)before + (size_t)op->count + (size_t)after;
+    struct node **list = (struct node **)memory_resize(NULL, places * sizeof(void *));
+    if (!list)
         return FAIL_OUT_OF_MEMORY();
-    memcpy((void *)nodes, (void *)op->nodes, (size_t)op->count * sizeof(void *));
-    if (op->nodes != op->inline_nodes)
-        memory_free((void *)op->nodes);
-    op->nodes = nodes;
-    op->capacity = capacity;
+    memcpy((void *)&list[before], (void *)op->nodes, (size_t)op->count * sizeof(void *));
+    free_list(op);
+    op->nodes = &list[before];
+    op->room_before = before;
+    op->room_after = after;
     return TG_OK;
 }
 
@@ -58,7 +71,7 @@ tg_status op_wrap(struct object *object, struct op **op)
         return TG_OK;
     tg_status status = op_create(op);
     if (status == TG_OK)
-        (*op)->nodes[(*op)->count++] = node;
+        op_append(*op, node);
     else
         node_release(node);
     return status;
@@ -148,77 +161,6 @@ tg_op tg_refuse(const char *message)
     return op_handle(FAIL(TG_INVALID, "%s", message ? message : "the op was refused"), NULL);
 }
 
-static bool shares_node(const struct op *op, const struct node *node)
-{
-    for (int i = 0; node->is_shared && i < op->count; i++)
-        if (op->nodes[i] == node)
-            return true;
-    return false;
-}
-
-// Work that both share runs once, and so conflicts with neither.
-static tg_status check_independent(const struct op *one, const struct op *other)
-{
-    for (int j = 0; j < other->count; j++) {
-        if (shares_node(one, other->nodes[j]))
-            continue;
-        for (int i = 0; i < one->count; i++) {
-            const struct access *pair[2];
-            if (nodes_conflict(one->nodes[i], other->nodes[j], pair) &&
-                !shares_node(other, one->nodes[i]))
-                return FAIL(TG_INVALID,
-                            "tg_join: the ops conflict, as '%s' of the first overlaps '%s' of the "
-                            "second and one is written; order them with tg_then",
-                            pair[0]->name, pair[1]->name);
-        }
-    }
-    return TG_OK;
-}
-
-static tg_status append(struct op *op, struct op *more)
-{
-    TRY(reserve_nodes(op, more->count));
-    for (int i = 0; i < more->count; i++) {
-        if (shares_node(op, more->nodes[i]))
-            node_release(more->nodes[i]);
-        else
-            op->nodes[op->count++] = more->nodes[i];
-    }
-    more->count = 0;
-    return TG_OK;
-}
-
-static tg_op compose(tg_op first, tg_op second, bool must_be_independent)
-{
-    struct op *op;
-    struct op *more;
-    tg_status status = op_take(first, &op);
-    if (status != TG_OK) {
-        tg_op failed = op_handle(status, NULL);
-        (void)op_take(second, &more);
-        op_release(more);
-        return failed;
-    }
-    status = op_take(second, &more);
-    if (status == TG_OK && must_be_independent)
-        status = check_independent(op, more);
-    if (status == TG_OK)
-        status = append(op, more);
-    tg_op result = op_handle(status, op);
-    op_release(more);
-    return result;
-}
-
-tg_op tg_then(tg_op first, tg_op second)
-{
-    return compose(first, second, false);
-}
-
-tg_op tg_join(tg_op one, tg_op other)
-{
-    return compose(one, other, true);
-}
-
 static tg_op share_node(struct node *node)
 {
     node->is_shared = true;
@@ -236,9 +178,10 @@ tg_op tg_share(tg_op op)
     if (status == TG_OK)
         status = op_create(&copy);
     if (status == TG_OK)
-        status = reserve_nodes(copy, original->count);
+        status = op_reserve(copy, 0, original->count);
     for (int i = 0; status == TG_OK && i < original->count; i++) {
-        struct node *node = copy->nodes[copy->count++] = original->nodes[i];
+        struct node *node = original->nodes[i];
+        op_append(copy, node);
         node->is_shared = true;
         object_retain(&node->object);
     }
@@ -279,4 +222,30 @@ tg_op tg_on(tg_op op, tg_stream stream)
     tg_op result = op_handle(status, taken);
     object_release(handle);
     return result;
+}
+
+static tg_status label_nodes(const struct op *op, const char *text)
+{
+    if (!text || !*text || strnlen(text, TG_MAX_LABEL + 1) > TG_MAX_LABEL)
+        return FAIL(TG_INVALID, "tg_label: a label has from 1 to %d bytes", TG_MAX_LABEL);
+    struct label *label = label_create(text);
+    if (!label)
+        return FAIL_OUT_OF_MEMORY();
+    for (int i = 0; i < op->count; i++) {
+        if (op->nodes[i]->is_shared || op->nodes[i]->label)
+            continue;
+        object_retain(&label->object);
+        op->nodes[i]->label = label;
+    }
+    object_release(&label->object);
+    return TG_OK;
+}
+
+tg_op tg_label(tg_op op, const char *label)
+{
+    struct op *taken;
+    tg_status status = op_take(op, &taken);
+    if (status != TG_OK && label)
+        status_set("%s: %s", label, tg_error());
+    return op_handle(status == TG_OK ? label_nodes(taken, label) : status, taken);
 }

@@ -2,15 +2,25 @@
 #ifndef TEGULA_RUNTIME_SCHEDULE_OP_H
 #define TEGULA_RUNTIME_SCHEDULE_OP_H
 
+#include "runtime/schedule/conflicts.h"
 #include "runtime/schedule/stream.h"
 
 enum { INLINE_NODES = 2 };
 
+// For composing. Each part is made when it is first needed, and then kept up.
+struct op_index {
+    struct access_index accesses;
+    struct region_tree nodes; // by their own addresses
+    bool has_accesses, has_nodes;
+};
+
 struct op {
     struct object object;
     struct node **nodes; // each is listed once, and holds a reference
-    int count, capacity;
+    int count;
+    int room_before, room_after; // for more nodes
     struct node *inline_nodes[INLINE_NODES];
+    struct op_index *index; // or NULL
 
     struct point point; // after all its nodes; set when it is submitted
     struct op *next_pending;
@@ -22,6 +32,15 @@ struct op {
 static inline void op_release(struct op *op) // takes NULL too
 {
     object_release((struct object *)op);
+}
+
+// Makes room for that many more nodes at the start, and at the end.
+tg_status op_reserve(struct op *op, int before, int after);
+
+static inline void op_append(struct op *op, struct node *node) // takes over the reference
+{
+    op->nodes[op->count++] = node;
+    op->room_after--;
 }
 
 // Waits for any other thread that is inside tg_share with the object's handle.

@@ -1,27 +1,43 @@
 // Gives a graph new tensors and scalars. The nodes that change are copied and prepared afresh, so
 // every check is repeated, and nothing is touched until all have passed.
 #include "base/memory.h"
+#include "runtime/memory/regions.h"
 #include "runtime/schedule/graph.h"
 #include "runtime/schedule/stream.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 struct change {
     const tg_binding *binding;
     struct tensor *from, *to; // NULL for a scalar
+    const char *scalar;       // its name, after any label or kernel and a dot
+    int seen_by;              // the latest node that it may concern, plus one
     bool is_used;
 };
 
 struct rebinding {
+    struct region_search search;
     struct graph *graph;
     struct change *changes;
     int change_count;
+    struct region_tree index;      // of the changes, by their tensors or their names
+    int node, *found, found_count; // the changes that may concern that node
+    bool moves_tensors;
     struct recording *before, *after;
+    struct device_graph *native; // if the device's graph is made anew
 };
 
 static tg_status read_binding(const tg_binding *binding, struct change *change)
 {
     change->binding = binding;
-    if (binding->kind == TG_BIND_INTEGER || binding->kind == TG_BIND_REAL)
-        return binding->name ? TG_OK : FAIL(TG_INVALID, "a scalar's name is NULL");
+    if (binding->kind == TG_BIND_INTEGER || binding->kind == TG_BIND_REAL) {
+        if (!binding->name)
+            return FAIL(TG_INVALID, "a scalar's name is NULL");
+        const char *dot = strrchr(binding->name, '.');
+        change->scalar = dot ? dot + 1 : binding->name;
+        return TG_OK;
+    }
     if (binding->kind != TG_BIND_TENSOR)
         return FAIL(TG_INVALID, "a binding is of no known kind");
     TRY(tensor_get(binding->from, &change->from));
@@ -30,6 +46,85 @@ static tg_status read_binding(const tg_binding *binding, struct change *change)
         return FAIL(TG_INVALID, "a tensor of %s cannot replace one of %s",
                     tg_dtype_name(change->to->dtype), tg_dtype_name(change->from->dtype));
     return TG_OK;
+}
+
+// The index only narrows the search, so names share it with addresses, by a hash.
+static struct region region_of_name(const char *name, size_t length)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < length; i++)
+        hash = (hash + (uint8_t)name[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    return region_of_bytes(hash >> 1, 1);
+}
+
+// Of the label or kernel that a scalar's name begins with.
+static size_t prefix_length(const struct change *change)
+{
+    size_t length = (size_t)(change->scalar - change->binding->name);
+    return length > 0 ? length - 1 : 0;
+}
+
+static struct region region_of_change(const struct change *change)
+{
+    const tg_binding *binding = change->binding;
+    if (binding->label)
+        return region_of_name(binding->label, strlen(binding->label));
+    return change->from ? region_of_tensor(change->from)
+                        : region_of_name(binding->name, prefix_length(change));
+}
+
+static enum visit note_change(struct region_search *search, const void *item, int index)
+{
+    (void)item;
+    struct rebinding *rebinding = (struct rebinding *)search;
+    if (rebinding->changes[index].seen_by <= rebinding->node)
+        rebinding->found[rebinding->found_count++] = index;
+    rebinding->changes[index].seen_by = rebinding->node + 1;
+    return VISIT_KEEP;
+}
+
+static void search_changes(struct rebinding *rebinding, struct region region)
+{
+    rebinding->search = (struct region_search){region, 0, note_change};
+    region_tree_search(&rebinding->index, &rebinding->search);
+}
+
+static int compare_numbers(const void *one, const void *other)
+{
+    return *(const int *)one - *(const int *)other;
+}
+
+// In their order, so that the later of two wins.
+static void find_changes(struct rebinding *rebinding, int index)
+{
+    const struct node *node = rebinding->before->nodes[index];
+    rebinding->node = index;
+    rebinding->found_count = 0;
+    if (node->label)
+        search_changes(rebinding, region_of_name(node->label->text, strlen(node->label->text)));
+    if (node->class->bind_scalar) {
+        const char *kernel = node_name(node);
+        search_changes(rebinding, region_of_name(kernel, strlen(kernel)));
+        search_changes(rebinding, region_of_name("", 0));
+    }
+    for (int i = 0; rebinding->moves_tensors && i < node->access_count; i++)
+        if (node->accesses[i].tensor)
+            search_changes(rebinding, region_of_tensor(node->accesses[i].tensor));
+    qsort(rebinding->found, (size_t)rebinding->found_count, sizeof(int), compare_numbers);
+}
+
+static bool has_prefix(const struct change *change, const char *text)
+{
+    size_t length = prefix_length(change);
+    return strncmp(change->binding->name, text, length) == 0 && text[length] == 0;
+}
+
+static bool names_scalar_of(const struct change *change, struct node *node)
+{
+    return change->scalar && node->class->bind_scalar &&
+           (change->scalar == change->binding->name || has_prefix(change, node_name(node)) ||
+            (node->label && has_prefix(change, node->label->text))) &&
+           node->class->bind_scalar(node, change->scalar, NULL);
 }
 
 static bool concerns(const struct change *change, const struct tensor *tensor)
@@ -73,10 +168,12 @@ static tg_status apply_change(struct rebinding *rebinding, struct change *change
 {
     struct node *old = rebinding->before->nodes[index];
     struct node *const *changed = &rebinding->after->nodes[index];
-    if (!change->from && old->class->bind_scalar &&
-        old->class->bind_scalar(old, change->binding, false)) {
+    const char *label = change->binding->label;
+    if (label && (!old->label || strcmp(label, old->label->text) != 0))
+        return TG_OK;
+    if (names_scalar_of(change, old)) {
         TRY(make_own(rebinding, index));
-        old->class->bind_scalar(*changed, change->binding, true);
+        old->class->bind_scalar(*changed, change->scalar, change->binding);
         change->is_used = true;
     }
     for (int i = 0; i < old->access_count; i++) {
@@ -95,8 +192,9 @@ static tg_status apply_change(struct rebinding *rebinding, struct change *change
 static tg_status rebind_node(struct rebinding *rebinding, int index)
 {
     struct node *old = rebinding->before->nodes[index];
-    for (int i = 0; i < rebinding->change_count; i++)
-        TRY(apply_change(rebinding, &rebinding->changes[i], index));
+    find_changes(rebinding, index);
+    for (int i = 0; i < rebinding->found_count; i++)
+        TRY(apply_change(rebinding, &rebinding->changes[rebinding->found[i]], index));
     struct node *node = rebinding->after->nodes[index];
     if (!node) {
         object_retain(&old->object);
@@ -119,21 +217,17 @@ static bool is_changed(const struct rebinding *rebinding, int index)
     return rebinding->after->nodes[index] != rebinding->before->nodes[index];
 }
 
-static tg_status check_edges(const struct rebinding *rebinding, int index)
+static tg_status refuse_unused(const struct change *change)
 {
-    struct node *const *nodes = rebinding->after->nodes;
-    for (int other = 0; other < rebinding->after->count; other++) {
-        int earlier = other < index ? other : index;
-        int later = other < index ? index : other;
-        const struct access *pair[2];
-        if (earlier != later && !graph_orders(rebinding->graph, earlier, later) &&
-            nodes_conflict(nodes[earlier], nodes[later], pair))
-            return FAIL(TG_INVALID,
-                        "'%s' of node %d would conflict with '%s' of node %d, and the graph has no "
-                        "edge between them; capture anew",
-                        pair[0]->name, earlier, pair[1]->name, later);
-    }
-    return TG_OK;
+    const char *label = change->binding->label;
+    if (change->from)
+        return label ? FAIL(TG_INVALID, "no part with the label '%s' uses the tensor to replace",
+                            label)
+                     : FAIL(TG_INVALID, "the graph does not use the tensor to replace");
+    return label ? FAIL(TG_INVALID, "no launch with the label '%s' has a scalar '%s'", label,
+                        change->binding->name)
+                 : FAIL(TG_INVALID, "no launch in the graph has a scalar '%s'",
+                        change->binding->name);
 }
 
 static tg_status make_recording(struct rebinding *rebinding)
@@ -141,18 +235,24 @@ static tg_status make_recording(struct rebinding *rebinding)
     int count = rebinding->before->count;
     TRY(recording_create(count, &rebinding->after));
     for (int i = 0; i < count; i++)
-        TRY(rebind_node(rebinding, i));
-    for (int i = 0; i < rebinding->change_count; i++) {
-        const struct change *change = &rebinding->changes[i];
-        if (!change->is_used)
-            return change->from ? FAIL(TG_INVALID, "the graph does not use the tensor to replace")
-                                : FAIL(TG_INVALID, "no launch in the graph has a scalar '%s'",
-                                       change->binding->name);
-    }
-    for (int i = 0; i < count; i++)
-        if (is_changed(rebinding, i))
-            TRY(check_edges(rebinding, i));
+        TRY(node_blame(rebinding->before->nodes[i], rebind_node(rebinding, i)));
+    for (int i = 0; i < rebinding->change_count; i++)
+        if (!rebinding->changes[i].is_used)
+            return refuse_unused(&rebinding->changes[i]);
+    if (rebinding->moves_tensors)
+        TRY(edges_check(&rebinding->graph->edges, rebinding->after->nodes, count));
     return recording_finish(rebinding->after);
+}
+
+static tg_status instantiate_if_needed(struct rebinding *rebinding)
+{
+    const struct graph *graph = rebinding->graph;
+    for (int i = 0; graph->native && i < rebinding->after->count; i++)
+        if (is_changed(rebinding, i) &&
+            !graph->device->class->graph_can_update(&rebinding->before->nodes[i]->command,
+                                                    &rebinding->after->nodes[i]->command))
+            return graph_instantiate(graph, rebinding->after, &rebinding->native);
+    return TG_OK;
 }
 
 // Gives the device the changed nodes of `recording` below `*end`, and stops `*end` at a failure.
@@ -173,13 +273,18 @@ static tg_status update_nodes(const struct rebinding *rebinding, const struct re
     return TG_OK;
 }
 
-// On success, `after` becomes the recording that the graph gave up.
+// On success, `after` and `native` become what the graph gave up.
 static tg_status install(struct rebinding *rebinding)
 {
     struct graph *graph = rebinding->graph;
     int end = rebinding->after->count;
     schedule_lock();
-    tg_status status = update_nodes(rebinding, rebinding->after, &end);
+    tg_status status = rebinding->native ? TG_OK : update_nodes(rebinding, rebinding->after, &end);
+    if (rebinding->native) {
+        struct device_graph *old = graph->native;
+        graph->native = rebinding->native;
+        rebinding->native = old;
+    }
     if (status == TG_OK) {
         spin_lock(&graph->current_lock);
         graph->current = rebinding->after;
@@ -196,20 +301,32 @@ static tg_status install(struct rebinding *rebinding)
     return status;
 }
 
-static tg_status rebind(struct rebinding *rebinding, const tg_binding *bindings, int count)
+static tg_status read_bindings(struct rebinding *rebinding, const tg_binding *bindings, int count)
 {
     if (count < 0 || (count > 0 && !bindings))
         return FAIL(TG_INVALID, "the list of bindings is malformed");
-    rebinding->changes = memory_allocate((size_t)count * sizeof *rebinding->changes);
+    rebinding->changes = memory_allocate((size_t)count * (sizeof(struct change) + sizeof(int)));
     if (!rebinding->changes)
         return FAIL_OUT_OF_MEMORY();
+    rebinding->found = (int *)&rebinding->changes[count];
     rebinding->change_count = count;
-    for (int i = 0; i < count; i++)
-        TRY(read_binding(&bindings[i], &rebinding->changes[i]));
+    for (int i = 0; i < count; i++) {
+        struct change *change = &rebinding->changes[i];
+        TRY(read_binding(&bindings[i], change));
+        TRY(region_tree_add(&rebinding->index, region_of_change(change), change, i));
+        rebinding->moves_tensors |= change->from != NULL;
+    }
+    return TG_OK;
+}
 
+static tg_status rebind(struct rebinding *rebinding, const tg_binding *bindings, int count)
+{
+    TRY(read_bindings(rebinding, bindings, count));
     pthread_mutex_lock(&rebinding->graph->rebind_lock);
     rebinding->before = rebinding->graph->current;
     tg_status status = make_recording(rebinding);
+    if (status == TG_OK)
+        status = instantiate_if_needed(rebinding);
     if (status == TG_OK)
         status = install(rebinding);
     pthread_mutex_unlock(&rebinding->graph->rebind_lock);
@@ -227,6 +344,9 @@ tg_status tg_rebind(tg_graph graph, const tg_binding *bindings, int count)
         tensor_release(rebinding.changes[i].to);
     }
     memory_free(rebinding.changes);
+    region_tree_release(&rebinding.index);
+    if (rebinding.native) // the driver lets its replays in flight end
+        rebinding.graph->device->class->graph_destroy(rebinding.native);
     object_release((struct object *)rebinding.after);
     object_release(&rebinding.graph->object);
     return status;

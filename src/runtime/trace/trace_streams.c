@@ -24,15 +24,6 @@ static struct {
 
 static struct stream *timed_streams; // all that ever had a timed command, linked by `next_timed`
 
-static const char *name_of(const struct node *node)
-{
-    if (node->class->name)
-        return node->class->name(node);
-    return node->command.kind == COMMAND_COPY   ? "copy"
-           : node->command.kind == COMMAND_FILL ? "fill"
-                                                : "call";
-}
-
 static bool enqueue_stamp(struct stream *stream, struct timed_command *timed, int which)
 {
     struct device *device = stream->device;
@@ -78,7 +69,10 @@ tg_status trace_enqueue(struct node *node, struct stream *stream)
         return TG_OK;
     if (stream->device->info.is_cuda)
         trace_precede_driver();
-    struct range range = range_begin("queue", name_of(node));
+    char name[SPAN_NAME_SIZE];
+    (void)snprintf(name, sizeof name, "%s%s%s", node->label ? node->label->text : "",
+                   node->label ? ": " : "", node_name(node));
+    struct range range = range_begin("queue", name);
     struct timed_command *timed =
         range.observers & OBSERVER_TRACE ? begin_timing(stream, range.subject) : NULL;
     tg_status status = node_enqueue(node, stream);
