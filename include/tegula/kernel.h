@@ -41,7 +41,8 @@ typedef struct tg_kernel_info {
     const char *signature; // as written, on one line
     int parameter_count, generic_count;
     bool is_unsafe;
-    bool needs_grid; // the launch must give one with tg_grid
+    bool needs_grid;     // the launch must give one with tg_grid
+    bool uses_variables; // of its module
     uint64_t spare[4];
 } tg_kernel_info;
 

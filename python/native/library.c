@@ -4,10 +4,6 @@
 
 #include <tegula/kernels.h>
 
-enum { MAX_NUMBERS = 8 };
-
-typedef tg_op op_maker(const tg_tensor *t, const double *n);
-
 // What an int cannot hold becomes -1, which the library refuses.
 static int whole(double number)
 {
@@ -37,39 +33,61 @@ static tg_op tg_gemm_in_tf32(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gem
     return op;
 }
 
-static PyObject *call_library(op_maker *make, int array_count, int number_count,
-                              PyObject *const *objects, Py_ssize_t count)
-{
-    if (count != array_count + number_count)
-        return PyErr_Format(PyExc_TypeError, "expected %d arguments", array_count + number_count);
-    double numbers[MAX_NUMBERS];
-    for (int i = 0; i < number_count; i++) {
-        numbers[i] = PyFloat_AsDouble(objects[array_count + i]);
-        if (PyErr_Occurred())
-            return NULL;
-    }
-    struct loan loan;
-    if (!loan_begin(&loan, objects, array_count))
-        return NULL;
-    return loan_run(&loan, make(loan.tensors, numbers));
-}
-
-#define FUNCTION(name, array_count, number_count, ...)                                         \
-    static tg_op make_##name(const tg_tensor *t, const double *n)                              \
-    {                                                                                          \
-        (void)n;                                                                               \
-        return tg_##name(__VA_ARGS__);                                                         \
-    }                                                                                          \
-    static PyObject *call_##name(PyObject *module, PyObject *const *objects, Py_ssize_t count) \
-    {                                                                                          \
-        (void)module;                                                                          \
-        return call_library(make_##name, (array_count), (number_count), objects, count);       \
+#define FUNCTION(name, output_count, array_count, number_count, ...) \
+    static tg_op make_##name(const tg_tensor *t, const double *n)    \
+    {                                                                \
+        (void)n;                                                     \
+        return tg_##name(__VA_ARGS__);                               \
     }
 #include "library.def"
 #undef FUNCTION
 
-PyMethodDef library_functions[] = {
-#define FUNCTION(name, ...) {#name, (PyCFunction)(void (*)(void))call_##name, METH_FASTCALL, NULL},
+static const struct function {
+    const char *name;
+    tg_op (*make)(const tg_tensor *arrays, const double *numbers);
+    int output_count, array_count, number_count;
+} functions[] = {
+#define FUNCTION(name, output_count, array_count, number_count, ...) \
+    {#name, make_##name, (output_count), (array_count), (number_count)},
 #include "library.def"
-    {0},
 };
+
+static tg_op make_call(const struct launcher *launcher, const struct request *request,
+                       const tg_tensor *tensors, const int *ranks)
+{
+    (void)ranks;
+    double numbers[MAX_ARGUMENTS];
+    for (int i = 0, count = 0; i < launcher->info.parameter_count; i++)
+        if (launcher->kinds[i] == TG_PARAMETER_SCALAR)
+            numbers[count++] = request->arguments[i].as.real_value;
+    return launcher->function(tensors, numbers);
+}
+
+static PyObject *create_function(const struct function *function, PyObject *class)
+{
+    struct launcher *launcher = launcher_create(class);
+    if (!launcher)
+        return NULL;
+    launcher->make = make_call;
+    launcher->function = function->make;
+    launcher->info.name = launcher->info.signature = function->name;
+    launcher->info.parameter_count = function->array_count + function->number_count;
+    for (int i = 0; i < function->array_count; i++)
+        launcher->kinds[i] = i < function->output_count ? TG_PARAMETER_MUT : TG_PARAMETER_CONST;
+    return &launcher->base;
+}
+
+PyObject *library_functions(PyObject *module, PyObject *class)
+{
+    (void)module;
+    const int count = sizeof functions / sizeof functions[0];
+    PyObject *all = PyTuple_New(count);
+    for (int i = 0; all && i < count; i++) {
+        PyObject *function = create_function(&functions[i], class);
+        if (function)
+            PyTuple_SET_ITEM(all, i, function);
+        else
+            Py_CLEAR(all);
+    }
+    return all;
+}

@@ -7,6 +7,8 @@
 
 #include "dlpack/dlpack.h"
 
+#include <stdatomic.h>
+
 // DLPack's table of C functions on an array's type, which spares a call into Python.
 struct exchange {
     uint32_t major, minor;
@@ -26,6 +28,7 @@ static struct known_stream {
     PyObject *owner; // keeps `native` from being destroyed
 } streams[MAX_STREAMS];
 static size_t streams_seen;
+static _Atomic uint64_t gpus_used; // a bit for each
 
 // Tensors from earlier calls, by a hash of their addresses. They own nothing, so one serves again
 // whenever an array has just that address and layout.
@@ -49,23 +52,45 @@ static const struct exchange *look_up_exchange(PyTypeObject *type)
     return exchange && exchange->describe && exchange->current_stream ? exchange : NULL;
 }
 
-static const struct exchange *exchange_of(PyObject *array)
+struct array_type {
+    PyTypeObject *type;
+    const struct exchange *exchange;
+    enum family family;
+};
+
+// NULL if it has raised. The result lasts until the next call.
+static const struct array_type *type_of(PyObject *array)
 {
-    static struct {
-        PyTypeObject *type;
-        const struct exchange *exchange;
-    } recent[4];
+    static struct array_type recent[8];
     static size_t next;
     const size_t size = sizeof recent / sizeof recent[0];
+    PyTypeObject *type = Py_TYPE(array);
     for (size_t i = 0; i < size; i++)
-        if (recent[i].type == Py_TYPE(array))
-            return recent[i].exchange;
-    const struct exchange *exchange = look_up_exchange(Py_TYPE(array));
-    size_t place = next++ % size;
-    recent[place].exchange = exchange;
-    Py_INCREF(Py_TYPE(array));
-    Py_XSETREF(recent[place].type, Py_TYPE(array));
-    return exchange;
+        if (recent[i].type == type)
+            return &recent[i];
+    PyObject *family = call_interop("family", "(O)", type);
+    if (!family)
+        return NULL;
+    struct array_type found = {type, look_up_exchange(type), (enum family)PyLong_AsLong(family)};
+    Py_DECREF(family);
+    struct array_type *place = &recent[next++ % size];
+    PyTypeObject *displaced = place->type;
+    Py_INCREF(type);
+    *place = found;
+    Py_XDECREF(displaced);
+    return place;
+}
+
+int family_of(PyObject *array)
+{
+    const struct array_type *type = type_of(array);
+    return type ? (int)type->family : -1;
+}
+
+void note_gpu(int gpu)
+{
+    if (gpu >= 0 && gpu < MAX_GPUS)
+        gpus_used |= (uint64_t)1 << gpu;
 }
 
 static bool choose_stream(struct loan *loan, int gpu, void *native, PyObject *owner)
@@ -81,6 +106,7 @@ static bool choose_stream(struct loan *loan, int gpu, void *native, PyObject *ow
     tg_status status = tg_check(loan->stream);
     if (status != TG_OK)
         return raise_status(status);
+    note_gpu(gpu);
     struct known_stream *place = &streams[streams_seen++ % MAX_STREAMS];
     struct known_stream oldest = *place;
     Py_XINCREF(owner);
@@ -171,6 +197,7 @@ static bool lend_by_exchange(struct loan *loan, int index, PyObject *array,
     struct DLManagedTensorVersioned managed = {.major = DLPACK_MAJOR};
     if (exchange->describe(array, &managed.tensor) != 0)
         return false;
+    loan->ranks[index] = managed.tensor.rank;
     if (!is_on_gpu(&managed.tensor))
         return lend_tracked(loan, index, &managed);
     int gpu = managed.tensor.device_id;
@@ -196,6 +223,7 @@ static bool lend_capsule(struct loan *loan, int index, PyObject *capsule, bool i
         return false;
     Py_INCREF(capsule);
     loan->capsules[index] = capsule;
+    loan->ranks[index] = managed->major == DLPACK_MAJOR ? managed->tensor.rank : -1;
     *gpu = managed->major == DLPACK_MAJOR && is_on_gpu(&managed->tensor) ? managed->tensor.device_id
                                                                          : -1;
     if (!is_ordered)
@@ -228,9 +256,10 @@ static bool lend_by_protocol(struct loan *loan, int index, PyObject *array)
 static bool lend_all(struct loan *loan, PyObject *const *arrays)
 {
     for (int i = 0; i < loan->count; i++) {
-        const struct exchange *exchange =
-            arrays[i] && arrays[i] != Py_None ? exchange_of(arrays[i]) : NULL;
-        if (exchange && !lend_by_exchange(loan, i, arrays[i], exchange))
+        if (!arrays[i] || arrays[i] == Py_None)
+            continue;
+        const struct array_type *type = type_of(arrays[i]);
+        if (!type || (type->exchange && !lend_by_exchange(loan, i, arrays[i], type->exchange)))
             return false;
     }
     for (int i = 0; i < loan->count; i++)
@@ -248,6 +277,7 @@ bool loan_begin(struct loan *loan, PyObject *const *arrays, int count)
     loan->must_wait = false;
     for (int i = 0; i < count; i++) {
         loan->tensors[i] = (tg_tensor){0};
+        loan->ranks[i] = -1;
         loan->capsules[i] = NULL;
         loan->views[i] = NULL;
     }
@@ -297,6 +327,7 @@ PyObject *loan_run(struct loan *loan, tg_op op)
 void loan_forget_streams(void)
 {
     streams_seen = 0;
+    gpus_used = 0;
     memset(streams, 0, sizeof streams);
 }
 
@@ -304,13 +335,10 @@ PyObject *synchronize(PyObject *module, PyObject *unused)
 {
     (void)module;
     (void)unused;
-    for (size_t i = 0; i < streams_seen && i < MAX_STREAMS; i++) {
-        bool is_repeat = false;
-        for (size_t j = 0; j < i; j++)
-            is_repeat |= streams[j].gpu == streams[i].gpu;
-        if (is_repeat)
+    for (int gpu = 0; gpu < MAX_GPUS; gpu++) {
+        if (!(gpus_used >> gpu & 1))
             continue;
-        tg_device device = tg_device_cuda(streams[i].gpu);
+        tg_device device = tg_device_cuda(gpu);
         PyThreadState *thread = PyEval_SaveThread();
         tg_status status = tg_device_sync(device);
         PyEval_RestoreThread(thread);

@@ -67,14 +67,14 @@ static const char **read_texts(PyObject *tuple, int *count)
     return texts;
 }
 
-static PyObject *open_with(const char *source, const tg_module_options *options)
+static PyObject *open_with(PyObject *class, const char *source, const tg_module_options *options)
 {
     PyThreadState *thread = PyEval_SaveThread();
     tg_module module =
         source ? tg_module_compile(source, options) : tg_module_load(options->name, options);
     PyEval_RestoreThread(thread);
     tg_status status = tg_check(module);
-    PyObject *kernels = status == TG_OK ? kernels_of(module) : raise_status(status);
+    PyObject *kernels = status == TG_OK ? kernels_of(module, class) : raise_status(status);
     tg_release(module);
     return kernels;
 }
@@ -82,18 +82,19 @@ static PyObject *open_with(const char *source, const tg_module_options *options)
 static PyObject *open_module(PyObject *self, PyObject *arguments)
 {
     (void)self;
+    PyObject *class;
     const char *source;
     PyObject *defines;
     PyObject *folders;
     int no_unsafe;
     tg_module_options options = {0};
-    if (!PyArg_ParseTuple(arguments, "zyO!O!p", &source, &options.name, &PyTuple_Type, &defines,
-                          &PyTuple_Type, &folders, &no_unsafe))
+    if (!PyArg_ParseTuple(arguments, "OzyO!O!p", &class, &source, &options.name, &PyTuple_Type,
+                          &defines, &PyTuple_Type, &folders, &no_unsafe))
         return NULL;
     options.no_unsafe = no_unsafe;
     options.defines = read_texts(defines, &options.define_count);
     options.folders = options.defines ? read_texts(folders, &options.folder_count) : NULL;
-    PyObject *kernels = options.folders ? open_with(source, &options) : NULL;
+    PyObject *kernels = options.folders ? open_with(class, source, &options) : NULL;
     PyMem_Free((void *)options.defines);
     PyMem_Free((void *)options.folders);
     return kernels;
@@ -102,6 +103,9 @@ static PyObject *open_module(PyObject *self, PyObject *arguments)
 static PyMethodDef functions[] = {
     {"open_module", open_module, METH_VARARGS,
      "Gives the kernels of a source, or of the file `name` if the source is None."},
+    {"library_functions", library_functions, METH_O, "Gives the functions of library.def."},
+    {"attach_search", search_attach, METH_VARARGS, "Gives a kernel that tunes itself."},
+    {"xla_handlers", xla_handlers, METH_NOARGS, "Gives capsules for the CPU and for CUDA."},
     {"synchronize", synchronize, METH_NOARGS,
      "Waits for all launches, and raises the first failure among them."},
     {0},
@@ -120,8 +124,7 @@ PyMODINIT_FUNC PyInit__native(void)
         return PyErr_NoMemory();
     interop = PyImport_ImportModule("tegula._interop");
     PyObject *module = interop ? PyModule_Create(&definition) : NULL;
-    if (module && (PyModule_AddType(module, &kernel_type) != 0 ||
-                   PyModule_AddFunctions(module, library_functions) != 0 ||
+    if (module && (PyModule_AddType(module, &launcher_type) != 0 ||
                    PyModule_AddStringConstant(module, "VERSION", TG_VERSION) != 0))
         Py_CLEAR(module);
     return module;

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tegula import _native, kernels
+from tegula import _launcher, _native, kernels
 from tegula._errors import (
     CheckError,
     CompileError,
@@ -18,7 +18,8 @@ from tegula._errors import (
     OutOfMemoryError,
     UnavailableError,
 )
-from tegula._native import Kernel, synchronize
+from tegula._launcher import Kernel, TunedKernel, autotune
+from tegula._native import synchronize
 
 __version__ = _native.VERSION
 __all__ = [
@@ -31,7 +32,9 @@ __all__ = [
     "Kernel",
     "Module",
     "OutOfMemoryError",
+    "TunedKernel",
     "UnavailableError",
+    "autotune",
     "compile",
     "kernels",
     "load",
@@ -67,9 +70,9 @@ def _open(
     include: Iterable[_Path],
     no_unsafe: bool,
 ) -> Module:
-    definitions = tuple(f"{key}={value}".encode() for key, value in (defines or {}).items())
-    folders = tuple(os.fsencode(folder) for folder in include)
-    return Module(_native.open_module(source, os.fsencode(name), definitions, folders, no_unsafe))
+    definitions = [f"{key}={value}" for key, value in (defines or {}).items()]
+    folders = [os.fsdecode(folder) for folder in include]
+    return Module(_launcher.open_module(source, os.fsdecode(name), definitions, folders, no_unsafe))
 
 
 def compile(

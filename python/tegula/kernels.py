@@ -2,8 +2,8 @@
 
 from typing import Literal, Protocol, get_args
 
-from tegula import _native
 from tegula._errors import InvalidError
+from tegula._launcher import library as _library
 
 
 class Array(Protocol):
@@ -32,76 +32,76 @@ def _scale(scale: float | None) -> float:
 
 def add(z: Array, x: Array, y: Array) -> None:
     """z = x + y. Here and in its kin, the inputs broadcast to the output, or may be it."""
-    _native.add(z, x, y)
+    _library.add(z, x, y)
 
 
 def subtract(z: Array, x: Array, y: Array) -> None:
     """z = x - y."""
-    _native.subtract(z, x, y)
+    _library.subtract(z, x, y)
 
 
 def multiply(z: Array, x: Array, y: Array) -> None:
     """z = x * y."""
-    _native.multiply(z, x, y)
+    _library.multiply(z, x, y)
 
 
 def divide(z: Array, x: Array, y: Array) -> None:
     """z = x / y; integers truncate."""
-    _native.divide(z, x, y)
+    _library.divide(z, x, y)
 
 
 def minimum(z: Array, x: Array, y: Array) -> None:
     """z = min(x, y), which propagates NaN."""
-    _native.minimum(z, x, y)
+    _library.minimum(z, x, y)
 
 
 def maximum(z: Array, x: Array, y: Array) -> None:
     """z = max(x, y), which propagates NaN."""
-    _native.maximum(z, x, y)
+    _library.maximum(z, x, y)
 
 
 def activate(y: Array, x: Array, activation: Activation) -> None:
     """y = activation(x)."""
-    _native.activate(y, x, _activation(activation))
+    _library.activate(y, x, _activation(activation))
 
 
 def gated(z: Array, gate: Array, x: Array, activation: Activation = "silu") -> None:
     """z = activation(gate) * x."""
-    _native.gated(z, gate, x, _activation(activation))
+    _library.gated(z, gate, x, _activation(activation))
 
 
 def activate_backward(dx: Array, dy: Array, x: Array, activation: Activation) -> None:
     """The gradient of `activate`. Here and in its kin, dx is the gradient of x."""
-    _native.activate_backward(dx, dy, x, _activation(activation))
+    _library.activate_backward(dx, dy, x, _activation(activation))
 
 
 def gated_backward(
     dgate: Array, dx: Array, dz: Array, gate: Array, x: Array, activation: Activation = "silu"
 ) -> None:
     """The gradients of `gated`."""
-    _native.gated_backward(dgate, dx, dz, gate, x, _activation(activation))
+    _library.gated_backward(dgate, dx, dz, gate, x, _activation(activation))
 
 
 def softmax(y: Array, x: Array) -> None:
     """Along the last axis."""
-    _native.softmax(y, x)
+    _library.softmax(y, x)
 
 
 def rms_norm(y: Array, x: Array, weight: Array, epsilon: float = 1e-6) -> None:
     """Along the last axis."""
-    _native.rms_norm(y, x, weight, epsilon)
+    _library.rms_norm(y, x, weight, epsilon)
 
 
 def layer_norm(y: Array, x: Array, weight: Array, bias: Array, epsilon: float = 1e-5) -> None:
     """Along the last axis."""
-    _native.layer_norm(y, x, weight, bias, epsilon)
+    _library.layer_norm(y, x, weight, bias, epsilon)
 
 
 def add_rms_norm(
     y: Array, total: Array, x: Array, residual: Array, weight: Array, epsilon: float = 1e-6
 ) -> None:
     """total = x + residual, and y is its norm. `total` may be `residual`, and y may be x."""
-    _native.add_rms_norm(y, total, x, residual, weight, epsilon)
+    _library.add_rms_norm(y, total, x, residual, weight, epsilon)
 
 
 def add_layer_norm(
@@ -114,14 +114,14 @@ def add_layer_norm(
     epsilon: float = 1e-5,
 ) -> None:
     """As `add_rms_norm`."""
-    _native.add_layer_norm(y, total, x, residual, weight, bias, epsilon)
+    _library.add_layer_norm(y, total, x, residual, weight, bias, epsilon)
 
 
 def rms_norm_backward(
     dx: Array, dweight: Array | None, dy: Array, x: Array, weight: Array, epsilon: float = 1e-6
 ) -> None:
     """The gradients of `rms_norm`. `dweight` may have another float type than x."""
-    _native.rms_norm_backward(dx, dweight, dy, x, weight, epsilon)
+    _library.rms_norm_backward(dx, dweight, dy, x, weight, epsilon)
 
 
 def layer_norm_backward(
@@ -134,32 +134,32 @@ def layer_norm_backward(
     epsilon: float = 1e-5,
 ) -> None:
     """The gradients of `layer_norm`."""
-    _native.layer_norm_backward(dx, dweight, dbias, dy, x, weight, epsilon)
+    _library.layer_norm_backward(dx, dweight, dbias, dy, x, weight, epsilon)
 
 
 def reduce_sum(y: Array, x: Array, axis: int = -1) -> None:
     """Here and in its kin, y has the shape of x without that axis, or with 1 in its place."""
-    _native.reduce_sum(y, x, axis)
+    _library.reduce_sum(y, x, axis)
 
 
 def reduce_mean(y: Array, x: Array, axis: int = -1) -> None:
     """The mean along an axis."""
-    _native.reduce_mean(y, x, axis)
+    _library.reduce_mean(y, x, axis)
 
 
 def reduce_max(y: Array, x: Array, axis: int = -1) -> None:
     """The greatest along an axis, or NaN if there is one."""
-    _native.reduce_max(y, x, axis)
+    _library.reduce_max(y, x, axis)
 
 
 def reduce_min(y: Array, x: Array, axis: int = -1) -> None:
     """The least along an axis, or NaN if there is one."""
-    _native.reduce_min(y, x, axis)
+    _library.reduce_min(y, x, axis)
 
 
 def cross_entropy(losses: Array, logits: Array, labels: Array, smoothing: float = 0.0) -> None:
     """The float32 loss of each row of logits [R][C]. A row with a negative label gives 0."""
-    _native.cross_entropy(losses, logits, labels, smoothing)
+    _library.cross_entropy(losses, logits, labels, smoothing)
 
 
 def cross_entropy_backward(
@@ -171,7 +171,7 @@ def cross_entropy_backward(
     smoothing: float = 0.0,
 ) -> None:
     """The gradient, and the losses too. `dlosses` broadcasts, and `dlogits` may be `logits`."""
-    _native.cross_entropy_backward(dlogits, losses, dlosses, logits, labels, smoothing)
+    _library.cross_entropy_backward(dlogits, losses, dlosses, logits, labels, smoothing)
 
 
 def adamw(
@@ -190,62 +190,62 @@ def adamw(
     """Updates the weights and their two moments, as PyTorch's AdamW does. Steps count from 1."""
     beta1, beta2 = betas
     numbers = (step, learning_rate, beta1, beta2, epsilon, weight_decay)
-    _native.adamw(weights, means, squares, gradients, gradient_scale, *numbers)
+    _library.adamw(weights, means, squares, gradients, gradient_scale, *numbers)
 
 
 def scan_sum(y: Array, x: Array) -> None:
     """The inclusive running sum along the last axis, in y's type."""
-    _native.scan_sum(y, x)
+    _library.scan_sum(y, x)
 
 
 def transpose(y: Array, x: Array) -> None:
     """Swaps the last two axes of x, which is [M][N] or [B][M][N]."""
-    _native.transpose(y, x)
+    _library.transpose(y, x)
 
 
 def embedding(y: Array, table: Array, ids: Array) -> None:
     """y[n] = table[ids[n]]. An id outside the table is a CheckError."""
-    _native.embedding(y, table, ids)
+    _library.embedding(y, table, ids)
 
 
 def embedding_backward(dtable: Array, dy: Array, ids: Array) -> None:
     """Each row of dtable becomes the sum of the rows of dy that have its id, or 0."""
-    _native.embedding_backward(dtable, dy, ids)
+    _library.embedding_backward(dtable, dy, ids)
 
 
 def rotary(y: Array, x: Array, starts: Array, theta: float = 10000.0) -> None:
     """Rotates x [B][H][S][D], whose row s of sequence b has position starts[b] + s."""
-    _native.rotary(y, x, starts, theta)
+    _library.rotary(y, x, starts, theta)
 
 
 def rotary_backward(dx: Array, dy: Array, starts: Array, theta: float = 10000.0) -> None:
     """The gradient of `rotary`. In both, the output may be the input."""
-    _native.rotary_backward(dx, dy, starts, theta)
+    _library.rotary_backward(dx, dy, starts, theta)
 
 
 def attention_append(cache: Array, x: Array, starts: Array) -> None:
     """Writes x [B][H][S][D] into cache [B][H][L][D], from row starts[b] of each sequence."""
-    _native.attention_append(cache, x, starts)
+    _library.attention_append(cache, x, starts)
 
 
 def attention_append_paged(pages: Array, x: Array, starts: Array, table: Array) -> None:
     """The same for pages [P][H][L][D]: position p is row p % L of page table[b][p // L]."""
-    _native.attention_append_paged(pages, x, starts, table)
+    _library.attention_append_paged(pages, x, starts, table)
 
 
 def argmax(indices: Array, x: Array) -> None:
     """The place of the greatest in each row of x [R][C], as int32 or int64."""
-    _native.argmax(indices, x)
+    _library.argmax(indices, x)
 
 
 def top_k(values: Array, indices: Array, x: Array) -> None:
     """The K greatest of each row, in that order; both outputs are [R][K]."""
-    _native.top_k(values, indices, x)
+    _library.top_k(values, indices, x)
 
 
 def top_p(indices: Array, x: Array, uniform: Array, p: float, temperature: float = 1.0) -> None:
     """Draws from the nucleus of each row's softmax, by one uniform number for each row."""
-    _native.top_p(indices, x, uniform, p, temperature)
+    _library.top_p(indices, x, uniform, p, temperature)
 
 
 def gemm(
@@ -264,23 +264,23 @@ def gemm(
     `splits` is the count of parts of K that are summed apart; 0 chooses. With `tf32`, float32
     operands use the tensor cores, which ignore their last 13 bits.
     """
-    product = _native.gemm_in_tf32 if tf32 else _native.gemm_with
+    product = _library.gemm_in_tf32 if tf32 else _library.gemm_with
     product(c, a, b, bias, _scale(scale), _activation(activation), splits)
 
 
 def gemm_grouped(c: Array, a: Array, b: Array, ends: Array) -> None:
     """The rows of a [M][K] from ends[g - 1] up to ends[g], times b[g] of [G][K][N]."""
-    _native.gemm_grouped(c, a, b, ends)
+    _library.gemm_grouped(c, a, b, ends)
 
 
 def gemm_scaled(c: Array, a: Array, a_scales: Array, b: Array, b_scales: Array) -> None:
     """c = a @ b.T, with each run of elements along K first multiplied by its scale."""
-    _native.gemm_scaled(c, a, a_scales, b, b_scales)
+    _library.gemm_scaled(c, a, a_scales, b, b_scales)
 
 
 def gemv(y: Array, a: Array, x: Array) -> None:
     """y = a @ x."""
-    _native.gemv(y, a, x)
+    _library.gemv(y, a, x)
 
 
 def attention(
@@ -298,7 +298,7 @@ def attention(
     With `causal`, the last query sees the last key. A positive `window` is causal, and lets a
     query see only that many keys.
     """
-    _native.attention(o, q, k, v, _scale(scale), causal, window)
+    _library.attention(o, q, k, v, _scale(scale), causal, window)
 
 
 def attention_ragged(
@@ -314,7 +314,7 @@ def attention_ragged(
     window: int = 0,
 ) -> None:
     """As `attention`, with int32 counts of queries and keys for each sequence."""
-    _native.attention_ragged(o, q, k, v, query_lengths, key_lengths, _scale(scale), causal, window)
+    _library.attention_ragged(o, q, k, v, query_lengths, key_lengths, _scale(scale), causal, window)
 
 
 def attention_decode(
@@ -328,7 +328,7 @@ def attention_decode(
     window: int = 0,
 ) -> None:
     """One query for each head: o and q are [B][H][D]."""
-    _native.attention_decode(o, q, k, v, lengths, _scale(scale), False, window)
+    _library.attention_decode(o, q, k, v, lengths, _scale(scale), False, window)
 
 
 def attention_paged(
@@ -343,4 +343,4 @@ def attention_paged(
     window: int = 0,
 ) -> None:
     """As `attention_decode`, on pages [P][G][page size][D] that `table` lists for each sequence."""
-    _native.attention_paged(o, q, k, v, table, lengths, _scale(scale), False, window)
+    _library.attention_paged(o, q, k, v, table, lengths, _scale(scale), False, window)

@@ -21,6 +21,8 @@ torch = optional("torch")
 HAS_GPU = os.path.exists("/dev/nvidiactl") and os.environ.get("TEGULA_BACKEND") != "cpu"
 cupy = optional("cupy") if HAS_GPU else None
 jax = optional("jax")
+DEVICES = ["cpu", "cuda"] if HAS_GPU else ["cpu"]  # PyTorch's
+needs_jax = unittest.skipUnless(jax, "JAX is not installed")
 needs_torch = unittest.skipUnless(torch, "PyTorch is not installed")
 needs_torch_gpu = unittest.skipUnless(torch and HAS_GPU, "there is no PyTorch with a GPU")
 
@@ -44,7 +46,7 @@ def on_torch(device: str) -> Library:
 
 LIBRARIES = [Library("numpy", np.array, np.asarray)]
 if torch:
-    LIBRARIES += [on_torch(device) for device in (["cpu", "cuda"] if HAS_GPU else ["cpu"])]
+    LIBRARIES += [on_torch(device) for device in DEVICES]
 if cupy:
     LIBRARIES.append(Library("cupy", cupy.array, cupy.asnumpy))
 if jax:

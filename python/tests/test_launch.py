@@ -1,12 +1,16 @@
 """Compiling kernels and launching them on each library's arrays."""
 
+import copy
+import pickle
+import subprocess
 import sys
 import tempfile
 import unittest
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from libraries import HAS_GPU, LIBRARIES, cupy, needs_torch, needs_torch_gpu, np, torch
+from libraries import DEVICES, LIBRARIES, cupy, needs_torch, needs_torch_gpu, np, torch
 
 import tegula
 
@@ -78,6 +82,32 @@ class Compiling(unittest.TestCase):
             tegula.load(path, defines={"V": 21}, include=[Path(folder, "shared")])["f"](z)
         self.assertEqual(z[0], 42)
 
+    def test_kernels_and_modules_are_copied_and_pickled(self) -> None:
+        self.assertIs(copy.deepcopy(MODULE).saxpy, MODULE.saxpy)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "add.tile")
+            path.write_text("kernel void f(mut f64 z[1]) { z[0] += V; }")
+            stored = pickle.dumps((MODULE, tegula.load(path, defines={"V": 4}).f))
+            program = (
+                "import numpy, pickle, sys; module, f = pickle.load(sys.stdin.buffer);"
+                "y = numpy.zeros(1); module.saxpy(y, y + 1, 3); f(y); sys.exit(int(y[0]))"
+            )
+            self.assertEqual(
+                subprocess.run([sys.executable, "-c", program], input=stored).returncode, 7
+            )
+
+    def test_the_stored_form_of_version_1_opens(self) -> None:
+        origin = (
+            '{"version": 1, "number": 0, "name": "a", "defines": ["V=2"], "include": [], '
+            '"no_unsafe": false, "source": "kernel void f(mut f64 z[1]) { z[0] = V; }"}'
+        )
+        stored = f"ctegula._launcher\nfind\n(V{origin}\nVf\ntR."
+        z = np.zeros(1)
+        pickle.loads(stored.encode())(z)
+        self.assertEqual(z[0], 2)
+        with self.assertRaisesRegex(tegula.InvalidError, "later version"):
+            pickle.loads(stored.replace('"version": 1', '"version": 2').encode())
+
     def test_an_unsafe_kernel_says_so_in_its_name(self) -> None:
         z = np.zeros(1, np.float32)
         self.assertFalse(hasattr(MODULE, "poke"))
@@ -110,6 +140,24 @@ class Launching(unittest.TestCase):
         MODULE.saxpy(matrix[:, 0], matrix[::-1, 1], np.float32(10))
         MODULE.saxpy(np.zeros(0), np.zeros(0), 1)
         np.testing.assert_array_equal(matrix, [[50, 1], [32, 3], [14, 5]])
+
+    def test_any_rank_serves_as_a_vector_and_rank_0_as_one_element(self) -> None:
+        for library in LIBRARIES:
+            for shape in ((), (2, 3, 4), (2, 0)):
+                with self.subTest(f"{library.name} {shape}"):
+                    y, x = (library.send(np.full(shape, n, np.float32)) for n in (1, 2))
+                    MODULE.saxpy(y, x, 3)
+                    np.testing.assert_array_equal(library.fetch(y), np.full(shape, 7))
+        with self.assertRaisesRegex(tegula.InvalidError, "'x'.*copy"):
+            MODULE.saxpy(np.zeros((2, 3)), np.zeros((3, 2)).T, 1)
+
+    def test_parameters_may_be_given_by_name(self) -> None:
+        y = np.zeros(2)
+        MODULE.saxpy(y, y + 1, alpha=2, B=64)
+        MODULE.saxpy(alpha=3, x=np.ones(2), y=y)
+        np.testing.assert_array_equal(y, [5, 5])
+        with self.assertRaisesRegex(TypeError, "'x' is missing"):
+            MODULE.saxpy(y, alpha=2)
 
     def test_a_library_from_before_dlpack_1(self) -> None:
         y = np.zeros(3)
@@ -154,7 +202,7 @@ class Launching(unittest.TestCase):
 
     @needs_torch
     def test_views_of_one_address_are_told_apart(self) -> None:
-        for device in ["cpu", "cuda"] if HAS_GPU else ["cpu"]:
+        for device in DEVICES:
             y, x = torch.zeros(5, device=device), torch.ones(5, device=device)
             for _ in range(2):
                 MODULE.saxpy(y[:2], x[:2], 1)
@@ -201,6 +249,52 @@ class Streams(unittest.TestCase):
         self.x.fill_(1)
         graph.replay()
         self.assertEqual(self.y.sum().item(), 200 * 1024)
+
+    def capture(self, work: Callable[[], None]) -> Any:
+        """By PyTorch's own recipe."""
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            work()
+        torch.cuda.current_stream().wait_stream(side)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            work()
+        return graph
+
+    def test_a_graph_keeps_its_scratch_memory(self) -> None:
+        a, b = (
+            torch.ones(16, 8192, device="cuda").half(),
+            torch.ones(8192, 1024, device="cuda").half(),
+        )
+        c, other, zeros = a.new_zeros(16, 1024), a.new_zeros(16, 1024), torch.zeros_like(a)
+        graph = self.capture(lambda: tegula.kernels.gemm(c, a, b, splits=4))
+        side = torch.cuda.Stream()
+        for _ in range(50):
+            c.zero_()
+            graph.replay()
+            with torch.cuda.stream(side):
+                tegula.kernels.gemm(other, zeros, b, splits=4)
+            self.assertTrue((c == 8192).all())
+        torch.cuda.synchronize()
+
+    def test_a_check_that_fails_in_a_replay_is_reported(self) -> None:
+        indices = torch.zeros(1024, dtype=torch.int32, device="cuda")
+        graph = self.capture(lambda: MODULE.look_up(self.y, self.x, indices))
+        indices[5] = 9999
+        graph.replay()
+        with self.assertRaisesRegex(tegula.CheckError, "9999"):
+            tegula.synchronize()
+        indices.zero_()
+        graph.replay()
+        tegula.synchronize()
+
+    def test_a_gpu_that_is_not_current(self) -> None:
+        if torch.cuda.device_count() < 2:
+            self.skipTest("there is only one GPU")
+        y = torch.ones(9, device="cuda:1")
+        MODULE.saxpy(y, y + 1, 2)
+        self.assertEqual(y.tolist(), [5] * 9)
 
     def test_devices_cannot_be_mixed(self) -> None:
         with self.assertRaisesRegex(tegula.InvalidError, "another device"):

@@ -4,7 +4,7 @@ import unittest
 from collections.abc import Callable
 from typing import Any
 
-from libraries import HAS_GPU, LIBRARIES, needs_torch, np, torch
+from libraries import DEVICES, LIBRARIES, needs_torch, np, torch
 
 import tegula
 from tegula import kernels
@@ -90,7 +90,7 @@ class Library(unittest.TestCase):
         x, gate, weight, ids = normal(3, 50), normal(3, 50), normal(50), np.array([2, 0, 2])
         self.check_gradients(kernels.activate_backward, f.gelu, [x], x, "gelu")
         self.check_gradients(kernels.gated_backward, lambda g, x: f.silu(g) * x, [gate, x], gate, x)
-        norms = {
+        norms: dict[Any, Any] = {
             kernels.rms_norm_backward: (lambda x, w: f.rms_norm(x, [50], w, 0.5), [x, weight]),
             kernels.layer_norm_backward: (
                 lambda x, w, b: f.layer_norm(x, [50], w, b, 0.5),
@@ -163,7 +163,7 @@ class Library(unittest.TestCase):
 
     @needs_torch
     def test_block_scaled_product(self) -> None:
-        for device in ["cpu", "cuda"] if HAS_GPU else ["cpu"]:
+        for device in DEVICES:
             a, b = (torch.ones(rows, 64, device=device).to(torch.float8_e4m3fn) for rows in (3, 4))
             a_scales, b_scales = (
                 torch.full((rows, 2), value, device=device).to(torch.float8_e8m0fnu)

@@ -23,7 +23,8 @@ tg_status tg_kernel_describe(tg_kernel kernel, tg_kernel_info *info)
                                  .parameter_count = found->declared_count,
                                  .generic_count = found->generic_count,
                                  .is_unsafe = found->is_unsafe,
-                                 .needs_grid = found->needs_grid};
+                                 .needs_grid = found->needs_grid,
+                                 .uses_variables = found->parameter_count > found->declared_count};
     object_release(&loaded->owner->object);
     return status;
 }
