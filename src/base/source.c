@@ -98,6 +98,23 @@ void source_write_notes(struct buffer *out, const struct location *location)
     }
 }
 
+void source_write_message(struct buffer *out, const struct location *location, const char *severity,
+                          const char *message, const char *fix)
+{
+    if (location && location->source) {
+        const struct source *source = location->source;
+        show_place(out, location);
+        buffer_print(out, ": %s: %s", severity, message);
+        if (source->text && location->offset <= source->size)
+            show_line(out, source, location->offset);
+        source_write_notes(out, location);
+    } else {
+        buffer_print(out, "%s: %s", severity, message);
+    }
+    if (fix)
+        buffer_print(out, "\nfix: %s", fix);
+}
+
 _Noreturn void source_error(struct arena *arena, const struct location *location, const char *fix,
                             const char *format, ...)
 {
@@ -108,17 +125,6 @@ _Noreturn void source_error(struct arena *arena, const struct location *location
     va_end(arguments);
 
     struct buffer out = {.arena = arena};
-    if (location && location->source) {
-        const struct source *source = location->source;
-        show_place(&out, location);
-        buffer_print(&out, ": error: %s", message);
-        if (source->text && location->offset <= source->size)
-            show_line(&out, source, location->offset);
-        source_write_notes(&out, location);
-    } else {
-        buffer_print(&out, "error: %s", message);
-    }
-    if (fix)
-        buffer_print(&out, "\nfix: %s", fix);
+    source_write_message(&out, location, "error", message, fix);
     arena_fail(arena, TG_COMPILE_ERROR, "%s", buffer_text(&out));
 }

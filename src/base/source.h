@@ -39,8 +39,12 @@ static inline const struct location *location_caller(const struct location *loca
 // `note:`.
 void source_write_notes(struct buffer *out, const struct location *location);
 
-// Unwinds with TG_COMPILE_ERROR and `file:line:column: error: ...`, the line, a caret, the calls
-// that led there, and `fix` unless it is NULL.
+// Appends `file:line:column: severity: message`, the line, a caret, the notes, and `fix` unless it
+// is NULL.
+void source_write_message(struct buffer *out, const struct location *location, const char *severity,
+                          const char *message, const char *fix);
+
+// Unwinds with TG_COMPILE_ERROR and such a message.
 _Noreturn void source_error(struct arena *arena, const struct location *location, const char *fix,
                             const char *format, ...) PRINTF_LIKE(4, 5);
 

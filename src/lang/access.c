@@ -75,6 +75,26 @@ static struct ir_op *stored_padding(struct ir_function *f, struct ir_op *padding
     return ir_binary_with(f, IR_MUL, ir_binary_with(f, IR_AND, half, 15), 17);
 }
 
+// A load with padding `value`, or a store of it.
+static struct ir_op *move_section(struct ir_function *f, enum ir_opcode opcode,
+                                  const struct address *address, struct ir_access access,
+                                  struct ir_op *value)
+{
+    if (!address->whole_view)
+        return ir_section(f, opcode, address->box, access, address->view, value, address->starts);
+    struct ir_op *branch = ir_begin_if(f, address->is_whole);
+    for (int side = 0; side < 2; side++) {
+        f->cursor = branch->regions[side];
+        struct ir_op *tile =
+            ir_section(f, opcode, address->box, access, side ? address->view : address->whole_view,
+                       value, address->starts);
+        if (opcode == IR_LOAD)
+            ir_yield(f, f->cursor, tile);
+    }
+    ir_end(f, branch);
+    return opcode == IR_LOAD ? ir_result(f, branch, 0) : NULL;
+}
+
 static struct ir_op *read_section(struct ir_function *f, const struct address *address,
                                   struct ir_access access, struct ir_op *padding)
 {
@@ -82,8 +102,7 @@ static struct ir_op *read_section(struct ir_function *f, const struct address *a
     padding = stored_padding(f, padding);
     struct ir_op *branch =
         ir_is_integer(address->enabled, 1) ? NULL : ir_begin_if(f, address->enabled);
-    struct ir_op *tile =
-        ir_section(f, IR_LOAD, address->box, access, address->view, padding, address->starts);
+    struct ir_op *tile = move_section(f, IR_LOAD, address, access, padding);
     if (branch) {
         ir_yield(f, branch->regions[0], tile);
         f->cursor = branch->regions[1];
@@ -163,7 +182,7 @@ void write_place(struct lowering *l, struct value target, struct value value,
         tile = ir_reshape(f, tile, address.box);
         struct ir_op *branch =
             ir_is_integer(address.enabled, 1) ? NULL : ir_begin_if(f, address.enabled);
-        ir_section(f, IR_STORE, address.box, access, address.view, tile, address.starts);
+        move_section(f, IR_STORE, &address, access, tile);
         if (branch)
             ir_end(f, branch);
     } else {
@@ -173,6 +192,48 @@ void write_place(struct lowering *l, struct value target, struct value value,
     f->position = position;
 }
 
+// Floats without a sign order as signed integers do, and those with one as unsigned integers do,
+// in reverse. A NaN is given the bits that win.
+static struct ir_op *keep_float(struct ir_function *f, enum ir_atomic kind, struct ir_access access,
+                                struct ir_op *base, const struct address *address,
+                                struct ir_op *value)
+{
+    int width = tg_dtype_bits(value->type.dtype);
+    tg_dtype with_sign = dtype_integer(width, true), without = dtype_integer(width, false);
+    struct ir_op *nan =
+        ir_integer(f, with_sign, kind == IR_ATOMIC_MAX ? dtype_highest(with_sign) : -1);
+    struct ir_op *is_nan = ir_binary(f, IR_NE, value, value);
+    struct ir_op *bits = ir_select(f, is_nan, nan, ir_bitcast(f, value, with_sign));
+    struct ir_op *has_sign = ir_binary_with(f, IR_LT, bits, 0);
+    struct ir_op *positive =
+        ir_atomic(f, kind, access, base, address->offsets,
+                  ir_binary(f, IR_AND, address->enabled, ir_not(f, has_sign)), bits, NULL);
+    struct ir_op *mask = ir_binary(f, IR_AND, address->enabled, has_sign);
+    struct ir_op *negative =
+        ir_atomic(f, kind == IR_ATOMIC_MAX ? IR_ATOMIC_MIN : IR_ATOMIC_MAX, access, base,
+                  address->offsets, mask, ir_bitcast(f, bits, without), NULL);
+    return ir_bitcast(f, ir_binary(f, IR_OR, positive, ir_bitcast(f, negative, with_sign)),
+                      value->type.dtype);
+}
+
+static struct ir_op *update_lanes(struct ir_function *f, enum ir_atomic kind,
+                                  struct ir_access access, struct ir_op *base,
+                                  const struct address *address, struct ir_op *value,
+                                  struct ir_op *expected)
+{
+    tg_dtype dtype = value->type.dtype;
+    if (!dtype_is_float(dtype) || kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_EXCHANGE)
+        return ir_atomic(f, kind, access, base, address->offsets, address->enabled, value,
+                         expected);
+    if (!expected)
+        return keep_float(f, kind, access, base, address, value);
+    tg_dtype bits = dtype_integer(tg_dtype_bits(dtype), false);
+    value = ir_bitcast(f, value, bits);
+    return ir_bitcast(
+        f, update_lanes(f, kind, access, base, address, value, ir_bitcast(f, expected, bits)),
+        dtype);
+}
+
 struct ir_op *update_place(struct lowering *l, struct value target, enum ir_atomic kind,
                            struct ir_op *value, struct ir_op *expected,
                            const struct ir_access *atomic)
@@ -180,25 +241,28 @@ struct ir_op *update_place(struct lowering *l, struct value target, enum ir_atom
     const unsigned words =
         DTYPE_BIT(TG_I32) | DTYPE_BIT(TG_U32) | DTYPE_BIT(TG_I64) | DTYPE_BIT(TG_U64);
     const unsigned halves = DTYPE_BIT(TG_F16) | DTYPE_BIT(TG_BF16);
-    unsigned accepted = kind == IR_ATOMIC_ADD        ? words | DTYPES_REAL | halves
-                        : kind == IR_ATOMIC_EXCHANGE ? words | DTYPES_REAL
-                                                     : words;
+    bool is_bitwise = kind == IR_ATOMIC_AND || kind == IR_ATOMIC_OR || kind == IR_ATOMIC_XOR;
+    unsigned accepted =
+        words | (is_bitwise ? 0 : DTYPES_REAL) | (kind == IR_ATOMIC_ADD ? halves : 0);
     const struct location *position = l->f->position;
     require_writable(l, target);
     if (!dtype_in(target.place->dtype, accepted))
-        lower_error(l, NULL,
-                    "integers of 32 and 64 bits take every atomic operation; f32 and f64 add and "
-                    "exchange; f16 and bf16 add",
-                    "this atomic operation does not take %s", tg_dtype_name(target.place->dtype));
+        lower_error(
+            l, NULL,
+            "integers of 32 and 64 bits take every atomic operation; f32 and f64 all but the "
+            "bitwise ones; f16 and bf16 add",
+            "this atomic operation does not take %s", tg_dtype_name(target.place->dtype));
     struct ir_access access = access_of(
         l, target,
         atomic ? atomic : &(struct ir_access){.order = IR_RELAXED, .scope = IR_SCOPE_DEVICE});
     struct address address;
     find_address(l, target, ADDRESS_WRITE | ADDRESS_BY_LANES, &address);
+    for (int k = 0; k < target.place->rank; k++)
+        warn_if_padding_counts(l, target.node, target.place->axes[k].index.op, value);
     value = fit_shape(l, target.node, value, address.shape);
     expected = expected ? fit_shape(l, target.node, expected, address.shape) : NULL;
-    struct ir_op *old = ir_atomic(l->f, kind, access, target.place->base, address.offsets,
-                                  address.enabled, value, expected);
+    struct ir_op *old =
+        update_lanes(l->f, kind, access, target.place->base, &address, value, expected);
     l->f->position = position;
     return old;
 }

@@ -10,6 +10,7 @@ struct finder {
     const struct node *node;
     unsigned options;
     bool is_checked, is_packed;
+    bool pads_indices;          // single ones
     int32_t spans[TG_MAX_RANK]; // of each axis's section; 0 for an index
     int positions[TG_MAX_RANK]; // where in the value's shape a section stands, or the index tiles
                                 // end
@@ -158,12 +159,14 @@ static struct ir_op *check_index(struct finder *s, int k, struct ir_op *index,
 {
     const struct place_axis *axis = &s->place->axes[k];
     const char *message = arena_format(
-        s->l->arena,
-        "index " CHECK_FIRST " is outside axis %d of %s'%s', whose extent is " CHECK_SECOND, k,
-        axis->is_clipped ? "a window of " : "", s->place->name);
-    return check_subscript(s->l, axis, CHECK_INDEX, mask_or_true(s),
-                           ir_within(s->l->f, position, axis->extent),
-                           (struct ir_op *[]){index, axis->length}, message);
+        s->l->arena, "index " CHECK_FIRST " is outside axis %d of %s'%s', %s " CHECK_SECOND, k,
+        axis->is_clipped     ? "a window of "
+        : axis->whole_extent ? "its segment of "
+                             : "",
+        s->place->name, axis->whole_extent ? "which ends at" : "whose extent is");
+    return check_subscript(
+        s->l, axis, CHECK_INDEX, mask_or_true(s), ir_within(s->l->f, position, axis->extent),
+        (struct ir_op *[]){index, axis->whole_extent ? axis->extent : axis->length}, message);
 }
 
 static struct ir_op *start_of(struct finder *s, int k)
@@ -198,7 +201,7 @@ static struct ir_op *section_start(struct finder *s, int k)
         enable_if(
             s, check_window_piece(s->l, s->place, k, ir_binary_with(f, IR_SUB, end, 1), touches));
     }
-    if (s->spans[k])
+    if (s->spans[k] || s->pads_indices)
         return position;
     // A failed read may give any element that the program may read; one that stays a plain load is
     // faster.
@@ -235,6 +238,17 @@ static void find_section(struct finder *s)
     }
     address->view =
         ir_view(f, address->box.dtype, place->rank, place->base, offset, extents, strides);
+    for (int k = 0; k < place->rank; k++)
+        if (place->axes[k].whole_extent) {
+            struct ir_op *last = ir_binary_with(f, IR_SUB, extents[k], address->box.shape[k]);
+            struct ir_op *fits = ir_binary(f, IR_LE, address->starts[k], last);
+            address->is_whole =
+                address->is_whole ? ir_binary(f, IR_AND, address->is_whole, fits) : fits;
+            extents[k] = place->axes[k].whole_extent;
+        }
+    if (address->is_whole)
+        address->whole_view =
+            ir_view(f, address->box.dtype, place->rank, place->base, offset, extents, strides);
 }
 
 // The lanes of a subscript, shaped so that they broadcast to the value's shape.
@@ -276,7 +290,8 @@ static struct ir_op *lane_positions(struct finder *s, int k)
     const struct place_axis *axis = &s->place->axes[k];
     bool is_owned = axis->start && s->is_checked;
     struct ir_op *index = spread(s, k, start_of(s, k)), *position = position_of(f, axis, index);
-    bool is_padded = !s->spans[k] && index->type.rank && s->options & ADDRESS_PADDED;
+    bool is_padded =
+        !s->spans[k] && (index->type.rank || s->pads_indices) && s->options & ADDRESS_PADDED;
     if (s->options & ADDRESS_ONLY)
         return position;
     struct ir_op *in_use =
@@ -321,6 +336,10 @@ void find_address(struct lowering *l, struct value target, unsigned options,
                        .is_packed = dtype_in(place->dtype, DTYPES_PACKED)};
     *address = (struct address){0};
     bool has_index_tile = find_shape(&s);
+    // `pad` covers single indices only if it has nothing else to cover.
+    s.pads_indices = options & ADDRESS_PADDED && !has_index_tile;
+    for (int k = 0; k < place->rank; k++)
+        s.pads_indices &= !place->axes[k].count && !(s.spans[k] && place->axes[k].is_clipped);
     bool is_split = s.is_packed && (place->rank == 0 || !s.spans[place->rank - 1]);
     s.mask = l->mask && !(options & ADDRESS_ONLY) ? mask_for(l, target.node, address->shape) : NULL;
     if (s.is_packed && options & ADDRESS_WRITE &&

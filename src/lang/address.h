@@ -19,6 +19,9 @@ struct address {
     // Either a section, of `box`, with `enabled` a scalar...
     struct ir_op *view, *starts[TG_MAX_RANK];
     struct ir_type box;
+    // Where `is_whole`, the section ends inside its segments, and the tensor's own view serves too.
+    // Only that can have a tensor map. Both are NULL without segments.
+    struct ir_op *whole_view, *is_whole;
     // ...or lanes. Offsets count elements, but for 4-bit ones that are written, whose pairs they
     // count.
     struct ir_op *offsets;

@@ -38,6 +38,7 @@ enum symbol_kind {
     SYMBOL_TYPE, // a generic that is a type
     SYMBOL_EXTENT,
     SYMBOL_START,
+    SYMBOL_SEGMENT, // the number of a program's segment
     SYMBOL_TOKEN,
     SYMBOL_TYPEDEF,  // or a tag; the parser puts its declaration in the place of each use
     SYMBOL_CONSTANT, // from here on they are global, and have no place in a function's frame
@@ -173,7 +174,9 @@ struct formal_axis {
     struct node *extent;
     enum cut cut;
     struct symbol *start;
-    struct node *piece; // for CUT_SIZED
+    struct node *piece;   // for CUT_SIZED
+    struct node *offsets; // of a segmented cut: a name; or NULL
+    struct symbol *segment;
     const struct token *extent_token, *cut_token;
 };
 
@@ -206,6 +209,7 @@ struct function {
     // Through the functions that it uses too.
     enum { REACH_UNKNOWN, REACH_PENDING, REACH_KNOWN } reach;
     bool reaches_unsafe;
+    bool has_error;     // so it cannot be lowered
     uint64_t variables; // one bit for each module variable
 };
 
@@ -216,7 +220,10 @@ struct unit {
     struct node **assertions;
 };
 
-struct unit *parse_unit(struct arena *arena, const struct token *tokens, bool no_unsafe);
+// An error inside a function is added to `errors`; any other unwinds. NULL if a constant needs a
+// function that has one.
+struct unit *parse_unit(struct arena *arena, const struct token *tokens, bool no_unsafe,
+                        struct messages *errors);
 
 int member_index(const struct node *record, const char *name); // or -1
 

@@ -26,8 +26,10 @@ struct value builtin_reduction(struct lowering *l, const struct call *call)
     } else if (dtype != TG_I4) {
         dtype = working;
     }
-    return data_value(
+    struct value result = data_value(
         ir_convert(l->f, combine(l, call, ir_convert(l->f, tile, working), combiner), dtype));
+    result.may_have_wrapped = may_wrap(combiner, tile, NULL, dtype);
+    return result;
 }
 
 // Each element's place on the call's axis; or in row-major order, if it gives none.
@@ -79,11 +81,26 @@ static struct ir_op *accumulator(struct lowering *l, const struct call *call, st
                : zero.op;
 }
 
+// Gives an operand the other's batch axis, if it has none or one of 1.
+static struct ir_op *with_batch(struct lowering *l, const struct call *call, struct ir_op *own,
+                                struct ir_type other)
+{
+    int rank = own->type.rank;
+    if (other.rank != 3 || rank > 3 || (rank == 3 && own->type.shape[0] != 1))
+        return own;
+    other.shape[1] = own->type.shape[rank - 2];
+    other.shape[2] = own->type.shape[rank - 1];
+    require_tile_size(l, call->node, other);
+    return ir_broadcast(l->f, own, other);
+}
+
 struct value builtin_mma(struct lowering *l, const struct call *call)
 {
     const unsigned bytes = DTYPE_BIT(TG_I8) | DTYPE_BIT(TG_U8) | DTYPE_BIT(TG_I4);
     struct ir_op *operands[3] = {tile_argument(l, call, 0, 2)};
     operands[1] = tile_argument(l, call, 1, 2);
+    for (int k = 0; k < 2; k++)
+        operands[k] = with_batch(l, call, operands[k], operands[1 - k]->type);
     struct ir_type type = product_shape(l, call, operands[0]->type, operands[1]->type, 3);
     tg_dtype dtype = common_type(data_value(operands[0]), data_value(operands[1])).dtype;
     for (int k = 0; k < 2; k++) {
@@ -102,18 +119,38 @@ struct value builtin_mma(struct lowering *l, const struct call *call)
     return data_value(ir_build(l->f, IR_MMA, type, NULL, 3, operands));
 }
 
+// No hardware takes scales of f32, so each run's product is made alone, then scaled.
+static struct ir_op *scale_products(struct ir_function *f, struct ir_op *const *x,
+                                    struct ir_op *sum)
+{
+    int32_t runs = x[1]->type.shape[1], depth = x[0]->type.shape[1] / runs;
+    tg_dtype dtype = x[0]->type.dtype == TG_F4E2M1 ? TG_F16 : x[0]->type.dtype;
+    for (int run = 0; run < runs; run++) {
+        struct ir_op *operands[3] = {[2] = ir_constant(f, sum->type, 0)}, *scales[2];
+        for (int side = 0; side < 2; side++) {
+            struct ir_op *whole = ir_convert(f, x[side ? 2 : 0], dtype);
+            operands[side] = ir_slice(f, whole, 1 - side, run * depth, depth);
+            scales[side] = ir_slice(f, x[side ? 3 : 1], 1 - side, run, 1);
+        }
+        struct ir_op *product = ir_build(f, IR_MMA, sum->type, NULL, 3, operands);
+        struct ir_op *scale = ir_binary(f, IR_MUL, scales[0], scales[1]);
+        sum = ir_build(f, IR_FMA, sum->type, NULL, 3, (struct ir_op *[]){product, scale, sum});
+    }
+    return sum;
+}
+
 struct value builtin_mma_scaled(struct lowering *l, const struct call *call)
 {
     struct ir_op *x[4];
     for (int k = 0; k < 4; k++) {
         x[k] = tile_argument(l, call, k, 2);
         unsigned accepted =
-            DTYPE_BIT(TG_F8E4M3) |
-            (k & 1 ? DTYPE_BIT(TG_F8E8M0) : DTYPE_BIT(TG_F8E5M2) | DTYPE_BIT(TG_F4E2M1));
+            DTYPE_BIT(TG_F8E4M3) | (k & 1 ? DTYPE_BIT(TG_F8E8M0) | DTYPE_BIT(TG_F32)
+                                          : DTYPE_BIT(TG_F8E5M2) | DTYPE_BIT(TG_F4E2M1));
         if (!dtype_in(x[k]->type.dtype, accepted) || x[k]->type.dtype != x[k & 1]->type.dtype)
             lower_error(
                 l, call->arguments[k].node,
-                "both matrices are f8e4m3, f8e5m2 or f4e2m1, and both scales f8e8m0 or f8e4m3",
+                "both matrices are f8e4m3, f8e5m2 or f4e2m1, and both scales f8e8m0, f8e4m3 or f32",
                 "'mma_scaled' does not take %s here", tg_dtype_name(x[k]->type.dtype));
     }
     struct ir_type type = ir_retype(product_shape(l, call, x[0]->type, x[2]->type, 2), TG_F32);
@@ -125,6 +162,8 @@ struct value builtin_mma_scaled(struct lowering *l, const struct call *call)
                     "for runs of V along K, the scales are [M][K / V] and [K / V][N]",
                     "scales of %s and %s do not suit %s times %s", tile_text(l, x[1]->type),
                     tile_text(l, x[3]->type), tile_text(l, x[0]->type), tile_text(l, x[2]->type));
+    if (x[1]->type.dtype == TG_F32)
+        return data_value(scale_products(l->f, x, accumulator(l, call, type)));
     return data_value(
         ir_build(l->f, IR_MMA_SCALED, type, NULL, 5,
                  (struct ir_op *[]){x[0], x[2], accumulator(l, call, type), x[1], x[3]}));

@@ -31,7 +31,8 @@ struct value {
     tg_dtype dtype;  // of a type; or what a pointer, which is u64 data, points to
     bool is_literal; // its type gives way to the other operand's
     bool is_pointer, points_to_const;
-    int chain; // of a token
+    bool may_have_wrapped; // it is the result of arithmetic in fewer than 32 bits
+    int chain;             // of a token
     struct ir_op *op;
     const struct origin *origins;
     const struct place *place;
@@ -52,6 +53,7 @@ struct place_axis {
     const char *piece_text; // its size as written; NULL for a piece of one
     struct ir_op *piece_start;
     int32_t piece_size;
+    struct ir_op *whole_extent; // the tensor's, where `extent` is the end of a segment; else NULL
     bool is_clipped; // by a window, so only the elements inside that must lie in the piece
     bool is_moved;   // by a window, whose start has shown the start-plus-offset form
 
@@ -97,6 +99,9 @@ struct lowering {
     int depth, loops_with_jumps;
     int unreached; // sides of `?:` around that are lowered only for their type
     long steps;
+    bool wants_warnings;
+    int warning_count;
+    const char **warnings;
 };
 
 struct call {
@@ -150,6 +155,14 @@ struct ir_op *lower_check(struct lowering *l, const struct location *at, enum ch
                           struct ir_op *condition, struct ir_op *first, struct ir_op *second,
                           const char *message);
 
+// warnings.c: what is defined, but almost surely a mistake.
+
+// Whether an op on integers, or a reduction by it, is done in fewer than 32 bits and may wrap.
+bool may_wrap(enum ir_opcode opcode, struct ir_op *a, struct ir_op *b, tg_dtype dtype);
+void warn_if_widened(struct lowering *l, struct value value, tg_dtype dtype);
+void warn_if_padding_counts(struct lowering *l, const struct node *node,
+                            const struct ir_op *indices, const struct ir_op *values);
+
 // lower_expression.c, lower_operator.c, lower_declaration.c and lower_assignment.c
 
 // Around each node: moves the position to it, and keeps to the limits. Gives the outer position.
@@ -197,7 +210,7 @@ struct value zero_of(struct lowering *l, struct value type, struct ir_type shape
 
 const struct selection *select_in_tile(struct lowering *l, const struct node *subscripts,
                                        struct value tile);
-bool selection_has_index_tile(const struct selection *selection);
+const struct ir_op *selection_indices(const struct selection *selection); // a tile of them, or NULL
 struct value read_selection(struct lowering *l, const struct selection *selection,
                             struct value tile);
 

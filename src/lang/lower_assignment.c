@@ -109,6 +109,7 @@ static void add_to_tile(struct lowering *l, const struct node *node, const struc
     value = convert_like(l, value, target->value);
     if (node->operation == OPERATION_SUBTRACT)
         value = convert_like(l, lower_lanewise(l, node, IR_NEG, 1, &value), value);
+    warn_if_padding_counts(l, target->node, selection_indices(target->selection), value.op);
     store(l, target, value, IR_PUT_ADD);
 }
 
@@ -126,7 +127,7 @@ struct value lower_assignment(struct lowering *l, const struct node *node)
     }
     result = convert_like(l, result, target->value);
     if ((node->operation == OPERATION_ADD || node->operation == OPERATION_SUBTRACT) &&
-        target->selection && selection_has_index_tile(target->selection))
+        target->selection && selection_indices(target->selection))
         add_to_tile(l, node, target, value);
     else
         store(l, target, result, IR_PUT_SET);

@@ -222,7 +222,10 @@ static struct value lower_any(struct lowering *l, const struct node *node)
         return lower_pointer_type(l, node);
     case NODE_CAST: {
         struct value type = lower_expression(l, node->a);
-        return lower_cast(l, type, lower_expression(l, node->b));
+        struct value value = lower_expression(l, node->b);
+        struct value result = lower_cast(l, type, value);
+        warn_if_widened(l, value, result.op->type.dtype);
+        return result;
     }
     case NODE_UNARY:
         return lower_unary(l, node);

@@ -4,13 +4,15 @@
 
 #include "ir/rewrite.h"
 #include "lang/hints.h"
+#include "lang/segments.h"
 
 #include <string.h>
 
 struct entry {
     struct lowering *l;
     const struct kernel *kernel;
-    const uint8_t *classes; // by slot, from the first parameter's
+    const uint8_t *classes;   // by slot, from the first parameter's
+    struct segment *segments; // by grid axis; zero where it has none
 };
 
 size_t variant_size(const struct kernel *kernel)
@@ -226,6 +228,30 @@ struct ir_op *program_id(struct lowering *l, int axis)
     return ir_leaf(l->f, IR_PROGRAM_ID, TG_I32, axis, &(struct ir_facts){0, INT32_MAX - 1, 0});
 }
 
+static struct ir_op *plain_start(struct ir_function *f, int grid_axis, int32_t size)
+{
+    // The launch sees to it that the last piece ends within the limit on an axis.
+    struct ir_op *id = ir_leaf(f, IR_PROGRAM_ID, TG_I32, grid_axis,
+                               &(struct ir_facts){0, INT32_MAX / size - 1, 0});
+    return ir_binary_with(f, IR_MUL, id, size);
+}
+
+// To a program, an axis of a `mut` ends where its segment does.
+static struct ir_op *segment_start(const struct entry *e, const struct formal_axis *cut,
+                                   int grid_axis, int32_t size, struct place *place, int k)
+{
+    struct lowering *l = e->l;
+    struct segment *segment = &e->segments[grid_axis];
+    if (!segment->start)
+        *segment = find_segment(l, cut, place, k, size, program_id(l, grid_axis));
+    l->frame.values[cut->segment->slot] = data_value(segment->number);
+    if (place->kind == PARAMETER_MUT) {
+        place->axes[k].whole_extent = place->axes[k].extent;
+        place->axes[k].extent = segment->end;
+    }
+    return segment->start;
+}
+
 static void lower_cut(const struct entry *e, int index, int k, struct place *place)
 {
     struct lowering *l = e->l;
@@ -244,16 +270,16 @@ static void lower_cut(const struct entry *e, int index, int k, struct place *pla
     ARENA_PUSH(l->arena, f->plan->cuts, f->plan->cut_count,
                ((struct plan_cut){index, k, grid_axis, size}));
 
-    // The launch sees to it that the last piece ends within the limit on an axis.
-    struct ir_op *id = ir_leaf(f, IR_PROGRAM_ID, TG_I32, grid_axis,
-                               &(struct ir_facts){0, INT32_MAX / size - 1, 0});
-    struct value start = data_value(ir_binary_with(f, IR_MUL, id, size));
+    struct value start = data_value(cut->offsets ? segment_start(e, cut, grid_axis, size, place, k)
+                                                 : plain_start(f, grid_axis, size));
     start.origins =
         arena_copy(l->arena, &(struct origin){cut->start->index, ir_integer(f, TG_I32, 0), NULL}, 1,
                    sizeof(struct origin));
     l->frame.values[cut->start->slot] = start;
     struct place_axis *axis = &place->axes[k];
     axis->piece_start = start.op;
+    if (!cut->offsets)
+        ir_assume(f, ir_binary(f, IR_LT, start.op, axis->extent));
     if (place->kind == PARAMETER_MUT) {
         axis->start = cut->start;
         axis->piece_size = size;
@@ -354,11 +380,8 @@ static void lower_signature(const struct entry *e)
 
     for (int k = 0; k < kernel->declared_count; k++)
         for (int axis = 0; axis < places[k].rank; axis++)
-            if (kernel->parameters[k].axes[axis].cut != CUT_WHOLE) {
+            if (kernel->parameters[k].axes[axis].cut != CUT_WHOLE)
                 lower_cut(e, k, axis, &places[k]);
-                ir_assume(l->f, ir_binary(l->f, IR_LT, places[k].axes[axis].piece_start,
-                                          places[k].axes[axis].extent));
-            }
     for (int axis = 0; axis < l->f->plan->grid_rank && kernel->needs_grid; axis++)
         ir_assume(l->f, ir_binary(l->f, IR_LT, program_id(l, axis), program_count(l, axis)));
 }
@@ -375,6 +398,22 @@ static void refuse_effect(struct ir_op *op, void *arena)
                      op->opcode == IR_PRINT ? "print" : "touch memory that the kernel may write");
 }
 
+// On a grid axis with segments, the spare programs do nothing.
+static void lower_body(const struct entry *e, int grid_axis)
+{
+    struct ir_function *f = e->l->f;
+    if (grid_axis == TG_MAX_RANK) {
+        lower_statement(e->l, e->kernel->function->body);
+        return;
+    }
+    const struct segment *segment = &e->segments[grid_axis];
+    struct ir_op *branch =
+        segment->start ? ir_begin_if(f, ir_binary(f, IR_LT, segment->start, segment->end)) : NULL;
+    lower_body(e, grid_axis + 1);
+    if (branch)
+        ir_end(f, branch);
+}
+
 void lower_kernel(struct lowering *l, const struct kernel *kernel, const struct variant *variant)
 {
     struct ir_function *f = l->f;
@@ -384,11 +423,13 @@ void lower_kernel(struct lowering *l, const struct kernel *kernel, const struct 
     lower_generics(l, kernel, variant->data);
     frame_name_instance(l);
     bool fast_math = lower_attributes(l, variant);
-    lower_signature(
-        &(struct entry){l, kernel, (const uint8_t *)(variant->data + kernel->generic_count)});
+    struct segment segments[TG_MAX_RANK] = {0};
+    struct entry entry = {l, kernel, (const uint8_t *)(variant->data + kernel->generic_count),
+                          segments};
+    lower_signature(&entry);
     ir_walk(f->body, refuse_effect, l->arena);
     f->fast_math = fast_math;
-    lower_statement(l, kernel->function->body);
+    lower_body(&entry, 0);
     ir_prune(f);
 }
 

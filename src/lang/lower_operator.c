@@ -36,13 +36,20 @@ struct value lower_lanewise(struct lowering *l, const struct node *node, enum ir
         refuse_type(l, node, opcode, dtype);
 
     struct ir_op *ops[3];
-    for (int k = 0; k < count; k++)
+    bool has_wrapped = false;
+    for (int k = 0; k < count; k++) {
+        warn_if_widened(l, values[k], dtype);
+        has_wrapped |= values[k].may_have_wrapped && values[k].op->type.dtype == dtype;
         ops[k] = ir_broadcast(
             l->f, ir_convert(l->f, ir_convert(l->f, values[k].op, dtype), working), shape);
+    }
     bool compares = ir_opcodes[opcode].form == IR_FORM_COMPARE;
     struct ir_op *op =
         ir_build(l->f, opcode, ir_retype(shape, compares ? TG_BOOL : working), NULL, count, ops);
     struct value result = data_value(compares ? op : ir_convert(l->f, op, dtype));
+    result.may_have_wrapped =
+        count == 2 && (may_wrap(opcode, values[0].op, values[1].op, dtype) ||
+                       (has_wrapped && (opcode == IR_DIV || opcode == IR_MIN || opcode == IR_MAX)));
     result.is_literal =
         !compares && type.is_literal && (dtype_is_float(dtype) || ir_is_constant(op));
     return result;

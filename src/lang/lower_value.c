@@ -268,6 +268,7 @@ struct ir_op *convert_implicitly(struct lowering *l, struct value value, tg_dtyp
                                  tg_dtype_name(dtype)),
                     "converting %s to %s narrows it, which needs a cast", tg_dtype_name(from),
                     tg_dtype_name(dtype));
+    warn_if_widened(l, value, dtype);
     return ir_convert(l->f, value.op, dtype);
 }
 

@@ -5,6 +5,7 @@
 #define TEGULA_LANG_MODULE_H
 
 #include "ir/ir.h"
+#include "lang/messages.h"
 
 enum { MAX_SOURCE_BYTES = 16 << 20, MAX_GENERICS = 32, MAX_PARAMETERS = 64 };
 
@@ -60,6 +61,7 @@ struct parameter_axis {
     enum cut cut;
     int grid_axis;     // if it is cut
     int piece_generic; // which generic the size of its piece is, or -1
+    int offsets;       // which parameter bounds the segments of its cut, or -1
 };
 
 struct parameter {
@@ -113,6 +115,7 @@ struct module {
     struct kernel *kernels;
     struct module_variable *variables;
     const struct unit *unit;
+    struct messages warnings; // from trying the kernels
     struct arena arena;
 };
 

@@ -211,9 +211,10 @@ static struct node *finish_assignment(struct parser *p, struct node *node)
     if (symbol && symbol->kind <= SYMBOL_PARAMETER) {
         note_assigned(p, symbol);
     } else if (symbol && symbol->kind != SYMBOL_VARIABLE) {
-        const char *what = symbol->kind == SYMBOL_START    ? "the start of a piece"
-                           : symbol->kind == SYMBOL_EXTENT ? "an extent"
-                                                           : "not a variable";
+        const char *what = symbol->kind == SYMBOL_START     ? "the start of a piece"
+                           : symbol->kind == SYMBOL_SEGMENT ? "the number of a segment"
+                           : symbol->kind == SYMBOL_EXTENT  ? "an extent"
+                                                            : "not a variable";
         source_error(p->arena, target->location, "copy it into a new variable",
                      "'%s' is %s, and is read-only", symbol->name, what);
     }

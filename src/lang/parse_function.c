@@ -102,7 +102,27 @@ static void declare_extent(struct parser *p, const struct token *name)
     ARENA_PUSH(p->arena, function->extents, function->extent_count, extent);
 }
 
-// cut = "[" (":" | name | name ":" expression) "]"
+// segments = "in" name "[" name "]"
+static void parse_segments(struct parser *p, struct formal_axis *axis)
+{
+    const struct token *offsets = parser_name(p);
+    axis->offsets = node_close(p, node_open(p, NODE_NAME, offsets));
+    if (!(axis->offsets->symbol = scope_find(p, offsets)))
+        scope_unknown(p, offsets);
+    parser_expect(p, "[");
+    const struct token *name = parser_name(p);
+    axis->segment = scope_find(p, name);
+    if (!axis->segment || axis->segment->kind != SYMBOL_SEGMENT) {
+        axis->segment = scope_declare(p, name, SYMBOL_SEGMENT);
+        axis->segment->index = axis->start->index;
+    }
+    if (axis->segment->index != axis->start->index)
+        source_error(p->arena, &name->location, "choose another name",
+                     "'%s' is already the segment of another start", axis->segment->name);
+    parser_expect(p, "]");
+}
+
+// cut = "[" (":" | name (":" expression)? segments?) "]"
 static void parse_cut(struct parser *p, struct formal_axis *axis)
 {
     struct function *function = p->function;
@@ -117,6 +137,8 @@ static void parse_cut(struct parser *p, struct formal_axis *axis)
             axis->start->index = function->start_count;
             ARENA_PUSH(p->arena, function->starts, function->start_count, axis->start);
         }
+        if (parser_accept(p, "in"))
+            parse_segments(p, axis);
     }
     parser_expect(p, "]");
 }

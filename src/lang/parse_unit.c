@@ -210,6 +210,7 @@ static void follow_uses(struct parser *p, struct function *function, int depth)
             follow_uses(p, callee, depth + 1);
         function->reaches_unsafe |= callee->reaches_unsafe;
         function->variables |= callee->variables;
+        function->has_error |= callee->has_error;
     }
     function->reach = REACH_KNOWN;
 }
@@ -226,7 +227,27 @@ static const struct token *lex_prelude(struct arena *arena)
     return tokens;
 }
 
-struct unit *parse_unit(struct arena *arena, const struct token *tokens, bool no_unsafe)
+static void parse_current_function(struct arena *arena, void *context)
+{
+    (void)arena;
+    struct parser *p = context;
+    parse_function(p, p->function);
+}
+
+// An error leaves the parser in the middle of the function.
+static void try_function(struct parser *p, struct function *function, struct messages *errors)
+{
+    p->function = function;
+    function->is_parsed = true;
+    function->has_error = !messages_try(errors, parse_current_function, p);
+    p->scope_start = p->nesting = p->loops = p->switches = 0;
+    p->in_generics = false;
+    p->block = NULL;
+    scope_close(p, 0);
+}
+
+struct unit *parse_unit(struct arena *arena, const struct token *tokens, bool no_unsafe,
+                        struct messages *errors)
 {
     struct unit *unit = ARENA_NEW(arena, struct unit, 1);
     struct function outside = {.name = "the module"};
@@ -235,10 +256,10 @@ struct unit *parse_unit(struct arena *arena, const struct token *tokens, bool no
     int first = unit->function_count;
     parse_top_level(&p, tokens, false);
     for (int k = first; k < unit->function_count; k++)
-        parse_function(&p, unit->functions[k]);
+        try_function(&p, unit->functions[k], errors);
     for (int k = first; k < unit->function_count; k++)
         if (unit->functions[k]->reach == REACH_UNKNOWN)
             follow_uses(&p, unit->functions[k], 0);
     follow_uses(&p, &outside, 0);
-    return unit;
+    return outside.has_error ? NULL : unit;
 }

@@ -128,6 +128,7 @@ static void open_window(struct lowering *l, struct place *place, int index)
     axis->shift = ir_is_integer(shift, 0) ? NULL : shift;
     if (axis->start)
         axis->piece_start = ir_binary(f, IR_SUB, ir_convert(f, axis->piece_start, TG_I64), first);
+    axis->whole_extent = NULL;
     axis->is_clipped = true;
     axis->is_moved |= is_moved;
 }

@@ -200,9 +200,9 @@ static int open_sealed(struct preprocessor *p, const struct reader *r)
 // What these declare for kernels is always there.
 static void include_standard(struct preprocessor *p, const struct token *opening)
 {
-    static const char *const headers[] = {"<assert.h>", "<float.h>",   "<inttypes.h>", "<limits.h>",
-                                          "<math.h>",   "<stdbool.h>", "<stddef.h>",   "<stdint.h>",
-                                          "<stdio.h>",  "<stdlib.h>",  "<tgmath.h>"};
+    static const char *const headers[] = {"<assert.h>", "<fenv.h>",  "<float.h>",   "<inttypes.h>",
+                                          "<limits.h>", "<math.h>",  "<stdbool.h>", "<stddef.h>",
+                                          "<stdint.h>", "<stdio.h>", "<stdlib.h>",  "<tgmath.h>"};
     for (int k = 0; k < COUNT_OF(headers); k++)
         if (strncmp(opening->text, headers[k], strlen(headers[k])) == 0)
             return;

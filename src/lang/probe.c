@@ -18,7 +18,7 @@ static const tg_dtype dtypes[] = {
     TG_F64, TG_I64, TG_U64, TG_I16,  TG_U16, TG_TF32,   TG_F8E5M2, TG_I4,     TG_BOOL};
 
 struct probe {
-    const struct module *module;
+    struct module *module;
     const struct kernel *kernel;
     struct variant variant;
     struct lowering lowering;
@@ -32,6 +32,7 @@ static void lower_guess(struct arena *arena, void *context)
     lowering_start(&p->lowering, arena, p->module, p->kernel->function, p->kernel->location);
     for (int k = 0; k < p->kernel->generic_count; k++)
         p->lowering.has_guesses |= !p->kernel->generics[k].has_default;
+    p->lowering.wants_warnings = true;
     lower_kernel(&p->lowering, p->kernel, &p->variant);
     ir_place_checks(p->lowering.f, 0);
 }
@@ -78,11 +79,21 @@ static bool guess_generics(struct probe *p, int types, int numbers)
     return types == 0;
 }
 
+static void keep_warnings(struct arena *arena, void *context)
+{
+    (void)arena;
+    const struct probe *p = context;
+    for (int k = 0; k < p->lowering.warning_count; k++)
+        messages_add(&p->module->warnings, p->lowering.warnings[k]);
+}
+
 static tg_status try_guess(struct probe *p)
 {
     struct arena arena = {0};
     p->lowering = (struct lowering){0};
     tg_status status = arena_try(&arena, lower_guess, p);
+    if (status == TG_OK)
+        status = arena_try(&p->module->arena, keep_warnings, p);
     p->steps += p->lowering.steps + (p->lowering.f ? 8L * p->lowering.f->op_count : 0);
     arena_release(&arena);
     return status;

@@ -17,6 +17,7 @@ struct selection {
 
     // Tiles of indices are the last step. Their axes are first moved together, and merged into one.
     int merged_count;
+    const struct ir_op *given_indices; // one of them, as it was written
     int32_t order[TG_MAX_RANK];
     struct ir_op *mask;   // of the `where`s around, which count only with tiles of indices
     struct ir_op *inside; // under `pad`
@@ -201,24 +202,23 @@ const struct selection *select_in_tile(struct lowering *l, const struct node *su
                     type.rank);
     struct selection *s = ARENA_NEW(l->arena, struct selection, 1);
     struct subscript items[TG_MAX_RANK] = {0};
-    bool has_index_tile = false;
     l->steps += 2;
     for (int k = 0; k < type.rank; k++) {
         items[k] =
             lower_item(l, k < subscripts->count ? subscripts->items[k] : NULL, type.shape[k]);
-        has_index_tile |= items[k].index->type.rank > 0;
+        s->given_indices = items[k].index->type.rank ? items[k].index : s->given_indices;
     }
     s->shape = find_shape(l, items, type.rank);
-    s->mask = has_index_tile && l->mask ? mask_for(l, subscripts, s->shape) : NULL;
+    s->mask = s->given_indices && l->mask ? mask_for(l, subscripts, s->shape) : NULL;
     if (l->padded == subscripts)
         s->inside = s->mask ? s->mask : ir_bool(l->f, true);
     add_steps(l, subscripts, s, type, items);
     return s;
 }
 
-bool selection_has_index_tile(const struct selection *selection)
+const struct ir_op *selection_indices(const struct selection *selection)
 {
-    return selection->merged_count > 0;
+    return selection->given_indices;
 }
 
 // The one scalar that a tile holds at a row-major place, if a list or an assignment put it there.

@@ -4,9 +4,10 @@
 #include <string.h>
 
 struct grid {
-    const struct formal *first;            // the first parameter with an `at`
-    const struct formal_axis **first_cuts; // by a start's index
-    int *axes;                             // likewise, its grid axis
+    const struct formal *first;                     // the first parameter with an `at`
+    const struct formal_axis **first_cuts;          // by a start's index
+    const struct formal_axis *by_axis[TG_MAX_RANK]; // the first cut of each grid axis
+    int *axes;                                      // likewise, its grid axis
 };
 
 static int index_of(const struct node *node, enum symbol_kind kind)
@@ -36,6 +37,38 @@ static int place_cut(struct arena *arena, struct grid *grid, const struct formal
     return grid->axes[axis->start->index];
 }
 
+static int offsets_parameter(struct arena *arena, const struct function *function,
+                             const struct node *offsets)
+{
+    for (int k = 0; k < function->formal_count; k++) {
+        const struct formal *formal = &function->formals[k];
+        if (formal->symbol == offsets->symbol && formal->kind == PARAMETER_CONST &&
+            formal->rank == 1)
+            return k;
+    }
+    source_error(arena, offsets->location, "take them as in `const int offsets[E + 1]`",
+                 "the offsets '%s' must be a `const` tensor of rank 1", offsets->symbol->name);
+}
+
+static const char *extent_text(struct arena *arena, const struct formal_axis *axis)
+{
+    return source_between(arena, axis->extent->first, axis->extent->last);
+}
+
+// The programs of a grid axis share one search of the offsets, so they must mean the same in all.
+static void require_same_segments(struct arena *arena, const struct formal_axis *first,
+                                  const struct formal_axis *axis)
+{
+    if (!first->offsets && !axis->offsets)
+        return;
+    if (!first->offsets || !axis->offsets || first->offsets->symbol != axis->offsets->symbol ||
+        first->segment != axis->segment ||
+        strcmp(extent_text(arena, first), extent_text(arena, axis)) != 0)
+        source_error(arena, &axis->cut_token[1].location,
+                     "write the same extent, and the same cut with its `in`, in each tensor",
+                     "a grid axis with segments must cut every tensor alike");
+}
+
 static void describe_cuts(struct arena *arena, struct grid *grid, const struct formal *formal,
                           struct kernel *kernel, struct parameter *parameter)
 {
@@ -50,6 +83,11 @@ static void describe_cuts(struct arena *arena, struct grid *grid, const struct f
             source_error(arena, &axis->cut_token[1].location, "cut each grid axis exactly once",
                          "'%s' is cut twice by grid axis %d", parameter->name, grid_axis);
         taken |= 1U << grid_axis;
+        if (!grid->by_axis[grid_axis])
+            grid->by_axis[grid_axis] = axis;
+        require_same_segments(arena, grid->by_axis[grid_axis], axis);
+        if (axis->offsets)
+            parameter->axes[k].offsets = offsets_parameter(arena, kernel->function, axis->offsets);
     }
     if (!grid->first) {
         grid->first = formal;
@@ -89,7 +127,8 @@ static struct parameter describe_parameter(struct arena *arena, const struct for
                                     index_of(axis->extent, SYMBOL_GENERIC),
                                     axis->cut,
                                     -1,
-                                    index_of(axis->piece, SYMBOL_GENERIC)};
+                                    index_of(axis->piece, SYMBOL_GENERIC),
+                                    -1};
         if (extent >= 0 && !kernel->extents[extent].name)
             kernel->extents[extent] = (struct extent){axis->extent->symbol->name, index, k};
     }
@@ -111,6 +150,7 @@ static struct parameter describe_variable(struct module *module, int index)
             -1,
             -1,
             CUT_WHOLE,
+            -1,
             -1,
             -1};
     return parameter;
@@ -155,6 +195,7 @@ void describe_kernel(struct module *module, const struct function *function, str
 
     struct grid grid = {NULL,
                         ARENA_NEW(arena, const struct formal_axis *, (size_t)function->start_count),
+                        {0},
                         ARENA_NEW(arena, int, (size_t)function->start_count)};
     const struct formal *whole = NULL; // a `mut` with no `at`
     for (int k = 0; k < function->formal_count; k++) {

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,6 +77,12 @@ void command_load(struct command *command, const char *path)
         .no_unsafe = command_option(command, OPTION_NO_UNSAFE) != NULL,
     };
     command_require(command, module_create(&options, &command->module));
+    const struct messages *warnings = &command->module->warnings;
+    if (warnings->count)
+        fprintf(stderr, "%s\n", buffer_text(&warnings->text));
+    if (warnings->count && command_option(command, OPTION_WERROR))
+        arena_fail(command->arena, TG_COMPILE_ERROR, "%s has warnings, which -Werror refuses",
+                   path);
 }
 
 tg_module command_runtime_module(struct command *command)

@@ -15,6 +15,7 @@ static const struct spelling {
     [OPTION_DEPENDENCIES] = {"-MD", NULL, "also write NAME.tile.d, a rule for make"},
     [OPTION_DEPENDENCY_FILE] = {"-MF", "FILE", "write that rule to FILE"},
     [OPTION_NO_UNSAFE] = {"--no-unsafe", NULL, "refuse unsafe kernels and blocks"},
+    [OPTION_WERROR] = {"-Werror", NULL, "fail if there is a warning"},
     [OPTION_BACKEND] = {"--backend", "NAME", "ptx, tileir or cpu"},
     [OPTION_TO] = {"--to", "STAGE", "ir (the default), tileir, ptx or cubin"},
     [OPTION_ARCH] = {"--arch", "sm_NN", "compile for this GPU, which need not be present"},

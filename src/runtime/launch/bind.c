@@ -402,9 +402,24 @@ tg_status bind_arguments(const struct kernel *kernel, const struct launch_reques
     return TG_OK;
 }
 
-static tg_status count_pieces(const struct kernel *kernel, const struct argument *argument,
+// Enough programs for any values of the offsets; see lang/segments.h.
+static tg_status count_in_segments(const struct kernel *kernel, const struct plan_cut *cut,
+                                   uint64_t extent, const struct argument *offsets, uint64_t *count)
+{
+    uint64_t bounds = (uint64_t)offsets->shape->extents[0], size = (uint64_t)cut->size;
+    *count = bounds > 1 ? extent / size + bounds - 1 : 0;
+    if (extent + size > INT32_MAX || *count > INT32_MAX)
+        return REFUSE(kernel,
+                      "on axis %d of '%s', the count of pieces or the end of the last could pass "
+                      "the limit of 2^31 - 1",
+                      cut->axis, kernel->parameters[cut->parameter].name);
+    return TG_OK;
+}
+
+static tg_status count_pieces(const struct kernel *kernel, const struct argument *arguments,
                               const struct plan_cut *cut, uint64_t *count)
 {
+    const struct argument *argument = &arguments[cut->parameter];
     const struct parameter *parameter = &kernel->parameters[cut->parameter];
     uint32_t extent = (uint32_t)argument->shape->extents[cut->axis], size = (uint32_t)cut->size;
     if (argument->piece && argument->piece->extents[cut->axis] != cut->size)
@@ -418,6 +433,9 @@ static tg_status count_pieces(const struct kernel *kernel, const struct argument
                       "'%s' has 4-bit elements, so its pieces need an even size on the last "
                       "axis, not %d",
                       parameter->name, cut->size);
+    int offsets = parameter->axes[cut->axis].offsets;
+    if (offsets >= 0)
+        return count_in_segments(kernel, cut, extent, &arguments[offsets], count);
     *count = (extent + size - 1) / size;
     if (*count * size > INT32_MAX)
         return REFUSE(kernel,
@@ -437,7 +455,7 @@ static tg_status count_grid(const struct kernel *kernel, const struct launch_req
         const struct plan_cut *cut = &plan->cuts[i];
         const char *name = kernel->parameters[cut->parameter].name;
         uint64_t count;
-        TRY(count_pieces(kernel, &request->arguments[cut->parameter], cut, &count));
+        TRY(count_pieces(kernel, request->arguments, cut, &count));
         if (first[cut->grid_axis] && grid[cut->grid_axis] != count)
             return REFUSE(
                 kernel, "'%s' has %" PRIu64 " pieces on axis %d of the grid, but '%s' has %" PRIu64,

@@ -7,6 +7,7 @@ kernel void fragments(mut f32 z[8], const f32 x[8], const int ids[N], const f32 
 #include "where.inc"
     z[0] += reduce_sum(reduce_sum(t + zeros, 0), 1) + steps[1][0] + steps[1][1];
 }
+#include "segments.inc"
 // clang-format on
 #else
 #include "common.h"
@@ -17,5 +18,6 @@ int main(void)
     tg_tensor z = filled(TG_SHAPE(8), 0), ids = tg_arange(TG_I32, 0, 3, 1);
     must(tg_sync(fragments(tg_mut(z), filled(TG_SHAPE(8), 1), ids, filled(TG_SHAPE(3), 100))));
     expect_first(z, 100 + 64 + 8);
+    must(tg_sync(positions(tg_mut(tg_zeros(TG_I32, TG_SHAPE(8))), ids)));
 }
 #endif

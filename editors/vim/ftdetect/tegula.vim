@@ -1,0 +1,1 @@
+autocmd BufNewFile,BufRead *.tile setfiletype tegula
