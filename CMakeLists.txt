@@ -88,6 +88,7 @@ target_link_libraries(tegula_internal INTERFACE Threads::Threads ${CMAKE_DL_LIBS
 add_library(tegula_objects OBJECT ${library_sources})
 set_target_properties(tegula_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(tegula_objects PRIVATE tegula_internal)
+target_compile_definitions(tegula_objects PRIVATE TG_TILEIR_API=extern) # its own copy is hidden
 
 # For the programs of this project, which may call what the public libraries hide.
 add_library(tegula_static STATIC $<TARGET_OBJECTS:tegula_objects>)
@@ -97,6 +98,19 @@ tegula_add_archive(tegula static tegula_objects)
 tegula_add_shared(tegula tegula tegula_objects)
 # The library's worker threads may outlive a dlclose.
 target_link_options(tegula PRIVATE LINKER:-z,nodelete)
+
+# The Tile IR builder is also a library by itself, which exports only its own header's names.
+
+file(GLOB builder_sources CONFIGURE_DEPENDS src/base/*.c src/target/tileir/builder/*.c)
+add_library(tegula_tileir_objects OBJECT
+    ${builder_sources} src/target/assembler.c src/target/process.c)
+set_target_properties(tegula_tileir_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(tegula_tileir_objects PRIVATE tegula_internal)
+tegula_add_archive(tegula_tileir tileir_static tegula_tileir_objects
+    --wildcard --keep-global-symbol=tg_tileir_*)
+tegula_add_shared(tegula_tileir tileir tegula_tileir_objects)
+target_link_options(tegula_tileir PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/tileir.exports)
 
 # The command
 

@@ -6,7 +6,8 @@ include(CMakePackageConfigHelpers)
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tegula)
 set(staging ${PROJECT_BINARY_DIR}/installed)
 
-set(exported tegula tegula_archive tegula_kernels tegula_kernels_archive tegula_command)
+set(exported tegula tegula_archive tegula_kernels tegula_kernels_archive tegula_tileir
+    tegula_tileir_archive tegula_command)
 add_custom_target(tegula_installed)
 add_dependencies(tegula_installed ${exported})
 install(TARGETS ${exported} EXPORT tegula-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -18,12 +18,13 @@ function(tegula_add_shared target name objects)
 endfunction()
 
 # Hidden symbols still clash in a static link, so the objects become one, in which those are local.
+# Further arguments are options of objcopy.
 function(tegula_add_archive library name objects)
     set(whole ${CMAKE_CURRENT_BINARY_DIR}/${library}.o)
     add_custom_command(
         OUTPUT ${whole}
         COMMAND ${CMAKE_LINKER} -r -o ${whole} $<TARGET_OBJECTS:${objects}>
-        COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole}
+        COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${ARGN} ${whole}
         DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
         COMMAND_EXPAND_LISTS VERBATIM)
     add_library(${library}_archive STATIC ${whole})

@@ -8,7 +8,11 @@ foreach(name add hello saxpy pipeline mlp graph cublas pointers dropout block_sc
     endif()
 endforeach()
 
+add_executable(example_tileir_by_hand tileir_by_hand.c)
+target_link_libraries(example_tileir_by_hand PRIVATE tegula_tileir tegula ${CMAKE_DL_LIBS})
+
 if(TEGULA_TESTS)
+    tegula_add_test(examples.tileir_by_hand example_tileir_by_hand)
     tegula_add_test(examples.mlp_on_cpus example_mlp cpu)
     tegula_add_test(examples.nvfp4 example_block_scaled nvfp4)
     tegula_add_test(examples.mxfp8 example_block_scaled mxfp8)

@@ -18,14 +18,17 @@ done
 # The libraries define what the headers declare, and nothing else.
 cat tegula_tegula.h.c tegula_embedded.h.c >tegula.h
 cp tegula_kernels.h.c tegula_kernels.h
+cp tegula_tileir.h.c tegula_tileir.h
 declared() {
     "$compiler" -E -P -I "$root/include" "$1.h" | tr '\n;' ' \n' |
         sed -En 's/.*visibility\("default"\)\)\)[^(]*\b(tg_[a-z0-9_]+)\(.*/\1/p' | sort
 }
 declared tegula >tegula.names
-declared tegula_kernels | comm -23 - tegula.names >tegula_kernels.names
+for library in tegula_kernels tegula_tileir; do
+    declared $library | comm -23 - tegula.names >$library.names
+done
 contains tegula.names '^tg_sync$'
-for library in tegula tegula_kernels; do
+for library in tegula tegula_kernels tegula_tileir; do
     for symbols in "--dynamic lib$library.so" "--extern-only lib$library.a"; do
         (cd "$build/lib" && nm --defined-only $symbols) | awk 'NF == 3 { print $3 }' | sort >found
         exits 0 diff $library.names found

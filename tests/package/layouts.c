@@ -3,6 +3,7 @@
 #include <tegula/embedded.h>
 #include <tegula/kernels.h>
 #include <tegula/tegula.h>
+#include <tegula/tileir.h>
 
 #define SIZE(type, bytes) static_assert(sizeof(type) == (bytes), "take new fields from `spare`")
 
@@ -29,5 +30,7 @@ SIZE(tg_search, 120);
 SIZE(tg_setting, 40);
 SIZE(tg_shape, 72);
 SIZE(tg_tensor_info, 200);
+SIZE(tg_tileir_field, 32);
+SIZE(tg_tileir_options, 80);
 SIZE(tg_tunable, 24);
 SIZE(tg_use, 16);

@@ -7,7 +7,7 @@ static const struct source source = {"\303\251\"/sample.tile", "kernel\ncall\nhe
 static const struct location kernel = {&source, 0, 1, 1, NULL, NULL};
 static const struct location call = {&source, 7, 2, 1, NULL, NULL};
 static const struct instance inlined = {.name = "helper", .caller = &call};
-static const struct location helper = {&source, 12, 3, 1, &inlined};
+static const struct location helper = {&source, 12, 3, 1, &inlined, NULL};
 
 static const struct ir_access in_order = {.chain = IR_CHAIN_FIRST_FREE, .parameter = -1};
 

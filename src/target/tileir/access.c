@@ -27,12 +27,17 @@ static int index_value(struct lowering *l, const struct ir_op *op, tg_dtype dtyp
     return write_facts(l, write_convert(l, value_of(l, op), op->type, dtype), dtype, op->facts);
 }
 
+static int type_pointers(struct lowering *l, struct ir_type type)
+{
+    return tg_tileir_pointers(l->b, type.dtype, tileir_shape(type));
+}
+
 // The addresses in `base` as pointers to `dtype`.
 static int write_pointers(struct lowering *l, const struct ir_op *base, tg_dtype dtype)
 {
     int address = value_of(l, base);
-    int type = type_pointers(l->b, ir_retype(base->type, dtype));
-    int pointers = WRITE_OP(l->b, TILE_INT_TO_PTR, type, address);
+    int type = type_pointers(l, ir_retype(base->type, dtype));
+    int pointers = WRITE_OP(l, "int_to_ptr", RESULTS(type), OPERANDS(address));
     return write_divisible(l, pointers, type, base->facts.zeros);
 }
 
@@ -42,7 +47,7 @@ static int write_pointers(struct lowering *l, const struct ir_op *base, tg_dtype
 static struct ir_type loaded_type(const struct lowering *l, const struct ir_op *op)
 {
     bool may_use_tma = op->opcode == IR_LOAD && l->wants_tma && l->toolchain->architecture >= 90;
-    if (op->type.dtype == TG_TF32 && !may_use_tma && l->b->version >= FORMAT_13_3)
+    if (op->type.dtype == TG_TF32 && !may_use_tma && l->toolchain->format_version >= FORMAT_13_3)
         return ir_retype(op->type, TG_F32);
     return op->type.dtype == TG_F8E8M0 && op->opcode == IR_GATHER ? ir_retype(op->type, TG_U8)
                                                                   : op->type;
@@ -79,7 +84,7 @@ static struct section plan_section(const struct lowering *l, const struct ir_op 
 
         int32_t size = section.tile.shape[i];
         axis->step = 1 << least(axis->start->facts.zeros, trailing_zeros(size));
-        if (axis->step < size && l->b->version < FORMAT_13_3)
+        if (axis->step < size && l->toolchain->format_version < FORMAT_13_3)
             axis->step = 0;
         section.is_strided |= axis->step != 0 && axis->step < size;
     }
@@ -88,15 +93,14 @@ static struct section plan_section(const struct lowering *l, const struct ir_op 
 
 static int write_base(struct lowering *l, const struct section *section)
 {
-    struct bytecode *b = l->b;
     tg_dtype dtype = section->tile.dtype;
     const struct ir_op *base = section->view->operands[0], *offset = section->view->operands[1];
-    int type = type_pointers(b, ir_scalar(dtype));
+    int type = type_pointers(l, ir_scalar(dtype));
     int pointer = write_pointers(l, base, dtype);
     int zeros = offset->facts.zeros;
     if (!ir_is_integer(offset, 0)) {
         int elements = index_value(l, offset, TG_I64);
-        pointer = WRITE_OP(b, TILE_OFFSET, type, pointer, elements);
+        pointer = WRITE_OP(l, "offset", RESULTS(type), OPERANDS(pointer, elements));
     }
     for (int i = 0; i < section->tile.rank; i++) {
         const struct section_axis *axis = &section->axes[i];
@@ -105,8 +109,8 @@ static int write_base(struct lowering *l, const struct section *section)
         int start = index_value(l, axis->start, TG_I64);
         int stride = index_value(l, axis->stride, TG_I64);
         int elements =
-            WRITE_OP(b, TILE_MULI, type_tile(b, ir_scalar(TG_I64)), TILE_MAY_WRAP, start, stride);
-        pointer = WRITE_OP(b, TILE_OFFSET, type, pointer, elements);
+            WRITE_OP(l, "muli", RESULTS(type_tile(l, ir_scalar(TG_I64))), OPERANDS(start, stride));
+        pointer = WRITE_OP(l, "offset", RESULTS(type), OPERANDS(pointer, elements));
         zeros = least(zeros, axis->start->facts.zeros + axis->stride->facts.zeros);
     }
     zeros += trailing_zeros(dtype_size(dtype));
@@ -115,14 +119,14 @@ static int write_base(struct lowering *l, const struct section *section)
 
 // A view's extents, or its strides: the constants are part of its type, and the rest operands.
 struct dimensions {
-    int64_t in_type[TG_MAX_RANK];
-    int operands[TG_MAX_RANK];
-    int count, operand_count;
+    tg_shape in_type;
+    int64_t operands[TG_MAX_RANK];
+    int operand_count;
 };
 
 static void add_operand(struct dimensions *dimensions, int value)
 {
-    dimensions->in_type[dimensions->count++] = TILE_DYNAMIC;
+    dimensions->in_type.extents[dimensions->in_type.rank++] = TG_TILEIR_DYNAMIC;
     dimensions->operands[dimensions->operand_count++] = value;
 }
 
@@ -130,7 +134,7 @@ static void add_dimension(struct lowering *l, struct dimensions *dimensions, con
                           tg_dtype dtype)
 {
     if (ir_is_constant(op) && ir_integer_value(op) > 0)
-        dimensions->in_type[dimensions->count++] = (int64_t)ir_integer_value(op);
+        dimensions->in_type.extents[dimensions->in_type.rank++] = (int64_t)ir_integer_value(op);
     else
         add_operand(dimensions, index_value(l, op, dtype));
 }
@@ -141,16 +145,15 @@ static int write_remaining_extent(struct lowering *l, const struct section_axis 
     int extent = index_value(l, axis->extent, dtype);
     int start = index_value(l, axis->start, dtype);
     int rest =
-        WRITE_OP(l->b, TILE_SUBI, type_tile(l->b, ir_scalar(dtype)), TILE_MAY_WRAP, extent, start);
+        WRITE_OP(l, "subi", RESULTS(type_tile(l, ir_scalar(dtype))), OPERANDS(extent, start));
     int zeros = least(axis->extent->facts.zeros, axis->start->facts.zeros);
     return write_facts(l, rest, dtype, (struct ir_facts){0, INT32_MAX, zeros});
 }
 
-static int write_view(struct lowering *l, const struct section *section, enum tile_padding padding)
+static int write_view(struct lowering *l, const struct section *section, const char *padding)
 {
-    struct bytecode *b = l->b;
     struct dimensions extents = {0}, strides = {0};
-    int32_t steps[TG_MAX_RANK];
+    int64_t steps[TG_MAX_RANK];
     int base = write_base(l, section);
     for (int i = 0; i < section->tile.rank; i++) {
         const struct section_axis *axis = &section->axes[i];
@@ -163,15 +166,14 @@ static int write_view(struct lowering *l, const struct section *section, enum ti
     }
 
     int type =
-        type_tensor_view(b, section->tile.dtype, extents.count, extents.in_type, strides.in_type);
-    PUT(&b->block.code, TILE_MAKE_TENSOR_VIEW, 1, type, base);
-    put_list(&b->block.code, extents.operand_count, extents.operands);
-    put_list(&b->block.code, strides.operand_count, strides.operands);
-    int tensor = bytecode_define(b, 1);
-
-    type = type_tiled_view(b, type, section->tile, section->is_strided ? steps : NULL, padding);
-    return WRITE_OP(b, section->is_strided ? TILE_MAKE_STRIDED_VIEW : TILE_MAKE_PARTITION_VIEW,
-                    type, tensor);
+        tg_tileir_tensor_view(l->b, section->tile.dtype, extents.in_type, strides.in_type.extents);
+    int tensor = WRITE_OP(l, "make_tensor_view", RESULTS(type), OPERANDS(base),
+                          LIST("shape", extents.operand_count, extents.operands),
+                          LIST("strides", strides.operand_count, strides.operands));
+    type = tg_tileir_tiled_view(l->b, type, tileir_shape(section->tile),
+                                section->is_strided ? steps : NULL, padding);
+    return WRITE_OP(l, section->is_strided ? "make_strided_view" : "make_partition_view",
+                    RESULTS(type), OPERANDS(tensor));
 }
 
 // The j of a start that is j * step, if that product cannot have wrapped.
@@ -199,19 +201,20 @@ static int write_tile_index(struct lowering *l, const struct section_axis *axis)
         return value_of(l, factor);
     int start = value_of(l, axis->start);
     int shift = write_constant(l, scalar, (uint64_t)trailing_zeros(axis->step));
-    return WRITE_OP(l->b, TILE_SHRI, type_tile(l->b, scalar), false, start, shift);
+    return WRITE_OP(l, "shri", RESULTS(type_tile(l, scalar)), WORD("signedness", "unsigned"),
+                    OPERANDS(start, shift));
 }
 
-static enum tile_padding padding_of(const struct ir_op *constant)
+static const char *padding_of(const struct ir_op *constant)
 {
     if (constant->attributes.bits == 0)
-        return TILE_PAD_ZERO;
+        return "zero";
     double value = dtype_decode(constant->type.dtype, constant->attributes.bits);
     if (isnan(value))
-        return TILE_PAD_NAN;
+        return "nan";
     if (isinf(value))
-        return value > 0 ? TILE_PAD_INFINITY : TILE_PAD_NEGATIVE_INFINITY;
-    return TILE_PAD_NEGATIVE_ZERO;
+        return value > 0 ? "pos_inf" : "neg_inf";
+    return "neg_zero";
 }
 
 // A mere row or column is not worth the warps that TMA would take for it.
@@ -223,99 +226,60 @@ static bool is_matrix(struct ir_type tile)
     return long_axes > 1;
 }
 
-// The fields of a load or store between its types and its operands.
-static void put_section_attributes(struct lowering *l, struct ir_type tile, int latency)
-{
-    bool allows_tma = l->wants_tma && is_matrix(tile);
-    enum { HAS_HINTS = 2, HAS_TOKEN = 4 };
-    struct buffer *code = &l->b->block.code;
-    const struct bytecode_hint hints[] = {{"allow_tma", !allows_tma, true},
-                                          {"latency", latency, false}};
-    bool has_hints = latency || !allows_tma;
-    PUT(code, HAS_TOKEN | (has_hints ? HAS_HINTS : 0), TILE_WEAK);
-    if (has_hints)
-        bytecode_put_hints(l->b, code, l->toolchain->architecture, COUNT_OF(hints), hints);
-    if (l->b->version >= FORMAT_13_4) // no axis is promised to lie wholly inside the view
-        put_list(code, tile.rank, (int[TG_MAX_RANK]){0});
-}
-
 static int lower_section(struct lowering *l, const struct ir_op *op)
 {
-    struct bytecode *b = l->b;
     bool is_load = op->opcode == IR_LOAD;
     struct section section = plan_section(l, op);
-    int view = write_view(l, &section, is_load ? padding_of(op->operands[1]) : TILE_PAD_NONE);
-    int rank = section.tile.rank, indices[TG_MAX_RANK];
-    for (int i = 0; i < rank; i++)
+    int view = write_view(l, &section, is_load ? padding_of(op->operands[1]) : NULL);
+    int64_t indices[TG_MAX_RANK];
+    for (int i = 0; i < section.tile.rank; i++)
         indices[i] = write_tile_index(l, &section.axes[i]);
-    int token = token_before(l, op);
-
-    if (is_load) {
-        int type = type_tile(b, section.tile);
-        PUT(&b->block.code, TILE_LOAD_VIEW, 2, type, type_token(b));
-        put_section_attributes(l, section.tile, l->function->plan->hints[HINT_LATENCY]);
-    } else {
+    tg_tileir_field index = LIST("index", section.tile.rank, indices);
+    tg_tileir_field token = NUMBERS("token", token_before(l, op));
+    tg_tileir_field tma = NUMBERS("allow_tma", l->wants_tma && is_matrix(section.tile));
+    int token_type = tg_tileir_token(l->b);
+    if (!is_load) {
         int tile = value_of(l, op->operands[1]);
-        PUT(&b->block.code, TILE_STORE_VIEW, 1, type_token(b));
-        put_section_attributes(l, section.tile, 0);
-        PUT(&b->block.code, tile);
+        token_after(l, op,
+                    WRITE_OP(l, "store_view_tko", RESULTS(token_type), OPERANDS(tile, view), index,
+                             token, tma));
+        return 0;
     }
-    PUT(&b->block.code, view);
-    put_list(&b->block.code, rank, indices);
-    PUT(&b->block.code, token);
-    int result = bytecode_define(b, 1 + is_load);
-    token_after(l, op, result + is_load);
-    return is_load ? write_bitcast(l, result, section.tile, op->type.dtype) : result;
+    int result = WRITE_OP(l, "load_view_tko", RESULTS(type_tile(l, section.tile), token_type),
+                          OPERANDS(view), index, token, tma,
+                          NUMBERS("latency", l->function->plan->hints[HINT_LATENCY]));
+    token_after(l, op, result + 1);
+    return write_bitcast(l, result, section.tile, op->type.dtype);
 }
 
 // Gathers, scatters and atomics.
 
 struct lanes {
-    int pointers, mask, values, token;
+    int pointers, mask, values, token; // the mask is 0 if all lanes take part
     int type, token_type;
-    bool is_masked;
-    enum tile_order order;
-    enum tile_scope scope;
 };
 
 static int write_lane_pointers(struct lowering *l, const struct ir_op *op, struct ir_type type)
 {
-    struct bytecode *b = l->b;
     int pointers = write_pointers(l, op->operands[0], type.dtype);
-    int all = type_pointers(b, type);
+    int all = type_pointers(l, type);
     if (op->operands[0]->type.rank < type.rank) {
-        pointers = WRITE_OP(b, TILE_RESHAPE, type_pointers(b, single_lane(type)), pointers);
-        pointers = WRITE_OP(b, TILE_BROADCAST, all, pointers);
+        pointers = WRITE_OP(l, "reshape", RESULTS(type_pointers(l, single_lane(type))),
+                            OPERANDS(pointers));
+        pointers = WRITE_OP(l, "broadcast", RESULTS(all), OPERANDS(pointers));
     }
     int offsets = value_of(l, op->operands[1]);
-    return WRITE_OP(b, TILE_OFFSET, all, pointers, offsets);
+    return WRITE_OP(l, "offset", RESULTS(all), OPERANDS(pointers, offsets));
 }
 
 static struct lanes prepare_lanes(struct lowering *l, const struct ir_op *op)
 {
-    static const enum tile_order orders[] = {
-        [IR_WEAK] = TILE_WEAK,
-        [IR_RELAXED] = TILE_RELAXED,
-        [IR_ACQUIRE] = TILE_ACQUIRE,
-        [IR_RELEASE] = TILE_RELEASE,
-        [IR_ACQUIRE_RELEASE] = TILE_ACQUIRE_RELEASE,
-    };
-    static const enum tile_scope scopes[] = {
-        [IR_SCOPE_PROGRAM] = TILE_SCOPE_BLOCK,
-        [IR_SCOPE_DEVICE] = TILE_SCOPE_DEVICE,
-        [IR_SCOPE_SYSTEM] = TILE_SCOPE_SYSTEM,
-    };
     const struct ir_op *mask = op->operands[2], *values = op->operands[3];
-    struct lanes lanes = {
-        .is_masked = !ir_is_integer(mask, 1),
-        .order = orders[op->attributes.access.order],
-        .scope = scopes[op->attributes.access.scope],
-    };
     struct ir_type type = op->opcode == IR_GATHER ? loaded_type(l, op) : values->type;
-    lanes.type = type_tile(l->b, type);
-    lanes.token_type = type_token(l->b);
+    struct lanes lanes = {.type = type_tile(l, type)};
+    lanes.token_type = tg_tileir_token(l->b);
     lanes.pointers = write_lane_pointers(l, op, type);
-    lanes.mask = lanes.is_masked ? value_of(l, mask) : 0;
+    lanes.mask = ir_is_integer(mask, 1) ? 0 : value_of(l, mask);
     lanes.values = ir_is_constant(values)
                        ? write_constant(l, type, values->attributes.bits)
                        : write_bitcast(l, value_of(l, values), values->type, type.dtype);
@@ -323,66 +287,67 @@ static struct lanes prepare_lanes(struct lowering *l, const struct ir_op *op)
     return lanes;
 }
 
-// Ends an op with its token, and gives its first result.
-static int finish_lanes(struct lowering *l, const struct ir_op *op, const struct lanes *lanes)
+static tg_tileir_field scope_field(enum ir_scope scope)
 {
-    bool has_value = op->opcode != IR_SCATTER;
-    PUT(&l->b->block.code, lanes->token);
-    int result = bytecode_define(l->b, 1 + has_value);
-    token_after(l, op, result + has_value);
-    return result;
+    static const char *const scopes[] = {
+        [IR_SCOPE_PROGRAM] = "tl_blk", [IR_SCOPE_DEVICE] = "device", [IR_SCOPE_SYSTEM] = "sys"};
+    return WORD("memory_scope", scopes[scope]);
+}
+
+static tg_tileir_field order_field(enum ir_order order)
+{
+    static const char *const orders[] = {[IR_WEAK] = "weak",
+                                         [IR_RELAXED] = "relaxed",
+                                         [IR_ACQUIRE] = "acquire",
+                                         [IR_RELEASE] = "release",
+                                         [IR_ACQUIRE_RELEASE] = "acq_rel"};
+    return WORD("memory_ordering", orders[order]);
 }
 
 static int lower_gather(struct lowering *l, const struct ir_op *op)
 {
-    enum { HAS_SCOPE = 1, HAS_MASK_AND_PADDING = 4 | 8, HAS_TOKEN = 16 };
-    struct buffer *code = &l->b->block.code;
+    struct ir_access access = op->attributes.access;
     struct lanes lanes = prepare_lanes(l, op);
-    int flags = HAS_TOKEN | (lanes.is_masked ? HAS_MASK_AND_PADDING : 0);
-    PUT(code, TILE_LOAD_PTR, lanes.type, lanes.token_type);
-    if (lanes.order == TILE_WEAK)
-        PUT(code, flags, TILE_WEAK);
-    else
-        PUT(code, flags | HAS_SCOPE, lanes.order == TILE_RELAXED ? TILE_RELAXED : TILE_ACQUIRE,
-            lanes.scope);
-    PUT(code, lanes.pointers);
-    if (lanes.is_masked)
-        PUT(code, lanes.mask, lanes.values);
-    return write_bitcast(l, finish_lanes(l, op, &lanes), loaded_type(l, op), op->type.dtype);
+    int result = WRITE_OP(
+        l, "load_ptr_tko", RESULTS(lanes.type, lanes.token_type), OPERANDS(lanes.pointers),
+        order_field(access.order <= IR_RELAXED ? access.order : IR_ACQUIRE),
+        access.order == IR_WEAK ? NO_FIELD : scope_field(access.scope), NUMBERS("mask", lanes.mask),
+        NUMBERS("padding", lanes.mask ? lanes.values : 0), NUMBERS("token", lanes.token));
+    token_after(l, op, result + 1);
+    return write_bitcast(l, result, loaded_type(l, op), op->type.dtype);
 }
 
 // Weak stores to one element would race with each other, so even those are relaxed.
 static int lower_scatter(struct lowering *l, const struct ir_op *op)
 {
-    enum { HAS_SCOPE = 1, HAS_MASK = 4, HAS_TOKEN = 8 };
-    struct buffer *code = &l->b->block.code;
+    struct ir_access access = op->attributes.access;
     struct lanes lanes = prepare_lanes(l, op);
-    PUT(code, TILE_STORE_PTR, lanes.token_type,
-        HAS_SCOPE | HAS_TOKEN | (lanes.is_masked ? HAS_MASK : 0),
-        lanes.order <= TILE_RELAXED ? TILE_RELAXED : TILE_RELEASE,
-        lanes.order == TILE_WEAK ? TILE_SCOPE_BLOCK : lanes.scope, lanes.pointers, lanes.values);
-    if (lanes.is_masked)
-        PUT(code, lanes.mask);
-    return finish_lanes(l, op, &lanes);
+    int token = WRITE_OP(l, "store_ptr_tko", RESULTS(lanes.token_type),
+                         OPERANDS(lanes.pointers, lanes.values),
+                         order_field(access.order <= IR_RELAXED ? IR_RELAXED : IR_RELEASE),
+                         scope_field(access.order == IR_WEAK ? IR_SCOPE_PROGRAM : access.scope),
+                         NUMBERS("mask", lanes.mask), NUMBERS("token", lanes.token));
+    token_after(l, op, token);
+    return 0;
 }
 
-static enum tile_atomic atomic_mode(enum ir_atomic kind, tg_dtype dtype)
+static const char *atomic_mode(enum ir_atomic kind, tg_dtype dtype)
 {
     switch (kind) {
     case IR_ATOMIC_ADD:
-        return dtype_is_float(dtype) ? TILE_ATOMIC_ADDF : TILE_ATOMIC_ADD;
+        return dtype_is_float(dtype) ? "addf" : "add";
     case IR_ATOMIC_MIN:
-        return dtype_is_signed(dtype) ? TILE_ATOMIC_MIN : TILE_ATOMIC_UMIN;
+        return dtype_is_signed(dtype) ? "min" : "umin";
     case IR_ATOMIC_MAX:
-        return dtype_is_signed(dtype) ? TILE_ATOMIC_MAX : TILE_ATOMIC_UMAX;
+        return dtype_is_signed(dtype) ? "max" : "umax";
     case IR_ATOMIC_AND:
-        return TILE_ATOMIC_AND;
+        return "and";
     case IR_ATOMIC_OR:
-        return TILE_ATOMIC_OR;
+        return "or";
     case IR_ATOMIC_XOR:
-        return TILE_ATOMIC_XOR;
+        return "xor";
     default:
-        return TILE_ATOMIC_EXCHANGE;
+        return "xchg";
     }
 }
 
@@ -391,37 +356,34 @@ static void require_atomic(const struct lowering *l, const struct ir_op *op)
     if (op->type.dtype != TG_BF16)
         return;
     if (l->toolchain->architecture < 90)
-        source_error(l->b->arena, op->location, "add into an f32 or f16 tensor",
+        source_error(l->arena, op->location, "add into an f32 or f16 tensor",
                      "an atomic add of bf16 needs sm_90 or later, and this GPU is sm_%d",
                      l->toolchain->architecture);
-    if (l->b->version < FORMAT_13_3)
-        source_error(l->b->arena, op->location,
+    if (l->toolchain->format_version < FORMAT_13_3)
+        source_error(l->arena, op->location,
                      "use a newer tileiras, or add into an f32 or f16 tensor",
                      "an atomic add of bf16 needs tileiras 13.3 or later");
 }
 
 static int lower_atomic(struct lowering *l, const struct ir_op *op)
 {
-    enum { HAS_MASK = 1, HAS_TOKEN = 2 };
     require_atomic(l, op);
-    struct buffer *code = &l->b->block.code;
+    struct ir_access access = op->attributes.access;
     struct lanes lanes = prepare_lanes(l, op);
     bool compares = op->attributes.index == IR_ATOMIC_COMPARE_EXCHANGE;
     int expected = compares ? value_of(l, op->operands[4]) : 0;
-    PUT(code, compares ? TILE_ATOMIC_CAS : TILE_ATOMIC_RMW, lanes.type, lanes.token_type,
-        HAS_TOKEN | (lanes.is_masked ? HAS_MASK : 0),
-        lanes.order == TILE_WEAK ? TILE_RELAXED : lanes.order, lanes.scope);
-    if (compares)
-        PUT(code, lanes.pointers, expected, lanes.values);
-    else
-        PUT(code, atomic_mode(op->attributes.index, op->type.dtype), lanes.pointers, lanes.values);
-    if (!lanes.is_masked)
-        return finish_lanes(l, op, &lanes);
-
-    PUT(code, lanes.mask);
-    int old = finish_lanes(l, op, &lanes);
+    int old = WRITE_OP(
+        l, compares ? "atomic_cas_tko" : "atomic_rmw_tko", RESULTS(lanes.type, lanes.token_type),
+        compares ? OPERANDS(lanes.pointers, expected, lanes.values)
+                 : OPERANDS(lanes.pointers, lanes.values),
+        compares ? NO_FIELD : WORD("mode", atomic_mode(op->attributes.index, op->type.dtype)),
+        order_field(access.order == IR_WEAK ? IR_RELAXED : access.order), scope_field(access.scope),
+        NUMBERS("mask", lanes.mask), NUMBERS("token", lanes.token));
+    token_after(l, op, old + 1);
+    if (!lanes.mask)
+        return old;
     int zero = write_constant(l, op->type, 0);
-    return WRITE_OP(l->b, TILE_SELECT, lanes.type, lanes.mask, old, zero);
+    return WRITE_OP(l, "select", RESULTS(lanes.type), OPERANDS(lanes.mask, old, zero));
 }
 
 // Printing.
@@ -445,16 +407,14 @@ static const char *widened_format(struct arena *arena, const char *text)
 
 static int lower_print(struct lowering *l, const struct ir_op *op)
 {
-    enum { HAS_TOKEN = 1 };
-    struct bytecode *b = l->b;
-    int *operands = ARENA_NEW(b->arena, int, op->operand_count + 1);
+    int64_t *operands = ARENA_NEW(l->arena, int64_t, op->operand_count + 1);
     for (int i = 0; i < op->operand_count; i++)
         operands[i] = value_of(l, op->operands[i]);
     int token = token_before(l, op);
-    int format = bytecode_string(b, widened_format(b->arena, op->attributes.text));
-    PUT(&b->block.code, TILE_PRINT, 1, type_token(b), HAS_TOKEN, format);
-    put_list(&b->block.code, op->operand_count, operands);
-    token_after(l, op, WRITE_OP(b, token));
+    token = WRITE_OP(l, "print_tko", RESULTS(tg_tileir_token(l->b)),
+                     WORD("format", widened_format(l->arena, op->attributes.text)),
+                     LIST("operands", op->operand_count, operands), NUMBERS("token", token));
+    token_after(l, op, token);
     return 0;
 }
 
@@ -476,7 +436,7 @@ int lower_access(struct lowering *l, const struct ir_op *op)
         token_after(l, op, token_before(l, op));
         return 0;
     default:
-        arena_fail(l->b->arena, TG_INTERNAL_ERROR, "'%s' reached the Tile IR writer",
+        arena_fail(l->arena, TG_INTERNAL_ERROR, "'%s' reached the Tile IR writer",
                    ir_opcodes[op->opcode].name);
     }
 }

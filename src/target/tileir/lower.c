@@ -1,31 +1,38 @@
 // Lowers a prepared function to a Tile IR entry: its parameters, and the ops that have regions.
 #include "target/tileir/lower.h"
 
-#include "base/memory.h"
+#include <string.h>
 
 static void lower_region(struct lowering *l, const struct ir_region *region);
 
+static int locate(struct lowering *l, const struct location *location)
+{
+    int caller = location_caller(location) ? locate(l, location_caller(location)) : 0;
+    return tg_tileir_locate(l->b, location->source->name, (int)location->line,
+                            (int)location->column, caller);
+}
+
 // The types of what an if or a loop hands on: a loop's flag or counter, if `first` is not NULL;
 // then its results; then its tokens.
-static int *passed_types(struct lowering *l, const struct ir_op *op, const struct ir_type *first,
-                         const struct crossing *crossing)
+static int64_t *passed_types(struct lowering *l, const struct ir_op *op,
+                             const struct ir_type *first, const struct crossing *crossing)
 {
-    int *types = ARENA_NEW(l->b->arena, int, 1 + op->result_count + crossing->count);
+    int64_t *types = ARENA_NEW(l->arena, int64_t, 1 + op->result_count + crossing->count);
     int count = 0;
     if (first)
-        types[count++] = type_tile(l->b, *first);
+        types[count++] = type_tile(l, *first);
     for (int i = 0; i < op->result_count; i++)
-        types[count++] = type_tile(l->b, op->results[i]->type);
+        types[count++] = type_tile(l, op->results[i]->type);
     for (int i = 0; i < crossing->count; i++)
-        types[count++] = type_token(l->b);
+        types[count++] = tg_tileir_token(l->b);
     return types;
 }
 
-// The values of `ops`, then the crossing's present tokens.
-static int *passed_values(struct lowering *l, int count, struct ir_op *const *ops,
-                          const struct crossing *crossing)
+// The values of `ops`, then the crossing's present tokens, with room for one more.
+static int64_t *passed_values(struct lowering *l, int count, struct ir_op *const *ops,
+                              const struct crossing *crossing)
 {
-    int *values = ARENA_NEW(l->b->arena, int, 1 + count + crossing->count);
+    int64_t *values = ARENA_NEW(l->arena, int64_t, 1 + count + crossing->count);
     for (int i = 0; i < count; i++)
         values[i] = value_of(l, ops[i]);
     crossing_collect(l, crossing, values + count);
@@ -41,103 +48,82 @@ static void receive(struct lowering *l, int first, int count, struct ir_op *cons
     crossing_resume(l, crossing, first + count);
 }
 
-// Lowers a region, and ends it with its yields from `first_yield` on.
-static void lower_body(struct lowering *l, const struct ir_region *region, enum tile_opcode ending,
+// Lowers a region that was entered, ends it with its yields from `first_yield` on, and leaves it.
+static void lower_body(struct lowering *l, const struct ir_region *region, const char *ending,
                        int first_yield, const struct crossing *crossing)
 {
     lower_region(l, region);
-    bytecode_locate(l->b, region->owner->location);
+    locate(l, region->owner->location);
     int count = region->yield_count - first_yield;
-    int *values = passed_values(l, count, count ? region->yields + first_yield : NULL, crossing);
-    bytecode_terminator(l->b, ending, count + crossing->count, values);
+    int64_t *values =
+        passed_values(l, count, count ? region->yields + first_yield : NULL, crossing);
+    WRITE_OP(l, ending, LIST("operands", count + crossing->count, values));
+    tg_tileir_leave(l->b);
 }
 
 static void lower_if(struct lowering *l, const struct ir_op *op)
 {
-    struct bytecode *b = l->b;
     struct crossing crossing = crossing_find(l, op);
     int count = op->result_count + crossing.count;
     int condition = value_of(l, op->operands[0]);
-    PUT(&b->block.code, TILE_IF);
-    put_list(&b->block.code, count, passed_types(l, op, NULL, &crossing));
-    PUT(&b->block.code, condition);
-    bytecode_regions(b, 2);
+    int results = WRITE_OP(l, "if", LIST("results", count, passed_types(l, op, NULL, &crossing)),
+                           OPERANDS(condition));
     for (int i = 0; i < 2; i++) {
-        struct block outer;
-        bytecode_enter(b, 0, NULL, &outer);
+        tg_tileir_enter(l->b, NULL, 0);
         crossing_restore(l, &crossing);
-        lower_body(l, op->regions[i], TILE_YIELD, 0, &crossing);
-        bytecode_leave(b, &outer);
+        lower_body(l, op->regions[i], "yield", 0, &crossing);
     }
-    receive(l, bytecode_results(b, count), op->result_count, op->results, &crossing);
+    receive(l, results, op->result_count, op->results, &crossing);
 }
 
 static void lower_for(struct lowering *l, const struct ir_op *op)
 {
-    struct bytecode *b = l->b;
     const struct ir_region *body = op->regions[0];
-    const struct ir_op *counter = body->arguments[0];
     struct crossing crossing = crossing_find(l, op);
     int count = op->result_count + crossing.count;
-    int *types = passed_types(l, op, &counter->type, &crossing);
-    int *operands = passed_values(l, op->operand_count, op->operands, &crossing);
-    PUT(&b->block.code, TILE_FOR);
-    put_list(&b->block.code, count, types + 1);
-    PUT(&b->block.code, 0); // the counter is signed
-    put_list(&b->block.code, op->operand_count + crossing.count, operands);
-    bytecode_regions(b, 1);
-
-    struct block outer;
-    int first = bytecode_enter(b, 1 + count, types, &outer);
+    int64_t *types = passed_types(l, op, &body->arguments[0]->type, &crossing);
+    int64_t *operands = passed_values(l, op->operand_count, op->operands, &crossing);
+    int results = WRITE_OP(l, "for", LIST("results", count, types + 1),
+                           LIST("operands", op->operand_count + crossing.count, operands));
+    int first = tg_tileir_enter(l->b, types, 1 + count);
     receive(l, first, body->argument_count, body->arguments, &crossing);
-    lower_body(l, body, TILE_CONTINUE, 1, &crossing);
-    bytecode_leave(b, &outer);
-    receive(l, bytecode_results(b, count), op->result_count, op->results, &crossing);
+    lower_body(l, body, "continue", 1, &crossing);
+    receive(l, results, op->result_count, op->results, &crossing);
 }
 
 // Leaves the loop with its own arguments, unless the first of them says to go on.
-static void write_loop_test(struct bytecode *b, int first_argument, int count)
+static void write_loop_test(struct lowering *l, int first_argument, int count)
 {
-    int *arguments = ARENA_NEW(b->arena, int, count);
+    int64_t *arguments = ARENA_NEW(l->arena, int64_t, count);
     for (int i = 0; i < count; i++)
         arguments[i] = first_argument + i;
-    struct block outer;
-    PUT(&b->block.code, TILE_IF, 0, first_argument);
-    bytecode_regions(b, 2);
-    bytecode_enter(b, 0, NULL, &outer);
-    bytecode_terminator(b, TILE_YIELD, 0, NULL);
-    bytecode_leave(b, &outer);
-    bytecode_enter(b, 0, NULL, &outer);
-    bytecode_terminator(b, TILE_BREAK, count, arguments);
-    bytecode_leave(b, &outer);
+    WRITE_OP(l, "if", OPERANDS(first_argument));
+    for (int leaves = 0; leaves < 2; leaves++) {
+        tg_tileir_enter(l->b, NULL, 0);
+        WRITE_OP(l, leaves ? "break" : "yield", LIST("operands", leaves ? count : 0, arguments));
+        tg_tileir_leave(l->b);
+    }
 }
 
 // The assembler is reported to mix up values that a `break` takes from the middle of a loop. So
 // whether to go on is carried too, and tested at the top, as in a plain while loop.
 static void lower_loop(struct lowering *l, const struct ir_op *op)
 {
-    struct bytecode *b = l->b;
     const struct ir_region *body = op->regions[0];
     struct ir_type flag = ir_scalar(TG_BOOL);
     struct crossing crossing = crossing_find(l, op);
     int count = 1 + op->result_count + crossing.count;
-    int *types = passed_types(l, op, &flag, &crossing);
-    int *initial = passed_values(l, op->operand_count, op->operands, &crossing);
-    int go_on = write_constant(l, flag, 1);
-    PUT(&b->block.code, TILE_LOOP);
-    put_list(&b->block.code, count, types);
-    PUT(&b->block.code, count, go_on);
-    for (int i = 0; i < count - 1; i++)
-        PUT(&b->block.code, initial[i]);
-    bytecode_regions(b, 1);
-
-    struct block outer;
-    int first = bytecode_enter(b, count, types, &outer);
-    write_loop_test(b, first, count);
+    int64_t *types = passed_types(l, op, &flag, &crossing);
+    int64_t *initial = passed_values(l, op->operand_count, op->operands, &crossing);
+    memmove(initial + 1, initial, (size_t)(count - 1) * sizeof *initial);
+    initial[0] = write_constant(l, flag, 1);
+    int results =
+        WRITE_OP(l, "loop", LIST("results", count, types), LIST("operands", count, initial));
+    int first = tg_tileir_enter(l->b, types, count);
+    write_loop_test(l, first, count);
     receive(l, first + 1, body->argument_count, body->arguments, &crossing);
-    lower_body(l, body, TILE_CONTINUE, 0, &crossing);
-    bytecode_leave(b, &outer);
-    receive(l, bytecode_results(b, count) + 1, op->result_count, op->results, &crossing);
+    lower_body(l, body, "continue", 0, &crossing);
+    receive(l, results + 1, op->result_count, op->results, &crossing);
 }
 
 static struct ir_type without_axis(struct ir_type type, int axis)
@@ -150,28 +136,18 @@ static struct ir_type without_axis(struct ir_type type, int axis)
 
 static int lower_reduce_or_scan(struct lowering *l, const struct ir_op *op)
 {
-    struct bytecode *b = l->b;
     const struct ir_region *body = op->regions[0];
     int axis = op->attributes.index;
     int operand = value_of(l, op->operands[0]);
     bool is_scan = op->opcode == IR_SCAN;
-    if (is_scan)
-        PUT(&b->block.code, TILE_SCAN, 1, type_tile(b, op->type), axis, false);
-    else
-        PUT(&b->block.code, TILE_REDUCE, 1, type_tile(b, without_axis(op->type, axis)), axis);
-    PUT(&b->block.code, 1);
-    bytecode_put_scalar(b, op->type.dtype, op->attributes.bits);
-    put_list(&b->block.code, 1, &operand);
-    bytecode_regions(b, 1);
-
-    struct block outer;
-    int scalar = type_tile(b, ir_scalar(op->type.dtype));
-    int first = bytecode_enter(b, 2, (int[]){scalar, scalar}, &outer);
+    int type = type_tile(l, is_scan ? op->type : without_axis(op->type, axis));
+    int result = WRITE_OP(l, is_scan ? "scan" : "reduce", RESULTS(type), NUMBERS("dim", axis),
+                          NUMBERS("identities", (int64_t)op->attributes.bits), OPERANDS(operand));
+    int scalar = type_tile(l, ir_scalar(op->type.dtype));
+    int first = tg_tileir_enter(l->b, (int64_t[]){scalar, scalar}, 2);
     l->values[body->arguments[0]->id] = first;
     l->values[body->arguments[1]->id] = first + 1;
-    lower_body(l, body, TILE_YIELD, 0, &(struct crossing){0});
-    bytecode_leave(b, &outer);
-    int result = bytecode_results(b, 1);
+    lower_body(l, body, "yield", 0, &(struct crossing){0});
     return is_scan ? result : write_reshape(l, result, op->type);
 }
 
@@ -188,15 +164,15 @@ static int lower_parameter(struct lowering *l, const struct ir_op *op)
     while (position < plan->slot_count && plan->slots[position].slot != op->attributes.index)
         position++;
     if (position == plan->slot_count)
-        arena_fail(l->b->arena, TG_INTERNAL_ERROR, "slot %d is not in the plan",
-                   op->attributes.index);
+        arena_fail(l->arena, TG_INTERNAL_ERROR, "slot %d is not in the plan", op->attributes.index);
 
     tg_dtype dtype = op->type.dtype;
+    int value = l->parameters[position];
     if (dtype == TG_BOOL)
-        return write_convert(l, position, parameter_type(dtype), dtype);
+        return write_convert(l, value, parameter_type(dtype), dtype);
     if (dtype_is_float(dtype))
-        return write_bitcast(l, position, parameter_type(dtype), dtype);
-    return write_facts(l, position, dtype, op->facts);
+        return write_bitcast(l, value, parameter_type(dtype), dtype);
+    return write_facts(l, value, dtype, op->facts);
 }
 
 static void lower_op(struct lowering *l, const struct ir_op *op)
@@ -230,27 +206,38 @@ static void lower_op(struct lowering *l, const struct ir_op *op)
 static void lower_region(struct lowering *l, const struct ir_region *region)
 {
     IR_EACH_OP (op, region) {
-        bytecode_locate(l->b, op->location);
+        locate(l, op->location);
         lower_op(l, op);
     }
 }
 
-static void finish_entry(struct lowering *l, struct buffer *code)
-{
-    struct bytecode *b = l->b;
-    const struct plan *plan = l->function->plan;
-    int *types = ARENA_NEW(b->arena, int, plan->slot_count + 1);
-    for (int i = 0; i < plan->slot_count; i++)
-        types[i] = type_tile(b, parameter_type(plan->slots[i].dtype));
+struct emission {
+    struct lowering l;
+    struct buffer *code;
+};
 
-    const struct bytecode_hint hints[] = {
-        {"num_cta_in_cga", plan->hints[HINT_CLUSTER], false},
-        {"num_worker_warps_per_cta", plan->hints[HINT_WARPS], false},
-        {"occupancy", plan->hints[HINT_OCCUPANCY], false},
-    };
-    struct buffer encoded = {.arena = b->arena};
-    bytecode_put_hints(b, &encoded, l->toolchain->architecture, COUNT_OF(hints), hints);
-    bytecode_finish(b, types, plan->slot_count, &encoded, code);
+static void lower_entry(struct arena *arena, void *context)
+{
+    struct emission *job = context;
+    struct lowering *l = &job->l;
+    const struct ir_function *f = l->function;
+    l->values = ARENA_NEW(arena, int, f->op_count + 1);
+    l->parameters = ARENA_NEW(arena, int, f->plan->slot_count + 1);
+    for (int i = 0; i < f->plan->slot_count; i++)
+        l->parameters[i] =
+            tg_tileir_parameter(l->b, type_tile(l, parameter_type(f->plan->slots[i].dtype)));
+    tokens_begin(l);
+    lower_region(l, f->body);
+    locate(l, f->location);
+    WRITE_OP(l, "return", NO_FIELD);
+
+    const void *bytes;
+    size_t size;
+    tg_status status = tg_tileir_bytecode(l->b, &bytes, &size);
+    if (status != TG_OK)
+        arena_fail(arena, status == TG_INVALID ? TG_INTERNAL_ERROR : status,
+                   "cannot write Tile IR: %s", tg_tileir_error(l->b));
+    buffer_append(job->code, bytes, size);
 }
 
 void tileir_emit(const struct toolchain *toolchain, struct ir_function *function,
@@ -259,20 +246,22 @@ void tileir_emit(const struct toolchain *toolchain, struct ir_function *function
     struct arena *arena = function->arena;
     tileir_choose_hints(toolchain, function);
     const struct ir_function *f = tileir_expand(toolchain, function);
-
-    struct bytecode b;
-    const char *name = arena_format(arena, IMAGE_ENTRY_PREFIX "%s", f->name);
-    bytecode_begin(&b, arena, toolchain->format_version, name, f->location, f->plan->slot_count);
-    struct lowering l = {
-        .b = &b,
-        .toolchain = toolchain,
-        .function = f,
-        .wants_tma = tileir_wants_tma(f),
-        .values = ARENA_NEW(arena, int, f->op_count + 1),
+    tg_tileir_options options = {
+        .name = arena_format(arena, IMAGE_ENTRY_PREFIX "%s", f->name),
+        .architecture = toolchain->architecture,
+        .version = toolchain->format_version,
+        .file = f->location->source->name,
+        .line = (int)f->location->line,
+        .column = (int)f->location->column,
+        .num_cta_in_cga = f->plan->hints[HINT_CLUSTER],
+        .num_worker_warps_per_cta = f->plan->hints[HINT_WARPS],
+        .occupancy = f->plan->hints[HINT_OCCUPANCY],
     };
-    tokens_begin(&l);
-    lower_region(&l, f->body);
-    bytecode_locate(&b, f->location);
-    bytecode_terminator(&b, TILE_RETURN, 0, NULL);
-    finish_entry(&l, code);
+    struct emission job = {
+        {arena, .toolchain = toolchain, .function = f, .wants_tma = tileir_wants_tma(f)}, code};
+    job.l.b = tg_tileir_create(&options);
+    tg_status status = arena_try(arena, lower_entry, &job);
+    tg_tileir_destroy(job.l.b);
+    if (status != TG_OK)
+        arena_unwind(arena, status);
 }

@@ -3,7 +3,9 @@
 #define TEGULA_TARGET_TILEIR_LOWER_H
 
 #include "target/target.h"
-#include "target/tileir/bytecode.h"
+#include "target/tileir/builder/tileiras.h"
+
+#include <tegula/tileir.h>
 
 // The tokens of one chain.
 struct chain {
@@ -12,14 +14,26 @@ struct chain {
 };
 
 struct lowering {
-    struct bytecode *b;
+    struct arena *arena;
+    tg_tileir *b;
     const struct toolchain *toolchain;
     const struct ir_function *function;
-    int *values; // by an op's id
+    int *values;     // by an op's id
+    int *parameters; // by their place in the plan
     int chain_count;
     struct chain *chains;
     bool wants_tma;
 };
+
+// Short forms of the builder's ops and fields.
+#define WRITE_OP(l, name, ...) TG_TILEIR_OP((l)->b, (name), __VA_ARGS__)
+#define NUMBERS TG_TILEIR_NUMBERS
+#define WORD TG_TILEIR_TEXT
+#define RESULTS(...) NUMBERS("results", __VA_ARGS__)
+#define OPERANDS(...) NUMBERS("operands", __VA_ARGS__)
+#define LIST(name, count, numbers) ((tg_tileir_field){(name), NULL, (numbers), (count)})
+#define NO_FIELD ((tg_tileir_field){0})
+#define SIGN(name, dtype) WORD((name), dtype_is_signed(dtype) ? "signed" : "unsigned")
 
 // expand.c: rewrites the ops that Tile IR lacks, or defines otherwise, in terms of the rest.
 struct ir_function *tileir_expand(const struct toolchain *toolchain, const struct ir_function *f);
@@ -39,7 +53,11 @@ bool tileir_wants_tma(const struct ir_function *f);
 void tileir_emit(const struct toolchain *toolchain, struct ir_function *function,
                  struct buffer *code);
 
-// values.c: ops without effects. Each of these may write ops, and gives a Tile IR value.
+// values.c: types, and ops without effects.
+tg_shape tileir_shape(struct ir_type type);
+int type_tile(struct lowering *l, struct ir_type type);
+
+// Each of these may write ops, and gives a Tile IR value.
 int value_of(struct lowering *l, const struct ir_op *op);
 int write_constant(struct lowering *l, struct ir_type type, uint64_t bits);
 int write_divisible(struct lowering *l, int value, int type, int zeros);
@@ -68,7 +86,7 @@ struct crossing {
 };
 
 struct crossing crossing_find(struct lowering *l, const struct ir_op *op);
-void crossing_collect(const struct lowering *l, const struct crossing *crossing, int *tokens);
+void crossing_collect(const struct lowering *l, const struct crossing *crossing, int64_t *tokens);
 void crossing_restore(struct lowering *l, const struct crossing *crossing);
 void crossing_resume(struct lowering *l, const struct crossing *crossing, int first_token);
 

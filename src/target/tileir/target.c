@@ -1,10 +1,5 @@
 // The tileir back end: what each GPU and assembler can take, and the way from IR to a cubin.
-#include "target/assembler.h"
 #include "target/tileir/lower.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { OLDEST_ARCHITECTURE = 80 };
 
@@ -40,40 +35,12 @@ static tg_status open_for_emit(int architecture, struct toolchain *toolchain)
     return TG_OK;
 }
 
-static tg_status examine(struct toolchain *toolchain, int version);
-
-static const struct assembler tileiras = {
-    .name = "tileiras",
-    .description = "NVIDIA's Tile IR assembler",
-    .variable = "TEGULA_TILEIRAS",
-    .install_remedy = "run `tegula-install-tileiras`, or install CUDA 13.3 or later, or set "
-                      "TEGULA_TILEIRAS to the path of such a tileiras",
-    .failure_remedy =
-        "check that the ptxas and libnvvm of its version are beside it; if so, try "
-        "the hint stages(1) or other tile sizes, or set TEGULA_TILEIRAS to a newer one",
-    .oldest_version = FORMAT_OLDEST,
-    .examine = examine,
-};
-
-// Its help lists the GPUs that it knows, as `=sm_90 - SM 90`.
-static tg_status examine(struct toolchain *toolchain, int version)
-{
-    toolchain->format_version = version < FORMAT_NEWEST ? version : FORMAT_NEWEST;
-    toolchain->traits = traits_of(toolchain->architecture, toolchain->format_version);
-    struct process_result result;
-    TRY(assembler_ask(&tileiras, toolchain, "--help", &result));
-    for (const char *name = result.output; (name = strstr(name, "sm_")); name++)
-        if (strtol(name + strlen("sm_"), NULL, 10) == toolchain->architecture)
-            return TG_OK;
-    return FAIL(TG_UNAVAILABLE, "%s at %s is too old for this GPU, as it has no sm_%d: %s",
-                toolchain->identity, toolchain->program, toolchain->architecture,
-                tileiras.install_remedy);
-}
-
 static tg_status open_with_assembler(int architecture, struct toolchain *toolchain)
 {
     TRY(open_for_emit(architecture, toolchain));
-    return assembler_find(&tileiras, toolchain);
+    TRY(tileiras_find(toolchain));
+    toolchain->traits = traits_of(architecture, toolchain->format_version);
+    return TG_OK;
 }
 
 static tg_status assemble(const struct toolchain *toolchain, const struct buffer *code,
@@ -81,11 +48,7 @@ static tg_status assemble(const struct toolchain *toolchain, const struct buffer
 {
     // The driver takes a tile kernel's true block size, shared memory and cluster from its cubin.
     *image = (struct image){.threads = 1};
-    char gpu[32];
-    snprintf(gpu, sizeof gpu, "--gpu-name=sm_%d", toolchain->architecture);
-    struct process_result result;
-    return assembler_run(&tileiras, toolchain, (const char *[]){gpu, "-O3", "--lineinfo", NULL},
-                         code, &image->cubin, &result);
+    return tileiras_run(toolchain, code, &image->cubin);
 }
 
 const struct target tileir_target = {

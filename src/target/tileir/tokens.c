@@ -22,18 +22,17 @@ static int chain_of(const struct ir_op *op)
     return op->opcode == IR_PRINT ? IR_CHAIN_SHARED : op->attributes.access.chain;
 }
 
-static int join(struct lowering *l, int count, const int *tokens)
+static int join(struct lowering *l, int count, const int64_t *tokens)
 {
     if (count == 1)
-        return tokens[0];
-    PUT(&l->b->block.code, TILE_JOIN_TOKENS, 1, type_token(l->b));
-    put_list(&l->b->block.code, count, tokens);
-    return bytecode_define(l->b, 1);
+        return (int)tokens[0];
+    return WRITE_OP(l, "join_tokens", RESULTS(tg_tileir_token(l->b)),
+                    LIST("operands", count, tokens));
 }
 
 static int join_all_chains(struct lowering *l)
 {
-    int *tokens = ARENA_NEW(l->b->arena, int, l->chain_count);
+    int64_t *tokens = ARENA_NEW(l->arena, int64_t, l->chain_count);
     int count = 0;
     for (int chain = IR_CHAIN_NONE + 1; chain < l->chain_count; chain++)
         if (count == 0 || tokens[count - 1] != l->chains[chain].settled)
@@ -45,8 +44,8 @@ void tokens_begin(struct lowering *l)
 {
     int count = l->function->chain_count;
     l->chain_count = count > IR_CHAIN_FIRST_FREE ? count : IR_CHAIN_FIRST_FREE;
-    l->chains = ARENA_NEW(l->b->arena, struct chain, l->chain_count);
-    int start = WRITE_OP(l->b, TILE_MAKE_TOKEN, type_token(l->b));
+    l->chains = ARENA_NEW(l->arena, struct chain, l->chain_count);
+    int start = WRITE_OP(l, "make_token", RESULTS(tg_tileir_token(l->b)));
     for (int chain = 0; chain < l->chain_count; chain++)
         l->chains[chain] = (struct chain){start, start};
 }
@@ -74,7 +73,7 @@ void token_after(struct lowering *l, const struct ir_op *access, int token)
     else if (chain->settled == chain->written)
         chain->settled = token;
     else
-        chain->settled = join(l, 2, (int[]){chain->settled, token});
+        chain->settled = join(l, 2, (int64_t[]){chain->settled, token});
 }
 
 struct survey {
@@ -105,7 +104,7 @@ static bool is_loop_over_programs(const struct lowering *l, const struct ir_op *
 
 struct crossing crossing_find(struct lowering *l, const struct ir_op *op)
 {
-    struct arena *arena = l->b->arena;
+    struct arena *arena = l->arena;
     struct survey survey = {l->chain_count, ARENA_NEW(arena, bool, l->chain_count),
                             ARENA_NEW(arena, bool, l->chain_count)};
     for (int i = 0; i < 2 && op->regions[i] && !is_loop_over_programs(l, op); i++)
@@ -119,7 +118,7 @@ struct crossing crossing_find(struct lowering *l, const struct ir_op *op)
     return crossing;
 }
 
-void crossing_collect(const struct lowering *l, const struct crossing *crossing, int *tokens)
+void crossing_collect(const struct lowering *l, const struct crossing *crossing, int64_t *tokens)
 {
     for (int i = 0; i < crossing->count; i++)
         tokens[i] = l->chains[crossing->chains[i]].settled;
