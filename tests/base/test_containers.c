@@ -118,7 +118,8 @@ static void report(struct arena *arena, void *location)
 static const char *error_at(const char *text, const struct instance *instance)
 {
     struct source source = {"a.tile", text, strlen(text)};
-    struct location location = {&source, (uint32_t)(strchr(text, '@') - text), 2, 7, instance};
+    struct location location = {&source, (uint32_t)(strchr(text, '@') - text), 2, 7, instance,
+                                NULL};
     assert_int_equal(try_job(report, &location), TG_COMPILE_ERROR);
     return tg_error();
 }
