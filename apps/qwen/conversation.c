@@ -75,6 +75,52 @@ void qwen_conversation_set_filters(struct qwen_conversation *conversation,
     qwen_sequence_set_filters(conversation->sequence, filters);
 }
 
+static size_t first_turn(const struct qwen_conversation *conversation)
+{
+    return conversation->messages[0].role == QWEN_SYSTEM;
+}
+
+// Without the first turns, which are not forgotten until there is a reply.
+static bool write_prompt(const struct qwen_conversation *conversation, bool thinks, int dropped,
+                         struct qwen_tokens *prompt)
+{
+    size_t first = first_turn(conversation), skipped = 2 * (size_t)dropped;
+    struct qwen_message *start = conversation->messages + skipped, hidden = *start;
+    if (first)
+        *start = conversation->messages[0];
+    prompt->count = 0;
+    bool ok = qwen_chat_format_prompt(conversation->assistant->format, start,
+                                      conversation->count - skipped, thinks, prompt);
+    *start = hidden;
+    return ok;
+}
+
+static bool fit_prompt(const struct qwen_conversation *conversation,
+                       const struct qwen_request *request, struct qwen_tokens *prompt, int *dropped)
+{
+    int turns = (int)(conversation->count - first_turn(conversation)) / 2;
+    int room = conversation->capacity / 8 + 1;
+    if (request->limit > 0 && request->limit < room)
+        room = request->limit;
+    for (size_t most = (size_t)(conversation->capacity - room);; ++*dropped) {
+        if (!write_prompt(conversation, request->thinks, *dropped, prompt))
+            return false;
+        if (prompt->count <= most || !request->drops_old_turns || *dropped == turns)
+            return true;
+        most = (size_t)conversation->capacity / 2;
+    }
+}
+
+static void drop_turns(struct qwen_conversation *conversation, int turns)
+{
+    size_t first = first_turn(conversation), count = 2 * (size_t)turns;
+    struct qwen_message *messages = conversation->messages + first;
+    for (size_t i = 0; i < count; i++)
+        free((char *)messages[i].text);
+    conversation->count -= count;
+    memmove(messages, messages + count, (conversation->count - first) * sizeof *messages);
+}
+
 // Makes the sequence equal to the prompt. Its last token always runs, to give the next scores.
 static bool run_prompt(struct qwen_conversation *conversation, const struct qwen_tokens *prompt,
                        struct qwen_reply *reply)
@@ -167,8 +213,7 @@ bool qwen_conversation_ask(struct qwen_conversation *conversation,
     struct qwen_tokens prompt = {0};
     size_t count_before = conversation->count;
     bool ok = remember(conversation, QWEN_USER, request->text, request->size) &&
-              qwen_chat_format_prompt(assistant->format, conversation->messages,
-                                      conversation->count, request->thinks, &prompt) &&
+              fit_prompt(conversation, request, &prompt, &reply->dropped_turns) &&
               run_prompt(conversation, &prompt, reply) && generate_reply(conversation, &turn) &&
               remember(conversation, QWEN_ASSISTANT, turn.text.bytes, turn.text.size);
     free(prompt.ids);
@@ -177,6 +222,7 @@ bool qwen_conversation_ask(struct qwen_conversation *conversation,
         keep_messages(conversation, count_before);
         return false;
     }
+    drop_turns(conversation, reply->dropped_turns);
     reply->text = conversation->messages[conversation->count - 1].text;
     reply->size = turn.text.size;
     return true;

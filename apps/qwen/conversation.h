@@ -43,12 +43,16 @@ struct qwen_request {
     // token, even one that completes none. It may be NULL.
     bool (*on_text)(void *context, const char *text, size_t size);
     void *context;
+    // Whether the oldest turns may be forgotten, to keep an eighth of the context for the reply, or
+    // its limit if that is less. They then go until half is free, so that the cache lasts some
+    // turns.
+    bool drops_old_turns;
 };
 
 enum qwen_ending { QWEN_FINISHED, QWEN_STOPPED, QWEN_AT_LIMIT, QWEN_CONTEXT_FULL };
 
 struct qwen_reply {
-    const char *text; // valid until the conversation is cleared or closed
+    const char *text; // valid until its turn is forgotten, or the conversation is closed
     size_t size;
     enum qwen_ending ending;
     int prompt_tokens;     // of the whole conversation
@@ -56,6 +60,7 @@ struct qwen_reply {
     int reply_tokens;      // with the one that ends it
     double prompt_seconds; // until the reply's first token
     double reply_seconds;  // from its first token to its last
+    int dropped_turns;     // each a user's message and its reply
 };
 
 // Adds the user's message and the reply to it, however that ends. A failure, such as a prompt that
