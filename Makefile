@@ -10,7 +10,7 @@ MODELS ?= $(BUILD)/models
 needs = build $(if $(filter test bench %packages,$(MAKECMDGOALS)),python test)
 build_targets = cmake --build $(BUILD) --parallel $(JOBS) --target
 
-.PHONY: all demo test bench chat qwen-static install packages test-packages test-arm tileiras clean configure
+.PHONY: all demo test bench model chat serve qwen-static install packages test-packages test-arm tileiras clean configure
 
 all: tileiras
 	@$(build_targets) all
@@ -32,11 +32,16 @@ bench: tileiras
 	@$(BUILD)/bin/bench_launch || test $$? = 77
 	@PYTHONPATH=$(BUILD)/python:$$PYTHONPATH python3 bench/compare --out $(BUILD)/bench || test $$? = 77
 
-chat: tileiras
+model: tileiras
 	@$(build_targets) tegula-qwen
 	@scripts/install-packages fetch
 	@scripts/fetch-model '$(MODEL)' '$(MODELS)/$(MODEL)'
+
+chat: model
 	@$(BUILD)/bin/tegula-qwen --model '$(MODELS)/$(MODEL)' $(ARGS)
+
+serve: model
+	@exec $(BUILD)/bin/tegula-qwen --model '$(MODELS)/$(MODEL)' --name '$(MODEL)' --serve $(ARGS)
 
 qwen-static: tileiras
 	@$(build_targets) tegula-qwen-static

@@ -18,6 +18,9 @@ int32_t qwen_tokenizer_find(const struct qwen_tokenizer *tokenizer, const char *
 // Whether the file marks the token as special: one that controls the model, and is not shown.
 bool qwen_tokenizer_is_special(const struct qwen_tokenizer *tokenizer, int32_t id);
 
+// The bytes that a token stands for, which need not be whole characters.
+const char *qwen_tokenizer_bytes(const struct qwen_tokenizer *tokenizer, int32_t id, size_t *size);
+
 // Which added tokens a text may name. The others' spellings are text like any other.
 enum qwen_markup {
     QWEN_MARKUP_NONE,     // for what a user wrote

@@ -191,6 +191,33 @@ def train(rules: list[Any], lines: list[str], alphabet: list[str]) -> Tokenizer:
     return tokenizer
 
 
+def record_tools(folder: Path) -> None:
+    """Requests that have tools, each with the prompt that Qwen3's template makes of it."""
+    schema = {"type": "object", "properties": {"city": {"type": "string"}, "x": {"minimum": 0.1}}}
+    function = {"name": "weather", "description": 'Météo "now"', "parameters": schema}
+    tools = [{"type": "function", "function": f} for f in (function, {"name": "time"})]
+    call = {"type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
+    user, result = {"role": "user", "content": "Rain?"}, {"role": "tool", "content": "No"}
+    reply = {"role": "assistant", "content": "", "reasoning_content": "\nAsk.\n"}
+    chats = [
+        [user],
+        [{"role": "system", "content": "Be brief."}, user, reply | {"tool_calls": [call]}, result],
+        [user, reply | {"content": "Wait.", "tool_calls": [call, call]}, result, result],
+        [user, reply | {"tool_calls": [call]}, result, reply | {"content": "Dry."}, user],
+    ]
+    file = str(folder / "tokenizer.json")
+    chatting = PreTrainedTokenizerFast(tokenizer_file=file, chat_template=qwen_template())
+    cases = []
+    for index, messages in enumerate(chats):
+        options = {"enable_thinking": index % 2 == 0}
+        prompt = chatting.apply_chat_template(
+            messages, tools=tools, tokenize=False, add_generation_prompt=True, **options
+        )
+        body = {"messages": messages, "tools": tools, "chat_template_kwargs": options}
+        cases.append({"body": json.dumps(body), "prompt": prompt})
+    write_json(folder / "tools.json", {"cases": cases})
+
+
 def record() -> None:
     lines = make_lines(60, ["The", " quick", " fox", ", It", " 12", " o'clock"], 4)
     lines.append(" ".join(ODDITIES + SPACES))
@@ -213,6 +240,7 @@ def record() -> None:
         write_json(folder / "tokenizer.json", file)
         write_cases(folder, template, lines, 10)
     write_json(HERE / "text/smol/tokenizer_config.json", {"chat_template": SMALL_TEMPLATE})
+    record_tools(HERE / "text/qwen")
 
 
 def main() -> int:

@@ -235,6 +235,28 @@ static void a_refused_message_is_forgotten(void **state)
     qwen_conversation_close(conversation);
 }
 
+static void old_turns_make_room_but_the_system_message_stays(void **state)
+{
+    (void)state;
+    struct qwen_conversation *conversation = open_conversation(200, "Be brief.");
+    struct qwen_request request = request_for("a", NULL);
+    request.drops_old_turns = true;
+    int first = ask(conversation, request).prompt_tokens;
+    int turn = ask(conversation, request).prompt_tokens - first, turns = 2;
+    for (int i = 0; i < 20; i++) {
+        struct qwen_reply reply = ask(conversation, request);
+        turns -= reply.dropped_turns;
+        assert_string_equal(reply.text, REPLY);
+        assert_int_equal(reply.prompt_tokens, first + turns++ * turn);
+        assert_true(reply.prompt_tokens <= (reply.dropped_turns ? 100 : 175));
+    }
+    static char too_long[400];
+    request.text = memset(too_long, '1', request.size = sizeof too_long);
+    assert_false(qwen_conversation_ask(conversation, &request, &(struct qwen_reply){0}));
+    assert_int_equal(ask(conversation, request_for("a", NULL)).prompt_tokens, first + turns * turn);
+    qwen_conversation_close(conversation);
+}
+
 // Starts the program on the model, with what printf makes of `input`. It prints its id first.
 static FILE *start(const char *input, const char *options, int *process)
 {
@@ -272,6 +294,11 @@ static void the_program_answers_or_says_why_not(void **state)
         {"", "--prompt a --no-think --max-tokens 3", 0, "\nzzz\n"},
         {"a\\\\\\nb\\n\\n/clear\\nc", "", 0, "GB/s]\n" REPLY "\n"},
         {"\\357\\273\\277/clear\\r\\n\\r\\n\\377", "--context 4", 1, "not valid UTF-8"},
+        {"a\\nb\\nc\\nd\\n", "--context 60", 0, "to make room]\n"},
+        {"/help\\n/exit\\n\\377", "", 0, "/exit   leaves"},
+        {"", "--prompt z --no-think --max-tokens 1 --repetition-penalty 0", 2, "from 0.01 to 100"},
+        {"", "--port 80", 2, "--port needs --serve"},
+        {"", "--serve --seed 1", 2, "--serve takes no"},
         {"", "--help", 0, "usage: tegula-qwen"},
         {"", "--prompt Hello --context 4", 1, "no room in a context of 4"},
         {"", "--prompt a --context 80001", 1, "80000"},
@@ -307,6 +334,7 @@ int main(void)
         cmocka_unit_test(streams_whole_characters_and_keeps_its_cache),
         cmocka_unit_test(a_reply_ends_when_stopped_cut_or_full),
         cmocka_unit_test(a_refused_message_is_forgotten),
+        cmocka_unit_test(old_turns_make_room_but_the_system_message_stays),
         cmocka_unit_test(the_program_answers_or_says_why_not),
         cmocka_unit_test(an_interrupt_stops_the_reply_but_not_the_chat),
     };

@@ -1,34 +1,15 @@
-// tegula-qwen: one prompt, a chat, or the benchmark. Replies go to standard output, and all else to
-// standard error. The exit status is 0 when done, 1 for a failure and 2 for wrong usage.
-#include "conversation.h"
+// tegula-qwen: one prompt, a chat, a server, or the benchmark. The exit status is 0 when done, 1
+// for a failure and 2 for wrong usage.
+#include "commands.h"
 #include "engine.h"
-#include "options.h"
 
-#include <errno.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, DEFAULT_CONTEXT = 8192 };
+enum { EXIT_USAGE = 2 };
 
-struct chat {
-    struct qwen_conversation *conversation;
-    struct qwen_request request; // but for the text
-    size_t bytes_per_token;
-};
-
-static atomic_bool is_interrupted;
-
-static void note_interrupt(int number)
-{
-    (void)number;
-    is_interrupted = true;
-}
-
-static void print_error(void)
+void qwen_print_error(void)
 {
     fprintf(stderr, "tegula-qwen: %s\n", qwen_error());
 }
@@ -43,134 +24,16 @@ static void show_progress(void *context, size_t done, size_t total)
                 (double)total / 1e9, done == total ? "\n" : "");
 }
 
-static bool show_text(void *context, const char *text, size_t size)
+bool qwen_load_with_progress(const char *folder, struct qwen_assistant *assistant)
 {
-    (void)context;
-    return fwrite(text, 1, size, stdout) == size && fflush(stdout) == 0 && !is_interrupted;
-}
-
-static void show_speed(const struct chat *chat, const struct qwen_reply *reply)
-{
-    static const char *const endings[] = {
-        [QWEN_FINISHED] = "",
-        [QWEN_STOPPED] = "; stopped",
-        [QWEN_AT_LIMIT] = "; cut by --max-tokens",
-        [QWEN_CONTEXT_FULL] = "; the context is full",
-    };
-    int fresh = reply->prompt_tokens - reply->cached_tokens;
-    fprintf(stderr, "[prompt: %d tokens, %d cached, %.1f tokens/s; reply: %d tokens",
-            reply->prompt_tokens, reply->cached_tokens, fresh / reply->prompt_seconds,
-            reply->reply_tokens);
-    if (reply->reply_tokens > 1) {
-        double rate = (reply->reply_tokens - 1) / reply->reply_seconds;
-        fprintf(stderr, ", %.1f tokens/s, %.1f GB/s", rate,
-                rate * (double)chat->bytes_per_token / 1e9);
-    }
-    fprintf(stderr, "%s]\n", endings[reply->ending]);
-}
-
-// Ctrl-C is caught only here, and only once: at any other time it ends the program.
-static bool answer(struct chat *chat, const char *text, size_t size)
-{
-    struct sigaction catching = {.sa_handler = note_interrupt,
-                                 .sa_flags = SA_RESTART | SA_RESETHAND};
-    struct sigaction before;
-    struct qwen_reply reply;
-    chat->request.text = text;
-    chat->request.size = size;
-    is_interrupted = false;
-    sigaction(SIGINT, &catching, &before);
-    bool ok = qwen_conversation_ask(chat->conversation, &chat->request, &reply);
-    sigaction(SIGINT, &before, NULL);
-    if (!ok)
+    if (!qwen_assistant_load(folder, show_progress, NULL, assistant))
         return false;
-    if (putchar('\n') == EOF || fflush(stdout) != 0 || ferror(stdout))
-        return QWEN_FAIL("cannot write the reply: %s", strerror(errno));
-    show_speed(chat, &reply);
+    const char *setting = qwen_model_config(assistant->model)->unsupported_setting;
+    if (setting)
+        fprintf(stderr,
+                "tegula-qwen: '%s' in generation_config.json is not supported, and has no effect\n",
+                setting);
     return true;
-}
-
-static bool answer_prompt(struct chat *chat, const char *prompt)
-{
-    if (strcmp(prompt, "-") != 0)
-        return answer(chat, prompt, strlen(prompt));
-    struct qwen_text text = {0};
-    bool ok = qwen_text_read(&text, stdin, "standard input") && answer(chat, text.bytes, text.size);
-    free(text.bytes);
-    return ok;
-}
-
-// Reads a line, and more while they end in a backslash.
-static bool read_message(bool is_terminal, struct qwen_text *message)
-{
-    char *line = NULL;
-    size_t capacity = 0;
-    bool ok = true, goes_on = true;
-    message->size = 0;
-    while (ok && goes_on) {
-        if (is_terminal)
-            fputs(message->size ? ". " : "> ", stderr);
-        ssize_t size = getline(&line, &capacity, stdin);
-        if (size < 0)
-            break;
-        size = (ssize_t)qwen_make_plain(line, (size_t)size);
-        size -= size > 0 && line[size - 1] == '\n';
-        goes_on = size > 0 && line[size - 1] == '\\';
-        if (goes_on)
-            line[size - 1] = '\n';
-        ok = qwen_text_append(message, line, size);
-    }
-    free(line);
-    return ok && (!ferror(stdin) || QWEN_FAIL("standard input: %s", strerror(errno)));
-}
-
-// At a terminal a refused message is only reported, as the user can try another.
-static bool hold_chat(struct chat *chat)
-{
-    bool is_terminal = isatty(STDIN_FILENO), ok = true;
-    if (is_terminal)
-        fputs("Ctrl-C stops a reply, /clear starts afresh, and Ctrl-D leaves.\n", stderr);
-    struct qwen_text message = {0};
-    while (ok && !feof(stdin)) {
-        ok = read_message(is_terminal, &message);
-        if (!ok || message.size == 0)
-            continue;
-        if (strcmp(message.bytes, "/clear") == 0) {
-            qwen_conversation_clear(chat->conversation);
-        } else if (!answer(chat, message.bytes, message.size)) {
-            ok = is_terminal;
-            if (ok)
-                print_error();
-        }
-    }
-    if (is_terminal)
-        fputc('\n', stderr);
-    free(message.bytes);
-    return ok;
-}
-
-static bool converse(const struct qwen_options *options)
-{
-    struct qwen_assistant assistant;
-    if (!qwen_assistant_load(options->model, show_progress, NULL, &assistant))
-        return false;
-    const struct qwen_config *config = qwen_model_config(assistant.model);
-    int capacity = config->max_context < DEFAULT_CONTEXT ? config->max_context : DEFAULT_CONTEXT;
-    if (options->context)
-        capacity = options->context;
-    struct chat chat = {
-        .conversation = qwen_conversation_open(&assistant, capacity, options->system),
-        .request = {.thinks = options->thinks,
-                    .limit = options->limit,
-                    .sampling = qwen_options_sampling(options, config->sampling),
-                    .on_text = show_text},
-        .bytes_per_token = qwen_model_bytes_per_token(assistant.model),
-    };
-    bool ok = chat.conversation &&
-              (options->prompt ? answer_prompt(&chat, options->prompt) : hold_chat(&chat));
-    qwen_conversation_close(chat.conversation);
-    qwen_assistant_close(&assistant);
-    return ok;
 }
 
 static bool bench(const struct qwen_options *options)
@@ -183,11 +46,22 @@ static bool bench(const struct qwen_options *options)
     return ok;
 }
 
+static bool run(const struct qwen_options *options)
+{
+    if (!options->wants_server)
+        return options->wants_bench ? bench(options) : qwen_converse(options);
+#ifdef QWEN_HAS_SERVER
+    return qwen_serve(options);
+#else
+    return QWEN_FAIL("this build has no server, which needs libmicrohttpd as a shared library");
+#endif
+}
+
 int main(int count, char **arguments)
 {
     struct qwen_options options;
     if (!qwen_options_read(count, arguments, &options)) {
-        print_error();
+        qwen_print_error();
         fputs("Try 'tegula-qwen --help'.\n", stderr);
         return EXIT_USAGE;
     }
@@ -195,8 +69,8 @@ int main(int count, char **arguments)
         fputs(qwen_usage, stdout);
         return EXIT_SUCCESS;
     }
-    if (options.wants_bench ? bench(&options) : converse(&options))
+    if (run(&options))
         return EXIT_SUCCESS;
-    print_error();
+    qwen_print_error();
     return EXIT_FAILURE;
 }

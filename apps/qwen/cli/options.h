@@ -6,11 +6,14 @@
 
 struct qwen_options {
     const char *model, *size, *prompt, *system; // NULL if not given
-    bool wants_help, wants_bench, thinks;
+    bool wants_help, wants_bench, wants_server, thinks;
+    const char *host, *key, *name; // the last two are NULL if not given
+    int port, queue;
     int context; // 0 if not given
     int limit, longest;
-    int sequences;                 // 0 if not given
+    int sequences, cache_tokens;   // 0 if not given
     struct qwen_sampling sampling; // but for the seed, negative where not given
+    struct qwen_filters filters;   // likewise
 };
 
 extern const char qwen_usage[];
@@ -21,5 +24,7 @@ bool qwen_options_read(int count, char **arguments, struct qwen_options *options
 // The sampling that was asked for, with the makers' advice for the rest.
 struct qwen_sampling qwen_options_sampling(const struct qwen_options *options,
                                            struct qwen_sampling advice);
+struct qwen_filters qwen_options_filters(const struct qwen_options *options,
+                                         struct qwen_filters advice);
 
 #endif

@@ -1,4 +1,4 @@
-// Writes a step in the form of fields.h, and sends it to the device.
+// Writes a step in the form of layout.h, and sends it to the device.
 #include "run.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #ifndef QWEN_STATE_H
 #define QWEN_STATE_H
 
-#include "fields.h"
+#include "layout.h"
 #include "schedule/step.h"
 #include "weights/weights.h"
 

@@ -1,21 +1,11 @@
-// See chat_format.h. Each message is `<|im_start|>ROLE\nTEXT<|im_end|>\n`. The markers go in as
-// ids and never as text, so that no message can forge one.
-#include "chat_format.h"
+// See chat_format.h. This file learns what it can from a folder's template; prompt.c writes
+// prompts.
+#include "prompt.h"
 
 #include "json.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum thinking { NEVER_THINKS, MAY_THINK, ALWAYS_THINKS };
-
-struct qwen_chat_format {
-    const struct qwen_tokenizer *tokenizer;
-    int32_t start, end;
-    int32_t beginning; // of a prompt, or -1
-    enum thinking thinking;
-    struct qwen_text default_system; // empty if there is none
-};
 
 // The template is a string, or a list of named ones.
 static bool read_listed_template(const json_t *settings, struct qwen_text *source)
@@ -90,9 +80,10 @@ static bool study_template(char *source, const char *folder, struct qwen_chat_fo
     if (!strstr(source, "<|im_start|>"))
         return QWEN_FAIL("%s: the chat template is not ChatML, the only one supported", folder);
     if (strstr(source, "<|im_start|>assistant\n<think>\n'"))
-        format->thinking = ALWAYS_THINKS;
+        format->thinking = QWEN_ALWAYS_THINKS;
     else
-        format->thinking = strstr(source, "enable_thinking") ? MAY_THINK : NEVER_THINKS;
+        format->thinking = strstr(source, "enable_thinking") ? QWEN_MAY_THINK : QWEN_NEVER_THINKS;
+    format->has_tools &= strstr(source, "<args-json-object>") != NULL;
     return find_default_system(source, &format->default_system);
 }
 
@@ -103,7 +94,9 @@ static bool read_format(const char *folder, struct qwen_chat_format *format)
     if (format->start < 0 || format->end < 0)
         return QWEN_FAIL("%s/tokenizer.json lacks ChatML's <|im_start|> or <|im_end|>", folder);
     if (qwen_tokenizer_find(format->tokenizer, "<think>") >= 0)
-        format->thinking = MAY_THINK;
+        format->thinking = QWEN_MAY_THINK;
+    format->has_tools = qwen_tokenizer_find(format->tokenizer, "<tool_call>") >= 0 &&
+                        qwen_tokenizer_find(format->tokenizer, "</tool_call>") >= 0;
     json_t *settings = NULL;
     if (qwen_file_exists(folder, "tokenizer_config.json") &&
         !(settings = qwen_json_load(folder, "tokenizer_config.json")))
@@ -141,73 +134,4 @@ void qwen_chat_format_close(struct qwen_chat_format *format)
 int32_t qwen_chat_format_end(const struct qwen_chat_format *format)
 {
     return format->end;
-}
-
-static struct qwen_message without_reasoning(struct qwen_message reply)
-{
-    static const char closing[] = "</think>";
-    const char *end = reply.text + reply.size, *found;
-    while ((found = memmem(reply.text, end - reply.text, closing, strlen(closing)))) {
-        reply.text = found + strlen(closing);
-        while (reply.text < end && *reply.text == '\n')
-            reply.text++;
-    }
-    reply.size = end - reply.text;
-    return reply;
-}
-
-// The role and the text are encoded as one, since a word may span them.
-static bool open_message(const struct qwen_chat_format *format, struct qwen_message message,
-                         struct qwen_tokens *tokens)
-{
-    static const char *const headings[] = {"system\n", "user\n", "assistant\n"};
-    const char *heading = headings[message.role];
-    enum qwen_markup markup =
-        message.role == QWEN_ASSISTANT ? QWEN_MARKUP_ORDINARY : QWEN_MARKUP_NONE;
-    struct qwen_text text = {0};
-    bool ok = qwen_text_append(&text, heading, strlen(heading)) &&
-              qwen_text_append(&text, message.text, message.size) &&
-              qwen_tokens_append(tokens, format->start) &&
-              qwen_encode(format->tokenizer, text.bytes, text.size, markup, tokens);
-    free(text.bytes);
-    return ok;
-}
-
-static bool add_message(const struct qwen_chat_format *format, struct qwen_message message,
-                        struct qwen_tokens *tokens)
-{
-    if (message.role == QWEN_ASSISTANT && format->thinking != NEVER_THINKS)
-        message = without_reasoning(message);
-    return open_message(format, message, tokens) && qwen_tokens_append(tokens, format->end) &&
-           qwen_encode(format->tokenizer, "\n", 1, QWEN_MARKUP_NONE, tokens);
-}
-
-static bool open_reply(const struct qwen_chat_format *format, bool thinks,
-                       struct qwen_tokens *tokens)
-{
-    const char *opening = "assistant\n";
-    if (format->thinking == ALWAYS_THINKS)
-        opening = "assistant\n<think>\n";
-    else if (format->thinking == MAY_THINK && !thinks)
-        opening = "assistant\n<think>\n\n</think>\n\n";
-    return qwen_tokens_append(tokens, format->start) &&
-           qwen_encode(format->tokenizer, opening, strlen(opening), QWEN_MARKUP_ALL, tokens);
-}
-
-bool qwen_chat_format_prompt(const struct qwen_chat_format *format,
-                             const struct qwen_message *messages, size_t count, bool thinks,
-                             struct qwen_tokens *tokens)
-{
-    if (count == 0 || messages[count - 1].role != QWEN_USER)
-        return QWEN_FAIL("a prompt must end with a user's message");
-    if (format->beginning >= 0 && !qwen_tokens_append(tokens, format->beginning))
-        return false;
-    struct qwen_message system = {QWEN_SYSTEM, format->default_system.bytes,
-                                  format->default_system.size};
-    if (system.size > 0 && messages[0].role != QWEN_SYSTEM && !add_message(format, system, tokens))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (!add_message(format, messages[i], tokens))
-            return false;
-    return open_reply(format, thinks, tokens);
 }

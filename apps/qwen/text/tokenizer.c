@@ -65,6 +65,13 @@ bool qwen_tokenizer_is_special(const struct qwen_tokenizer *tokenizer, int32_t i
     return token_of(tokenizer, id)->is_special;
 }
 
+const char *qwen_tokenizer_bytes(const struct qwen_tokenizer *tokenizer, int32_t id, size_t *size)
+{
+    const struct qwen_token *token = token_of(tokenizer, id);
+    *size = token->size;
+    return token->bytes ? token->bytes : "";
+}
+
 // The longest added token that the text starts with, or -1.
 static int32_t match_added(const struct qwen_vocabulary *vocabulary, const char *text, size_t size,
                            enum qwen_markup markup)

@@ -1,6 +1,6 @@
 // The fields of the i32 tensors that describe a step. The host and the kernels both include this.
-#ifndef QWEN_FIELDS_H
-#define QWEN_FIELDS_H
+#ifndef QWEN_LAYOUT_H
+#define QWEN_LAYOUT_H
 
 // A row is one token of the step. A cursor is a row's first two fields.
 #define ROW_TOKEN 0 // or, if negative, a qwen_pending_token
