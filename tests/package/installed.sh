@@ -13,6 +13,16 @@ exits 0 cmake --build out --target with_kernels
 exits 0 out/with_kernels
 prints '^44$'
 
+if [ -e "$prefix/bin/tegula-qwen" ]; then
+    cp -r "$root/tests/package/engine" engine
+    exits 0 cmake -S engine -B engine/out -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_C_COMPILER="$compiler"
+    exits 0 cmake --build engine/out
+    exits 0 engine/out/generate "$root/tests/qwen/recorded/llama"
+    prints '^3 tokens$'
+    flags=$(PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name tegula-qwen.pc)") pkg-config --cflags --libs tegula-qwen)
+    exits 0 "$compiler" engine/generate.c $flags -o engine/generate
+fi
+
 # A pip that lays out NVIDIA's packages with stand-ins, or fails if OFFLINE is set.
 mkdir stand-ins
 cat >stand-ins/python3 <<'T'

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.21)
+project(generate C)
+find_package(tegula REQUIRED)
+add_executable(generate generate.c)
+target_link_libraries(generate PRIVATE tegula::qwen)
