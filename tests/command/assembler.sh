@@ -51,6 +51,9 @@ fake refusing 13.5 sm_80 'echo no luck >&2; exit 5'
     export TEGULA_TILEIRAS=$scratch/refusing
     exits 0 tegula emit "$examples/add.c" add B=128 --arch sm_80 --explain
     prints '^tileir cannot compile the kernel, so ptx takes it: .*status 5' 'no luck'
+    echo 'kernel void total(atomic bf16 y[1]) { atomic_add(y[0], 1); }' >total.tile
+    exits 0 tegula emit total.tile total --grid 1 --arch sm_80 --explain
+    prints 'so ptx takes it: .*atomic add of bf16'
     TEGULA_TIMINGS=1 exits 0 tegula cache fill "$examples/add.c" --arch sm_80 -o taken B=128
     complains 'failing, so ptx takes the kernel: .*status 5' 'compile add for ptx sm_80'
     grep -q '\.target sm_80' taken/*.precompiled || fail "the stored kernel is not PTX"

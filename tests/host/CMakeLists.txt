@@ -53,6 +53,7 @@ add_host_test(stress host_kernels REAL MOCK)
 add_host_test(faults host_kernels REAL MOCK)
 
 add_host_test(machine_code_by_gpu "tegula_kernels_static;host_support")
+add_dependencies(host_test_machine_code_by_gpu mock_cuda)
 foreach(backend ptx tileir)
     tegula_add_test(host.machine_code_by_gpu_${backend} ${CMAKE_COMMAND} -E env
         LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cuda> TEGULA_BACKEND=${backend}

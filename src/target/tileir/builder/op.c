@@ -330,7 +330,7 @@ static void refuse_field(const struct writing *w, const char *name)
         if (strcmp(field->name, name) == 0 && !is_in_version(w, field))
             REFUSE(w->b, "'%s' needs version %d or later", name, field->since);
     for (int i = 0; i < w->given_count; i++)
-        if (w->taken >> i & 1 && strcmp(w->given[i].name, name) == 0)
+        if (w->taken >> i & 1 && w->given[i].name && strcmp(w->given[i].name, name) == 0)
             REFUSE(w->b, "'%s' is given twice", name);
     REFUSE(w->b, "it has no field '%s'", name);
 }
