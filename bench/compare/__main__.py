@@ -18,6 +18,7 @@ SECTIONS = (
     "plain",
     "spellings",
     "breadth",
+    "scans",
 )
 SKIPPED = 77
 

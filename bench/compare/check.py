@@ -1,4 +1,4 @@
-"""Checks the rows of `spellings` and `breadth` at small sizes, on a GPU or else the CPU."""
+"""Checks the rows of `spellings`, `breadth` and `scans` at small sizes, on a GPU or else the CPU."""
 
 import sys
 
@@ -9,9 +9,10 @@ except ImportError:
     sys.exit(77)
 
 import breadth
+import scans
 import spellings
 
 torch.manual_seed(0)
-for work, make in (spellings.ROWS | breadth.ROWS).items():
+for work, make in (spellings.ROWS | breadth.ROWS | scans.ROWS).items():
     print(work, flush=True)
     make(True).check()

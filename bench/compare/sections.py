@@ -10,6 +10,7 @@ from types import ModuleType
 
 import breadth
 import problems
+import scans
 import spellings
 import torch
 from contest import OURS, ROUNDS, Problem, Row, Run, Settings, by_turns, check, compete, time_row
@@ -254,3 +255,8 @@ def spellings_tasks() -> Iterator[Task]:
 def breadth_tasks() -> Iterator[Task]:
     for work, make in breadth.ROWS.items():
         yield Task(work, "breadth", partial(_trial, make))
+
+
+def scans_tasks() -> Iterator[Task]:
+    for work, make in scans.ROWS.items():
+        yield Task(work, "scans", partial(_trial, make))

@@ -16,7 +16,7 @@ struct span {
 // Each word has a space on both sides.
 static const char *const kinds[] = {
     " bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64 tf32 f8e4m3 f8e5m2 f8e8m0 f4e2m1 i4 int "
-    "auto ",
+    "auto unsigned long size_t ",
     " 0 1 2 3 4 5 7 8 16 32 64 128 255 1024 1048576 2147483647 2147483648 4294967295 -1 0.5 1e40 "
     "9223372036854775807 18446744073709551615 INT_MIN NAN INFINITY true false ",
     " + - * / % & | ^ << >> < <= > >= == != && || ",
@@ -25,8 +25,9 @@ static const char *const kinds[] = {
     " if while where ",
     " break continue return ",
     " min max fmod pow ceil_div mulhi mma pad atomic_add atomic_max atomic_exchange reduce_sum "
-    "reduce_max reduce_argmin reduce_any scan_sum extent random ",
-    " abs exp sqrt tanh isnan transpose pack window rank program_id assert assume typeof sizeof ",
+    "reduce_max reduce_argmin reduce_any scan_sum extent random sort argsort flip ",
+    " abs exp sqrt tanh isnan transpose pack window rank program_id assert assume typeof sizeof "
+    "popcount count_leading_zeros sigmoid expf ",
     " reshape broadcast permute bitcast unpack ",
 };
 
@@ -55,18 +56,30 @@ static const char *const expressions[] = {"$",
                                           "&@",
                                           "mma(@, $)",
                                           "extent(@, 0)",
-                                          "scan_sum(@, -1)"};
+                                          "scan_sum(@, -1)",
+                                          "reduce_max(@)",
+                                          "argsort(@, 0)",
+                                          "(@)[$ : 3]",
+                                          "(@)[$][$]",
+                                          "(@).a",
+                                          "(typeof(@)){@, $}",
+                                          "reduce(@, max, $)"};
 
-static const char *const statements[] = {"",
-                                         "@\n@",
-                                         "$\n@",
-                                         "if (program_id(0)) { @ } else { $ }",
-                                         "if (program_id(0)) return; @",
-                                         "for (int r = 0; r < program_count(0); r++) { @ }",
-                                         "for (i64 r = 9; r >= 0; r -= 2) { if (r == 3) break; @ }",
-                                         "do { @ continue; } while (program_id(0));",
-                                         "where (iota<8>() < 3) { @ }",
-                                         "unsafe { [[unchecked]] @ }"};
+static const char *const statements[] = {
+    "",
+    "@\n@",
+    "$\n@",
+    "if (program_id(0)) { @ } else { $ }",
+    "if (program_id(0)) return; @",
+    "for (int r = 0; r < program_count(0); r++) { @ }",
+    "for (i64 r = 9; r >= 0; r -= 2) { if (r == 3) break; @ }",
+    "do { @ continue; } while (program_id(0));",
+    "where (iota<8>() < 3) { @ }",
+    "[[unroll]] for (int r = 1; r < 5; r *= 2) { if (program_id(0)) continue; @ }",
+    "switch (program_id(0)) { case 1: @ default: $ break; case 2: return; }",
+    "#define M(a, ...) a __VA_ARGS__\nM(@, $)",
+    "#if defined(M) || 1\n@\n#elif 0\n$\n#endif",
+    "unsafe { [[unchecked]] @ }"};
 
 static size_t roll(unsigned *seed, size_t sides)
 {

@@ -165,6 +165,7 @@ static bool write_lanewise(struct generator *g, struct ir_type type)
         {DTYPES_BOOL, "($I <= $J)"},
         {DTYPES_ALL, "($c ? $0 : $0)"},
         {DTYPES_ALL, "($T)$1"},
+        {DTYPES_ALL, "($T)(wander($I, $J) + $I)"},
         {DTYPES_ALL, "($T)$1"},
     };
     const struct rule *rule = &PICK(g, rules);
@@ -247,6 +248,34 @@ static bool write_slice(struct generator *g, struct ir_type type)
         int start = below(g, source.shape[k + skipped] - type.shape[k] + 1);
         emit(g, NULL, "[%d : %d]", start, type.shape[k]);
     }
+    return true;
+}
+
+// Elements of a tile by run-time subscripts, which may lie anywhere.
+static bool write_subscripts(struct generator *g, struct ir_type type)
+{
+    static const char *const rules[] = {"pad(($1)[$I], $k)", "pad(($1)[(i64)$I * $J], $k)",
+                                        "pad(($2)[$I][$J & 0], $k)", "($1)[(u32)$I % 2]"};
+    struct ir_type types[] = {type, row_of(type.dtype, 1 + any_extent(g)),
+                              matrix_of(type.dtype, 3, 1 + below(g, 8))};
+    if (type.rank == 2 && chance(g, 50))
+        emit(g, types, "pad(($2)[$w : %d][$w : %d], $k)", type.shape[0], type.shape[1]);
+    else if (type.rank == 1 && chance(g, 50))
+        emit(g, types, "add_at($0, ($I & 255) %% %d)", type.shape[0]);
+    else if (type.rank == 1 && chance(g, 50))
+        expand(g, types, "set_from($0, t, $1)");
+    else
+        expand(g, types, PICK(g, rules));
+    return true;
+}
+
+static bool write_reordering(struct generator *g, struct ir_type type)
+{
+    static const char *const rules[] = {"flip($0", "sort($0", "($T)argsort($0",
+                                        "($T)scan_affine($I, $J"};
+    if (type.rank == 0 || ir_lanes(type) == 1 || ir_lanes(type) > MAX_LANES / 8)
+        return false;
+    emit(g, &type, "%s, %d)", PICK(g, rules), below(g, type.rank));
     return true;
 }
 
@@ -375,11 +404,12 @@ static bool write_call(struct generator *g, struct ir_type type)
 void write_expression(struct generator *g, struct ir_type type)
 {
     static bool (*const rules[])(struct generator *, struct ir_type) = {
-        write_lanewise,  write_lanewise, write_lanewise, write_lanewise,
-        write_lanewise,  write_lanewise, write_lanewise, write_lanewise,
-        write_read,      write_reshape,  write_slice,    write_permutation,
-        write_reduction, write_concat,   write_scan,     write_reinterpretation,
-        write_product,   write_call,     write_call,     write_scaled_product,
+        write_lanewise,   write_lanewise,   write_lanewise, write_lanewise,
+        write_lanewise,   write_lanewise,   write_lanewise, write_lanewise,
+        write_read,       write_reshape,    write_slice,    write_permutation,
+        write_reduction,  write_concat,     write_scan,     write_reinterpretation,
+        write_product,    write_call,       write_call,     write_scaled_product,
+        write_subscripts, write_reordering,
     };
     bool is_leaf = g->depth <= 0 || chance(g, 15);
     g->depth--;

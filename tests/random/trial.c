@@ -12,7 +12,16 @@ static const char preamble[] =
     "bitcast<u32>((f32)x); else return x != x ? 1 : integer_bits(bitcast<u64>((f64)x)); }\n"
     "auto unit(auto x) { return fmin(fmax(x, -1), 1); }\n"
     "auto exclusive_or(auto x, auto y) { return x ^ y; }\n"
-    "auto last_nonzero(auto x, auto y) { return y != 0 ? y : x; }\n";
+    "auto last_nonzero(auto x, auto y) { return y != 0 ? y : x; }\n"
+    "struct affine { int times; i64 plus; }; "
+    "auto then(auto x, auto y) { return (struct affine){x.times * y.times, "
+    "(int)x.plus * y.times + (int)y.plus}; }\n"
+    "auto scan_affine(auto x, auto y, int axis) { return scan((struct affine){x, y}, axis, "
+    "then, (struct affine){1}).plus; }\n"
+    "auto add_at(auto x, auto places) { auto y = (int)x; y[places] += y; return (typeof(x))y; }\n"
+    "auto set_from(auto x, int start, auto y) { x[start : extent(y, 0)] = y; return x; }\n"
+    "int wander(int x, int y) { for (int k = x & 3; k < (y & 7); k++) switch (x % 3) { case 0: "
+    "x += y; case 1: x /= 2; break; case 2: return x; default: continue; } return x ^ y; }\n";
 
 int32_t trial_owner(const struct trial *trial, int64_t row, int64_t column)
 {
