@@ -1,4 +1,4 @@
-"""Checks the rows of `spellings`, `breadth` and `scans` at small sizes, on a GPU or else the CPU."""
+"""Checks the rows of the plainly written kernels at small sizes, on a GPU or else the CPU."""
 
 import sys
 

@@ -89,12 +89,11 @@ struct ir_op *network_half(struct ir_function *f, struct ir_op *tile, int axis, 
     struct ir_type pairs = tile->type, half = tile->type;
     int middle = cut_axis(&pairs, axis, 2, bit);
     half.shape[axis] /= 2;
-    struct ir_op *bits = ir_reshape(f, as_bits(f, tile), pairs);
-    struct ir_op *kept =
-        ir_select(f, ir_binary_with(f, IR_EQ, ir_lane_index(f, pairs, middle), has_bit), bits,
-                  ir_integer(f, bits->type.dtype, 0));
-    return from_bits(f, ir_reshape(f, ir_combine(f, IR_REDUCE, kept, middle, IR_OR), half),
-                     tile->type.dtype);
+    struct ir_op *op =
+        ir_begin_combine(f, IR_REDUCE, ir_reshape(f, as_number(f, tile), pairs), middle, 0);
+    ir_yield(f, f->cursor, f->cursor->arguments[has_bit]);
+    ir_end(f, op);
+    return from_number(f, ir_reshape(f, op, half), tile->type.dtype);
 }
 
 struct ir_op *network_repeat(struct ir_function *f, struct ir_op *tile, int axis, int32_t count)

@@ -1,8 +1,8 @@
 // Butterfly networks: steps in which each element of an axis meets the one whose place differs in
 // one bit. Sorts, flips, and reductions and scans of structs are made of them.
 //
-// A step is a reduce over an axis of 2, which a GPU does in registers or by a shuffle. Slices would
-// pass through shared memory.
+// A step is a reduce over an axis of 2, which the ptx back end does in registers or by a shuffle.
+// Slices would pass through shared memory.
 #ifndef TEGULA_LANG_NETWORK_H
 #define TEGULA_LANG_NETWORK_H
 

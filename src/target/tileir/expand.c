@@ -97,6 +97,22 @@ static bool is_commutative(enum ir_opcode opcode)
            opcode == IR_FMAX;
 }
 
+// A step of a butterfly network, as slices; or NULL. tileiras 13.5 takes half a minute over a chain
+// of thirty such reduces.
+static struct ir_op *reduce_pair(struct ir_rewriter *rewriter, const struct ir_op *old)
+{
+    const struct ir_op *yield = old->regions[0]->yields[0];
+    int axis = old->attributes.index;
+    if (old->operands[0]->type.shape[axis] != 2 ||
+        (yield->opcode != IR_ARGUMENT && ir_combiner(old) != IR_XOR))
+        return NULL;
+    struct ir_op *halves[2];
+    for (int k = 0; k < 2; k++)
+        halves[k] = ir_slice(rewriter->f, operand(rewriter, old, 0), axis, k, 1);
+    return yield->opcode == IR_ARGUMENT ? halves[yield->attributes.index]
+                                        : ir_binary(rewriter->f, IR_XOR, halves[0], halves[1]);
+}
+
 // Tile IR's reduce takes the lanes in any order, so where that may matter this takes the last lane
 // of a scan. Bools are combined as integers.
 static struct ir_op *combine(struct ir_rewriter *rewriter, const struct ir_op *old)
@@ -106,6 +122,9 @@ static struct ir_op *combine(struct ir_rewriter *rewriter, const struct ir_op *o
     tg_dtype dtype = old->type.dtype, held = dtype == TG_BOOL ? TG_I32 : dtype;
     enum ir_opcode opcode = is_commutative(ir_combiner(old)) ? old->opcode : IR_SCAN;
     int axis = old->attributes.index;
+    struct ir_op *pair = old->opcode == IR_REDUCE ? reduce_pair(rewriter, old) : NULL;
+    if (pair)
+        return pair;
 
     struct ir_op *x = ir_convert(f, operand(rewriter, old, 0), held);
     struct ir_op *op = ir_begin_combine(f, opcode, x, axis, old->attributes.bits);
