@@ -10,29 +10,45 @@ struct question {
     int64_t *defaults;
 };
 
-// A bit for each generic that is named in the length of a section, or anywhere if `is_size`.
-static uint32_t find_sizes(const struct node *node, bool is_size)
+// A bit for each generic.
+struct uses {
+    uint32_t sizes;      // of a piece, or of a section that moves
+    uint32_t capacities; // of a section with a fixed start, which likely has to cover a whole row
+};
+
+// Notes in `found`, unless that is NULL, each generic that the node names.
+static void find_uses(const struct node *node, struct uses *uses, uint32_t *found)
 {
     if (!node)
-        return 0;
-    if (node->kind == NODE_NAME)
-        return is_size && node->symbol->kind == SYMBOL_GENERIC ? 1U << node->symbol->index : 0;
-    uint32_t found = find_sizes(node->a, is_size) | find_sizes(node->c, is_size) |
-                     find_sizes(node->b, is_size || node->kind == NODE_SECTION) |
-                     find_sizes(node->d, is_size);
+        return;
+    if (found && node->kind == NODE_NAME && node->symbol->kind == SYMBOL_GENERIC)
+        *found |= 1U << node->symbol->index;
+    uint32_t *in_b = found;
+    if (node->kind == NODE_SECTION && node->a)
+        in_b = node->a->kind == NODE_LITERAL ? &uses->capacities : &uses->sizes;
+    find_uses(node->a, uses, found);
+    find_uses(node->b, uses, in_b);
+    find_uses(node->c, uses, found);
+    find_uses(node->d, uses, found);
     for (int i = 0; i < node->count; i++)
-        found |= find_sizes(node->items[i], is_size);
-    return found;
+        find_uses(node->items[i], uses, found);
+}
+
+static uint32_t find_sizes(const struct function *function)
+{
+    struct uses uses = {0};
+    find_uses(function->body, &uses, NULL);
+    for (int i = 0; i < function->formal_count; i++)
+        for (int axis = 0; axis < function->formals[i].rank; axis++)
+            find_uses(function->formals[i].axes[axis].piece, &uses, &uses.sizes);
+    return uses.sizes & ~uses.capacities;
 }
 
 static void answer(struct arena *arena, void *context)
 {
     const struct question *q = context;
     const struct function *function = q->kernel->function;
-    uint32_t sizes = find_sizes(function->body, false);
-    for (int i = 0; i < function->formal_count; i++)
-        for (int axis = 0; axis < function->formals[i].rank; axis++)
-            sizes |= find_sizes(function->formals[i].axes[axis].piece, true);
+    uint32_t sizes = find_sizes(function);
     struct lowering l;
     lowering_start(&l, arena, q->module, function, q->kernel->location);
     lower_generics(&l, q->kernel, q->generics);

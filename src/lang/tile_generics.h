@@ -1,4 +1,5 @@
-// A tile generic is an `int` with a default, that gives the length of a piece or a section.
+// A tile generic is an `int` with a default, that gives the length of a piece or a section, and
+// of no section that starts at a literal.
 #ifndef TEGULA_LANG_TILE_GENERICS_H
 #define TEGULA_LANG_TILE_GENERICS_H
 

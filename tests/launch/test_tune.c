@@ -189,10 +189,10 @@ static void bad_searches_are_refused(void **state)
 }
 
 // Small pieces of `wasteful` do the same work many times over. Only the right pieces of `stripes`
-// give its result, and WIDTH sizes no tile.
+// give its result, and WIDTH is no tile's size, but a capacity.
 static const char derived_source[] =
-    "kernel void wasteful<int B = 8, int WIDTH = 3>(mut f32 y[N] at [i : B], const f32 x[4096])"
-    "{ y[i : B] = reduce_sum(sin(x[:]), 0) * WIDTH; }"
+    "kernel void wasteful<int B = 8, int WIDTH = 4096>(mut f32 y[N] at [i : B], const f32 x[4096])"
+    "{ y[i : B] = reduce_sum(sin(x[0 : WIDTH]), 0); }"
     "kernel void stripes<type T, int B = 64>(mut T y[N] at [i : B])"
     "{ y[i : B] = (T)(B == 64 ? 0 : iota<B>() + i == N - 1); }"
     "kernel void product<int BM, int BN, int BK>(mut f32 c[M][N] at [m : BM][n : BN],"
