@@ -22,7 +22,11 @@ install(TARGETS tegula_python DESTINATION tegula COMPONENT python EXCLUDE_FROM_A
 if(SKBUILD)
     install(PROGRAMS ../scripts/tegula-install-tileiras
             DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+    install(TARGETS tegula_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+    install(DIRECTORY ../include DESTINATION tegula COMPONENT python)
 endif()
+file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${package}/include RESULT ignored SYMBOLIC)
 # The module looks for the assembler beside its own folder.
 file(CREATE_LINK ../libexec ${CMAKE_CURRENT_BINARY_DIR}/libexec RESULT ignored SYMBOLIC)
 

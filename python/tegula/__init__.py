@@ -36,6 +36,7 @@ __all__ = [
     "UnavailableError",
     "autotune",
     "compile",
+    "get_include",
     "kernels",
     "load",
     "synchronize",
@@ -96,6 +97,11 @@ def load(
 ) -> Module:
     """As `compile`, for a file."""
     return _open(None, path, defines, include, no_unsafe)
+
+
+def get_include() -> str:
+    """The folder that holds `tegula/tegula.h`, for a C compiler's -I."""
+    return str(Path(__file__).with_name("include"))
 
 
 def _use_packaged_assembler() -> None:

@@ -39,4 +39,8 @@ with_pip() {
     exits 0 environment/bin/pip install numpy "$1"
     answers environment/bin/python user.py
     exits 0 environment/bin/tegula-install-tileiras --help
+    exits 0 environment/bin/tegula gen answer.tile -I library -D HALF=20 -o .
+    exits 0 "$compiler" -fsyntax-only answer.tile.c \
+        -I "$(environment/bin/python -c 'import tegula; print(tegula.get_include())')"
+    rm answer.tile.[ch]
 }
