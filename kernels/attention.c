@@ -1,6 +1,6 @@
 // Chooses the tile sizes of attention, and how many programs share the keys of one query.
 #include "attention.tile.h"
-#include "support.h"
+#include "call.h"
 
 #include <limits.h>
 #include <math.h>
@@ -33,6 +33,15 @@ tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
 {
     tg_attention_options settled = kernels_attention_options(q, options);
     return tiled(attention(tg_mut(o), q, k, v, settled.window, settled.scale), q, &settled);
+}
+
+tg_op tg_attention_lse(tg_tensor o, tg_tensor lse, tg_tensor q, tg_tensor k, tg_tensor v,
+                       const tg_attention_options *options)
+{
+    REQUIRE_TYPE(q, TYPES_FLOATS);
+    tg_attention_options settled = kernels_attention_options(q, options);
+    return tiled(attention_lse(tg_mut(o), tg_mut(lse), q, k, v, settled.window, settled.scale), q,
+                 &settled);
 }
 
 tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,

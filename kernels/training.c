@@ -78,7 +78,8 @@ tg_op tg_adamw(tg_tensor weights, tg_tensor means, tg_tensor squares, tg_tensor 
     REQUIRE_TYPE(means, TYPES_FLOATS);
     REQUIRE_TYPE(gradients, TYPES_FLOATS);
     REQUIRE_SHAPES(weights, means, squares, gradients);
-    REQUIRE(options && options->step >= 1, "it needs options, whose 'step' counts from 1");
+    options = options ? options : &(const tg_adamw_options){0};
+    REQUIRE(options->step >= 1, "it needs options, whose 'step' counts from 1");
     REQUIRE(is_decay(options->beta1) && is_decay(options->beta2),
             "the betas are %g and %g, and must be at least 0 and below 1", options->beta1,
             options->beta2);

@@ -248,6 +248,35 @@ def top_p(indices: Array, x: Array, uniform: Array, p: float, temperature: float
     _library.top_p(indices, x, uniform, p, temperature)
 
 
+def sample(
+    indices: Array,
+    x: Array,
+    uniform: Array,
+    *,
+    temperature: Array | None = None,
+    top_k: Array | None = None,
+    top_p: Array | None = None,
+    min_p: Array | None = None,
+) -> None:
+    """As `top_p`, with settings that broadcast to the rows: int32 for top_k, else float32.
+
+    A temperature of 0 takes the first greatest score. A top_k of 0 keeps all.
+    """
+    _library.sample(indices, x, uniform, temperature, top_k, top_p, min_p)
+
+
+def penalize(
+    x: Array,
+    counts: Array,
+    *,
+    repetition: Array | None = None,
+    presence: Array | None = None,
+    frequency: Array | None = None,
+) -> None:
+    """Lowers, in place, each score whose int32 count is positive, by its row's penalties."""
+    _library.penalize(x, counts, repetition, presence, frequency)
+
+
 def gemm(
     c: Array,
     a: Array,
@@ -292,13 +321,36 @@ def attention(
     scale: float | None = None,
     causal: bool = False,
     window: int = 0,
+    lse: Array | None = None,
 ) -> None:
     """o and q are [B][H][S][D]; k and v are [B][G][L][D]. The scale defaults to 1 / sqrt(D).
 
     With `causal`, the last query sees the last key. A positive `window` is causal, and lets a
-    query see only that many keys.
+    query see only that many keys. `lse`, float32 [B][H][S], gets each query's log-sum-exp.
     """
-    _library.attention(o, q, k, v, _scale(scale), causal, window)
+    if lse is None:
+        _library.attention(o, q, k, v, _scale(scale), causal, window)
+    else:
+        _library.attention_lse(o, lse, q, k, v, _scale(scale), causal, window)
+
+
+def attention_backward(
+    dq: Array,
+    dk: Array,
+    dv: Array,
+    d_o: Array,
+    o: Array,
+    lse: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: int = 0,
+) -> None:
+    """The gradients of `attention`, from its `o` and `lse`, and with the same options."""
+    _library.attention_backward(dq, dk, dv, d_o, o, lse, q, k, v, _scale(scale), causal, window)
 
 
 def attention_ragged(

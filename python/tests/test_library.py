@@ -149,6 +149,40 @@ class Library(unittest.TestCase):
         self.check(kernels.top_k, (-np.sort(-x)[:, :4], order[:, :4].copy()), x)
         self.check(kernels.top_p, order[:, 0].copy(), x, np.full(3, 0.9, np.float32), 0.01)
 
+    def test_sampling_by_row(self) -> None:
+        x, draws = np.tile(np.log([4, 3, 2, 1], dtype=np.float32), (5, 1)), np.full(5, 0.99, "f")
+        settings = {
+            "temperature": np.array([0, 1, 1, 1, 1], "f"),
+            "top_k": integers(0, 2, 0, 0, 0),
+            "top_p": np.array([1, 1, 0.8, 1, 1], "f"),
+            "min_p": np.array([0, 0, 0, 0.6, 0], "f"),
+        }
+        self.check(kernels.sample, integers(0, 1, 2, 1, 3), x, draws, **settings)
+        scores, penalties = np.array([[8, 8]], "f"), np.array([[4], [1], [0.25]], "f")
+        kernels.penalize(
+            scores,
+            integers([0, 2]),
+            repetition=penalties[0],
+            presence=penalties[1],
+            frequency=penalties[2],
+        )
+        self.assertEqual(scores.tolist(), [[8, 0.5]])
+
+    @needs_torch
+    def test_attention_gradients(self) -> None:
+        q, k, v = normal(1, 4, 9, 16), normal(1, 2, 9, 16), normal(1, 2, 9, 16)
+        o, lse = np.zeros_like(q), np.zeros(q.shape[:3], np.float32)
+        kernels.attention(o, q, k, v, scale=0.5, causal=True, lse=lse)
+
+        def forward(*inputs: Any) -> Any:
+            attend = torch.nn.functional.scaled_dot_product_attention
+            return attend(*inputs, is_causal=True, scale=0.5, enable_gqa=True)
+
+        def backward(*arrays: Any) -> None:
+            kernels.attention_backward(*arrays, scale=0.5, causal=True)
+
+        self.check_gradients(backward, forward, [q, k, v], o, lse, q, k, v)
+
     def test_products(self) -> None:
         a, b, bias = normal(5, 32), normal(2, 32, 7), normal(7)
         fused = np.maximum(0.5 * a @ b[0] + bias, 0)

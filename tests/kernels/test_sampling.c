@@ -1,8 +1,10 @@
-// Argmax, top-k and top-p against sorting in plain C.
+// Argmax, top-k and draws against sorting in plain C.
 #include "samples.h"
 
 #include <math.h>
+#include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct entry {
     double score;
@@ -54,44 +56,141 @@ static void check_top(struct sample x, tg_dtype dtype, int64_t length, int64_t c
 static void the_greatest(void **state)
 {
     (void)state;
-    const int64_t sizes[][3] = {{300, 7, 7},  {3, 4097, 50},    {0, 100, 5},
-                                {2, 5000, 0}, {1, 17000, 1024}, {on_gpu() ? 9 : 1, 151936, 20}};
+    const int64_t sizes[][3] = {{300, 7, 7},
+                                {3, 4097, 50},
+                                {2, 20001, 1},
+                                {0, 100, 5},
+                                {2, 5000, 0},
+                                {1, 17000, 1024},
+                                {on_gpu() ? 9 : 1, 151936, 20}};
     for (size_t s = 0; s < COUNT(sizes); s++)
         check_top(sample_normal(TG_BF16, TG_SHAPE(sizes[s][0], sizes[s][1])), TG_BF16, sizes[s][1],
                   sizes[s][2]);
+    check_top(sample_uniform(TG_F32, TG_SHAPE(1, 300001), -2, -1), TG_F32, 300001, 1000);
+    check_top(sample_normal(TG_F16, TG_SHAPE(2, 16385)), TG_F16, 16385, 33);
+    check_top(sample_of(tg_full(TG_F16, TG_SHAPE(1, 17001), -INFINITY)), TG_F16, 17001, 70);
     const double special[] = {-0.0, -INFINITY, NAN, 0, INFINITY, -NAN, -1, -INFINITY};
     check_top(sample_from(TG_F32, TG_SHAPE(1, 8), special), TG_F32, 8, 8);
 }
 
-// Rounding may move the nucleus's edge, or a draw, by SLACK of the whole mass.
-static void check_draw(const double *scores, int64_t length, double p, double draw, int64_t chosen)
+struct settings {
+    double temperature, top_k, top_p, min_p;
+};
+
+// Rounding may move the nucleus's edge, or a draw, by this share of the whole mass.
+static const double SLACK = 2e-5;
+
+static bool could_draw(const double *scores, int64_t length, double temperature, double least,
+                       double draw, int64_t chosen)
 {
-    const double SLACK = 2e-5, temperature = 0.5;
+    double before = 0, kept = 0;
+    for (int64_t i = 0; i < length; i++) {
+        before = i == chosen ? kept : before;
+        kept += scores[i] >= least ? exp(scores[i] / temperature) : 0;
+    }
+    return scores[chosen] >= least && before <= (draw + SLACK) * kept &&
+           before + exp(scores[chosen] / temperature) >= (draw - SLACK) * kept;
+}
+
+static void check_draw(const double *scores, int64_t length, struct settings s, double draw,
+                       int64_t chosen)
+{
     assert_in_range(chosen, 0, length - 1);
     struct entry *entries = ranked(scores, length);
-    double total = 0, kept = 0;
-    for (int64_t i = 0; i < length; i++)
-        total += exp(scores[i] / temperature);
-    bool is_possible = false;
-    for (int64_t n = 0; n < length && !is_possible && kept <= (p + SLACK) * total; n++) {
-        kept += exp(entries[n].score / temperature);
-        double least = entries[n].score, before = 0;
-        if (kept < (p - SLACK) * total || (n + 1 < length && entries[n + 1].score == least))
+    bool is_possible = !s.temperature && chosen == entries[0].index;
+    int64_t count = s.top_k > 0 && s.top_k < (double)length ? (int64_t)s.top_k : length;
+    while (count < length && entries[count].score == entries[count - 1].score)
+        count++;
+    double total = 0, kept = 0, likely = entries[0].score + s.temperature * log(s.min_p);
+    for (int64_t n = 0; n < count && s.temperature; n++)
+        total += exp(entries[n].score / s.temperature);
+    for (int64_t n = 0; n < count && s.temperature && !is_possible; n++) {
+        double least = entries[n].score;
+        kept += exp(least / s.temperature);
+        if (kept < (s.top_p - SLACK) * total || (n + 1 < count && entries[n + 1].score == least))
             continue;
-        for (int64_t i = 0; i < chosen; i++)
-            before += scores[i] >= least ? exp(scores[i] / temperature) : 0;
-        is_possible = scores[chosen] >= least && before <= (draw + SLACK) * kept &&
-                      before + exp(scores[chosen] / temperature) >= (draw - SLACK) * kept;
+        is_possible = could_draw(scores, length, s.temperature, fmax(least, likely), draw, chosen);
+        if (kept > (s.top_p + SLACK) * total)
+            break;
     }
     test_free(entries);
     assert_true(is_possible);
+}
+
+static const struct settings by_row[] = {
+    {1, 0, 1, 0},    {0, 0, 1, 0},     {0.7, 20, 0.8, 0}, {0.1, 0, 0.9, 0},   {2, 0, 0.5, 0},
+    {1, 0, 1, 0.21}, {1, 700, 0.9, 0}, {1, 1, 1, 0},      {1, 50, 0.9, 0.45}, {1, 1 << 30, 1, 0},
+};
+
+static tg_tensor setting(tg_dtype dtype, size_t offset)
+{
+    double values[COUNT(by_row)];
+    for (size_t row = 0; row < COUNT(by_row); row++)
+        memcpy(values + row, (const char *)(by_row + row) + offset, sizeof(double));
+    return sample_from(dtype, TG_SHAPE(COUNT(by_row)), values).tensor;
+}
+
+static void check_settings(tg_dtype dtype, int64_t length, bool has_top_k)
+{
+    int64_t rows = COUNT(by_row);
+    struct sample x = sample_of(tg_normal(dtype, TG_SHAPE(rows, length), has_top_k ? 0 : -9, 1, 7));
+    struct sample draws = sample_uniform(TG_F32, TG_SHAPE(rows), 0, 1);
+    tg_sampling_options options = {.temperature =
+                                       setting(TG_F32, offsetof(struct settings, temperature)),
+                                   .top_p = setting(TG_F32, offsetof(struct settings, top_p)),
+                                   .min_p = setting(TG_F32, offsetof(struct settings, min_p))};
+    if (has_top_k)
+        options.top_k = setting(TG_I32, offsetof(struct settings, top_k));
+    tg_tensor indices = tg_full(TG_I64, TG_SHAPE(rows), -1);
+    assert_runs(tg_sample(indices, length % 2 ? sample_spaced(x).tensor : x.tensor, draws.tensor,
+                          &options));
+    const double *chosen = sample_of(indices).values;
+    for (int64_t row = 0; row < rows; row++) {
+        struct settings s = by_row[row];
+        s.top_k *= has_top_k;
+        check_draw(x.values + row * length, length, s, draws.values[row], (int64_t)chosen[row]);
+    }
+}
+
+static void settings_for_each_row(void **state)
+{
+    (void)state;
+    check_settings(TG_F16, 1001, true);
+    for (int has_top_k = 0; has_top_k < 2; has_top_k++) {
+        check_settings(TG_BF16, on_gpu() ? 151936 : 9008, has_top_k);
+        if (on_gpu() || has_top_k)
+            check_settings(has_top_k ? TG_F32 : TG_F16, on_gpu() ? 300001 : 8193, has_top_k);
+    }
+    tg_tensor x = sample_normal(TG_F32, TG_SHAPE(2, 5)).tensor;
+    assert_fails(tg_sample(sample_output(TG_I32, TG_SHAPE(2)).tensor, x,
+                           sample_uniform(TG_F32, TG_SHAPE(2), 0, 1).tensor,
+                           &(tg_sampling_options){.temperature =
+                                                      sample_keep(tg_full(TG_F32, TG_SCALAR, -1))}),
+                 "a temperature must be 0 or more");
+}
+
+static void penalties(void **state)
+{
+    (void)state;
+    tg_shape shape = TG_SHAPE(2, 2100);
+    struct sample x = sample_spaced(sample_normal(TG_F32, shape));
+    struct sample counts = sample_uniform(TG_I32, shape, 0, 3);
+    struct sample repetition = sample_uniform(TG_F32, TG_SHAPE(2), 1, 2);
+    tg_tensor half = sample_keep(tg_full(TG_F32, TG_SCALAR, 0.5));
+    assert_runs(tg_penalize(x.tensor, counts.tensor, repetition.tensor, (tg_tensor){0}, half));
+    assert_runs(tg_penalize(x.tensor, counts.tensor, (tg_tensor){0}, half, (tg_tensor){0}));
+    for (int64_t i = 0; i < x.count; i++)
+        if (counts.values[i])
+            x.values[i] = x.values[i] * pow(repetition.values[i / 2100], x.values[i] > 0 ? -1 : 1) -
+                          0.5 - 0.5 * counts.values[i];
+    assert_holds(x, 1e-6, 1e-6);
 }
 
 static void nucleus_draws(void **state)
 {
     (void)state;
     const int64_t sizes[][2] = {
-        {40, 9}, {3, 1}, {0, 50}, {on_gpu() ? 8 : 3, on_gpu() ? 151936 : 5001}};
+        {40, 9}, {3, 1}, {2, 9001}, {0, 50}, {on_gpu() ? 8 : 3, on_gpu() ? 151936 : 5001}};
     const float shares[] = {0, 0.3f, 0.9f, 1};
     for (size_t s = 0; s < COUNT(sizes); s++) {
         int64_t rows = sizes[s][0], length = sizes[s][1];
@@ -102,8 +201,8 @@ static void nucleus_draws(void **state)
             assert_runs(tg_top_p(indices, x.tensor, draws.tensor, shares[i], 0.5f));
             const double *chosen = sample_of(indices).values;
             for (int64_t row = 0; row < rows; row++)
-                check_draw(x.values + row * length, length, shares[i], draws.values[row],
-                           (int64_t)chosen[row]);
+                check_draw(x.values + row * length, length, (struct settings){0.5, 0, shares[i], 0},
+                           draws.values[row], (int64_t)chosen[row]);
         }
     }
 }
@@ -159,14 +258,17 @@ static void too_many_are_refused(void **state)
     }
     assert_fails(tg_argmax(sample_output(TG_I32, TG_SHAPE(2)).tensor,
                            sample_normal(TG_F32, TG_SHAPE(2, 0)).tensor),
-                 "K <= C");
+                 "the rows are empty");
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {SAMPLES_TEST(the_greatest), SAMPLES_TEST(nucleus_draws),
+    const struct CMUnitTest tests[] = {SAMPLES_TEST(the_greatest),
+                                       SAMPLES_TEST(nucleus_draws),
                                        SAMPLES_TEST(the_ends_of_a_draw_skip_masked_entries),
                                        SAMPLES_TEST(any_positive_temperature_will_do),
+                                       SAMPLES_TEST(settings_for_each_row),
+                                       SAMPLES_TEST(penalties),
                                        SAMPLES_TEST(too_many_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,6 +26,7 @@ SIZE(tg_memory_info, 64);
 SIZE(tg_module_options, 128);
 SIZE(tg_parameter_info, 120);
 SIZE(tg_pieces, 88);
+SIZE(tg_sampling_options, 96);
 SIZE(tg_search, 120);
 SIZE(tg_setting, 40);
 SIZE(tg_shape, 72);

@@ -20,7 +20,18 @@ typedef struct tg_attention_options {
 TG_API tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                           const tg_attention_options *options);
 
-// The same, where each sequence has its own counts of queries and keys. The rest of o becomes 0.
+// As tg_attention, and lse, f32 [B][H][S], gets the natural logarithm of each query's sum of
+// exp(score): -INFINITY if it sees no key.
+TG_API tg_op tg_attention_lse(tg_tensor o, tg_tensor lse, tg_tensor q, tg_tensor k, tg_tensor v,
+                              const tg_attention_options *options);
+
+// The gradients of q, k and v, from that of o. `o`, `lse` and the options are tg_attention_lse's.
+TG_API tg_op tg_attention_backward(tg_tensor dq, tg_tensor dk, tg_tensor dv, tg_tensor d_o,
+                                   tg_tensor o, tg_tensor lse, tg_tensor q, tg_tensor k,
+                                   tg_tensor v, const tg_attention_options *options);
+
+// As tg_attention, where each sequence has its own counts of queries and keys. The rest of o
+// becomes 0.
 TG_API tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                                  tg_tensor query_lengths, tg_tensor key_lengths,
                                  const tg_attention_options *options);

@@ -1,0 +1,46 @@
+// Chooses the tiles of attention's backward pass.
+#include "attention_backward.tile.h"
+#include "call.h"
+
+#include <limits.h>
+
+enum { WIDEST_FOR_BOTH_SUMS = 128 };
+
+static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *options, int step)
+{
+    tg_device_info device = kernels_device(q);
+    bool is_wide = kernels_extent(q, 3) > WIDEST_FOR_BOTH_SUMS;
+    int own = is_wide || device.architecture < 90 || device.architecture >= 120 ? 64 : 128;
+    if (is_wide || device.architecture >= 120) // for want of shared memory
+        step = 32;
+    if (device.is_cuda && kernels_describe(q).dtype == TG_F32)
+        own = step = 16; // it has no tensor core
+    launch = tg_generic(tg_generic(launch, "OWN", own), "STEP", step);
+    launch = tg_generic(launch, "CAUSAL", options->causal);
+    return tg_generic(launch, "SLIDES", options->window < INT_MAX);
+}
+
+tg_op tg_attention_backward(tg_tensor dq, tg_tensor dk, tg_tensor dv, tg_tensor d_o, tg_tensor o,
+                            tg_tensor lse, tg_tensor q, tg_tensor k, tg_tensor v,
+                            const tg_attention_options *options)
+{
+    REQUIRE_TYPE(q, TYPES_FLOATS);
+    REQUIRE_SHAPES(dq, d_o, o, q);
+    REQUIRE_SHAPES(dk, dv, k, v);
+    struct call call = {0};
+    tg_attention_options settled = kernels_attention_options(q, options);
+    tg_tensor delta =
+        call_scratch(&call, q, TG_F32,
+                     TG_SHAPE(kernels_extent(q, 0), kernels_extent(q, 1), kernels_extent(q, 2)));
+    call_add(&call, attention_deltas(tg_mut(delta), o, d_o));
+    bool is_wide = kernels_extent(q, 3) > WIDEST_FOR_BOTH_SUMS;
+    for (int turn = 0; turn <= is_wide; turn++) {
+        tg_op op = key_gradients(tg_mut(dk), tg_mut(dv), d_o, lse, delta, q, k, v, settled.window,
+                                 settled.scale);
+        op = tg_generic(tg_generic(op, "KEYS", turn == 0), "VALUES", turn == is_wide);
+        // Beside two sums of 128 columns, the scores of 64 queries would spill.
+        call_add(&call, tiled(op, q, &settled, kernels_extent(q, 3) > 64 ? 32 : 64));
+    }
+    tg_op op = query_gradients(tg_mut(dq), d_o, lse, delta, q, k, v, settled.window, settled.scale);
+    return call_end(&call, tiled(op, q, &settled, 64));
+}
