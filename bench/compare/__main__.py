@@ -19,6 +19,7 @@ SECTIONS = (
     "spellings",
     "breadth",
     "scans",
+    "library",
 )
 SKIPPED = 77
 

@@ -1,4 +1,4 @@
-"""Checks the rows of the plainly written kernels at small sizes, on a GPU or else the CPU."""
+"""Checks the rows of the plainly written kernels and the library at small sizes, on any device."""
 
 import sys
 
@@ -9,10 +9,11 @@ except ImportError:
     sys.exit(77)
 
 import breadth
+import library
 import scans
 import spellings
 
 torch.manual_seed(0)
-for work, make in (spellings.ROWS | breadth.ROWS | scans.ROWS).items():
+for work, make in (spellings.ROWS | breadth.ROWS | scans.ROWS | library.ROWS).items():
     print(work, flush=True)
     make(True).check()

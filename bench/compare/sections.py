@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 import breadth
+import library
 import problems
 import scans
 import spellings
@@ -260,3 +261,8 @@ def breadth_tasks() -> Iterator[Task]:
 def scans_tasks() -> Iterator[Task]:
     for work, make in scans.ROWS.items():
         yield Task(work, "scans", partial(_trial, make))
+
+
+def library_tasks() -> Iterator[Task]:
+    for work, make in library.ROWS.items():
+        yield Task(work, "library", partial(_trial, make))
