@@ -48,6 +48,7 @@ tg_op tg_attention_paged_balanced(tg_tensor o, tg_tensor q, tg_tensor k, tg_tens
     tg_op attend =
         paged_parts(tg_mut(parts), tg_mut(logs), queries, k, v, table, items, settled.scale);
     attend = tg_generic(tg_generic(attend, "BN", keys), "SLIDES", settled.window < INT_MAX);
+    attend = tg_generic(attend, "FEW_ROWS", !kernels_device(q).is_cuda);
     tg_op gather = paged_gather(tg_mut(outputs), parts, logs, ranges);
     const tg_tensor own[] = {outputs, queries, items, ranges, parts, logs};
     for (size_t i = 0; i < sizeof own / sizeof *own; i++)

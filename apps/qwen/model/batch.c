@@ -147,6 +147,9 @@ static void add_single_attention(struct qwen_pass *p, int index, int singles)
         tg_mut(leading(p, s->singles.means, items)), tg_mut(leading(p, s->singles.logs, items)),
         by_group(p, s->queries, 0, singles), s->caches[2 * index], s->caches[2 * index + 1],
         leading(p, s->table, singles), leading(p, s->singles.items, items), score_scale(p));
+    if (!p->model->is_gpu)
+        launch = tg_generic(tg_generic(launch, "FEW_ROWS", true), "BR",
+                            p->config->heads / p->config->key_heads);
     qwen_pass_add(p, tg_generic(launch, "BN", keys_in_a_tile(p)));
     qwen_pass_add(p, paged_gather(tg_mut(by_group(p, s->attended, 0, singles)), s->singles.means,
                                   s->singles.logs, leading(p, s->singles.ranges, singles)));
