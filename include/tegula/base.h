@@ -60,6 +60,7 @@ typedef enum tg_dtype {
     TG_F8E8M0 = 17,
     TG_F4E2M1 = 18, // 4-bit types pack two to a byte along the last axis, low half first
     TG_I4 = 19,
+    TG_U4 = 20,
 } tg_dtype;
 
 // The type's name in the kernel language, such as "f32"; "invalid" for any other number.

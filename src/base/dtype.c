@@ -31,6 +31,7 @@ static const struct traits {
     [TG_F8E8M0] = {"f8e8m0", 8, 8, 0, 0, 0xfe},
     [TG_F4E2M1] = {"f4e2m1", 4, 2, 1, 0, 0x7},
     [TG_I4] = {"i4", .bits = 4},
+    [TG_U4] = {"u4", .bits = 4},
 };
 
 enum { DOUBLE_FRACTION_BITS = 52, DOUBLE_BIAS = 1023, E8M0_BIAS = 127, E8M0_NAN = 0xff };

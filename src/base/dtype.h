@@ -9,7 +9,7 @@
 __extension__ typedef __int128 wide; // holds any value of any integer type
 
 #define DTYPE_NONE ((tg_dtype)0)
-enum { DTYPE_COUNT = TG_I4 + 1 };
+enum { DTYPE_COUNT = TG_U4 + 1 };
 
 // Sets of types, one bit for each.
 #define DTYPE_BIT(dtype) (1U << (dtype))
@@ -25,7 +25,8 @@ enum {
                     DTYPE_BIT(TG_F8E4M3) | DTYPE_BIT(TG_F8E5M2) | DTYPE_BIT(TG_F8E8M0) |
                     DTYPE_BIT(TG_F4E2M1),
     DTYPES_FLOAT = DTYPES_REAL | DTYPES_NARROW,
-    DTYPES_PACKED = DTYPE_BIT(TG_F4E2M1) | DTYPE_BIT(TG_I4),
+    DTYPES_NIBBLE = DTYPE_BIT(TG_I4) | DTYPE_BIT(TG_U4),
+    DTYPES_PACKED = DTYPE_BIT(TG_F4E2M1) | DTYPES_NIBBLE,
     DTYPES_ALL = DTYPES_BOOL | DTYPES_NUMBER | DTYPES_NARROW | DTYPES_PACKED,
 };
 
@@ -39,9 +40,9 @@ static inline bool dtype_is_float(tg_dtype dtype)
     return dtype_in(dtype, DTYPES_FLOAT);
 }
 
-static inline bool dtype_is_integer(tg_dtype dtype) // i4 is one; bool is not
+static inline bool dtype_is_integer(tg_dtype dtype) // i4 and u4 are; bool is not
 {
-    return dtype_in(dtype, DTYPES_INTEGER | DTYPE_BIT(TG_I4));
+    return dtype_in(dtype, DTYPES_INTEGER | DTYPES_NIBBLE);
 }
 
 static inline bool dtype_is_signed(tg_dtype dtype) // a signed integer

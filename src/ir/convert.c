@@ -48,11 +48,25 @@ static struct ir_op *to_odd_f32(struct ir_function *f, struct ir_op *a)
     return ir_bitcast(f, ir_binary(f, IR_OR, bits, ir_convert(f, is_inexact, TG_U32)), TG_F32);
 }
 
+// The IR only moves u4 and bitcasts it, so its conversions pass through i4.
+static struct ir_op *convert_u4(struct ir_function *f, struct ir_op *a, tg_dtype dtype)
+{
+    if (dtype != TG_U4) {
+        a = ir_convert(f, ir_bitcast(f, a, TG_I4), TG_I8);
+        return ir_convert(f, ir_binary_with(f, IR_AND, a, 15), dtype);
+    }
+    if (dtype_is_float(a->type.dtype))
+        a = ir_binary_with(f, IR_MIN, ir_convert(f, a, TG_U8), 15);
+    return ir_bitcast(f, ir_convert(f, a, TG_I4), TG_U4);
+}
+
 struct ir_op *ir_convert(struct ir_function *f, struct ir_op *a, tg_dtype dtype)
 {
     tg_dtype from = a->type.dtype;
     if (from == dtype)
         return a;
+    if (from == TG_U4 || dtype == TG_U4)
+        return convert_u4(f, a, dtype);
     tg_dtype between = go_between(from, dtype);
     if (between != DTYPE_NONE) {
         a = between == TG_F32 && could_round_twice(a, dtype) ? to_odd_f32(f, a)

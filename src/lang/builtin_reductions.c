@@ -23,7 +23,7 @@ struct value builtin_reduction(struct lowering *l, const struct call *call)
         dtype = working = TG_BOOL;
     } else if (call_is(call, "reduce_max") || call_is(call, "reduce_min")) {
         combiner = call_is(call, "reduce_max") ? IR_MAX : IR_MIN;
-    } else if (dtype != TG_I4) {
+    } else if (!dtype_in(dtype, DTYPES_NIBBLE)) {
         dtype = working;
     }
     struct value result = data_value(
@@ -96,7 +96,7 @@ static struct ir_op *with_batch(struct lowering *l, const struct call *call, str
 
 struct value builtin_mma(struct lowering *l, const struct call *call)
 {
-    const unsigned bytes = DTYPE_BIT(TG_I8) | DTYPE_BIT(TG_U8) | DTYPE_BIT(TG_I4);
+    const unsigned bytes = DTYPE_BIT(TG_I8) | DTYPE_BIT(TG_U8) | DTYPES_NIBBLE;
     struct ir_op *operands[3] = {tile_argument(l, call, 0, 2)};
     operands[1] = tile_argument(l, call, 1, 2);
     for (int k = 0; k < 2; k++)

@@ -248,6 +248,7 @@ tg_dtype working_type(tg_dtype dtype)
 {
     return dtype_in(dtype, DTYPES_NARROW) ? TG_F32
            : dtype == TG_I4               ? TG_I8
+           : dtype == TG_U4               ? TG_U8
            : dtype == TG_BOOL             ? TG_I32
                                           : dtype;
 }

@@ -75,7 +75,8 @@ static bool is_keyword(const struct token *token)
     for (int k = 0; k < COUNT_OF(keywords); k++)
         if (token_is(token, keywords[k]))
             return true;
-    return dtype_named(token->text, token->length) != DTYPE_NONE;
+    tg_dtype dtype = dtype_named(token->text, token->length);
+    return dtype != DTYPE_NONE && dtype != TG_U4; // which programs use as a name
 }
 
 const struct token *parser_name(struct parser *p)

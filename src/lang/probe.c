@@ -14,8 +14,8 @@
 enum { NUMBER_GUESSES = 3, MOST_TYPE_GUESSES = 400, STEP_BUDGET = 1 << 19 };
 
 static const tg_dtype dtypes[] = {
-    TG_F32, TG_F16, TG_I32, TG_BF16, TG_U8,  TG_F8E4M3, TG_F8E8M0, TG_F4E2M1, TG_I8,  TG_U32,
-    TG_F64, TG_I64, TG_U64, TG_I16,  TG_U16, TG_TF32,   TG_F8E5M2, TG_I4,     TG_BOOL};
+    TG_F32, TG_F16, TG_I32, TG_BF16, TG_U8,  TG_F8E4M3, TG_F8E8M0, TG_F4E2M1, TG_I8,   TG_U32,
+    TG_F64, TG_I64, TG_U64, TG_I16,  TG_U16, TG_TF32,   TG_F8E5M2, TG_I4,     TG_BOOL, TG_U4};
 
 struct probe {
     struct module *module;

@@ -12,7 +12,7 @@
 static void names_round_trip(void **state)
 {
     (void)state;
-    for (tg_dtype dtype = TG_BOOL; dtype <= TG_I4; dtype++)
+    for (tg_dtype dtype = TG_BOOL; dtype <= TG_U4; dtype++)
         assert_int_equal(dtype_named(tg_dtype_name(dtype), strlen(tg_dtype_name(dtype))), dtype);
     assert_int_equal(dtype_named("f3", 2), DTYPE_NONE);
     assert_string_equal(tg_dtype_name((tg_dtype)-1), "invalid");

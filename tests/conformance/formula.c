@@ -84,7 +84,7 @@ const char *scan_string(struct scanner *scanner)
 
 tg_dtype scan_type(struct scanner *scanner)
 {
-    for (tg_dtype dtype = TG_BOOL; dtype <= TG_I4; dtype++)
+    for (tg_dtype dtype = TG_BOOL; dtype <= TG_U4; dtype++)
         if (scan_symbol(scanner, tg_dtype_name(dtype)))
             return dtype;
     return 0;

@@ -96,7 +96,7 @@ static struct number sign_bit(const struct number *a)
 
 static tg_dtype type_in(struct number number)
 {
-    return number.whole >= TG_BOOL && number.whole <= TG_I4 ? (tg_dtype)number.whole : TG_BOOL;
+    return number.whole >= TG_BOOL && number.whole <= TG_U4 ? (tg_dtype)number.whole : TG_BOOL;
 }
 
 static struct number bits(const struct number *a)

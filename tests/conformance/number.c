@@ -12,7 +12,7 @@ struct format {
     bool has_infinity, saturates;
 };
 
-static const struct format formats[TG_I4 + 1] = {
+static const struct format formats[TG_U4 + 1] = {
     [TG_F16] = {10, -14, 0x7BFF, 0, true, false},
     [TG_BF16] = {7, -126, 0x7F7F, 0, true, false},
     [TG_F32] = {23, -126, 0x7F7FFFFF, 0, true, false},

@@ -123,7 +123,7 @@ static void dlpack_goes_both_ways(void **state)
     tg_release(imported);
     assert_int_equal(memory_figures().in_use, 0);
 
-    for (int dtype = TG_BOOL; dtype <= TG_I4; dtype++) {
+    for (int dtype = TG_BOOL; dtype <= TG_U4; dtype++) {
         assert_ok(tg_to_dlpack(keep(tg_empty((tg_dtype)dtype, TG_SHAPE(2))), &managed));
         assert_int_equal(describe(keep(tg_from_dlpack(managed))).dtype,
                          dtype == TG_TF32 ? TG_F32 : dtype);

@@ -89,7 +89,7 @@ static void conversion_is_a_cast(void **state)
     const float values[] = {0, 1, -1.5F, 2.5F, 0.3F, 7, -300, 1e6F};
     tg_tensor from = TENSOR(tg_empty(TG_F32, TG_SHAPE(2, 4)));
     EXPECT_OK(tg_sync(tg_write(from, values, sizeof values)));
-    for (tg_dtype dtype = TG_BOOL; dtype <= TG_I4; dtype++) {
+    for (tg_dtype dtype = TG_BOOL; dtype <= TG_U4; dtype++) {
         tg_tensor narrow = TENSOR(tg_empty(dtype, TG_SHAPE(2, 4)));
         tg_tensor back = TENSOR(tg_empty(TG_F64, TG_SHAPE(2, 4)));
         EXPECT_OK(tg_sync(tg_then(tg_convert(narrow, from), tg_convert(back, narrow))));

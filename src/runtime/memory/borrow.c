@@ -16,7 +16,7 @@ static const uint8_t dlpack_codes[DTYPE_COUNT] = {
     [TG_BOOL] = 6,    [TG_I8] = 0,      [TG_I16] = 0,     [TG_I32] = 0,  [TG_I64] = 0,
     [TG_U8] = 1,      [TG_U16] = 1,     [TG_U32] = 1,     [TG_U64] = 1,  [TG_F16] = 2,
     [TG_BF16] = 4,    [TG_F32] = 2,     [TG_F64] = 2,     [TG_TF32] = 2, [TG_F8E4M3] = 10,
-    [TG_F8E5M2] = 12, [TG_F8E8M0] = 14, [TG_F4E2M1] = 17, [TG_I4] = 0,
+    [TG_F8E5M2] = 12, [TG_F8E8M0] = 14, [TG_F4E2M1] = 17, [TG_I4] = 0,   [TG_U4] = 1,
 };
 
 static tg_tensor borrow(const tg_foreign_memory *memory, const struct layout *layout)

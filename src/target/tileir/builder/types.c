@@ -15,7 +15,7 @@ static const uint8_t element_tags[DTYPE_COUNT] = {
     [TG_BOOL] = 0,    [TG_I8] = 1,      [TG_U8] = 1,      [TG_I16] = 2, [TG_U16] = 2,
     [TG_I32] = 3,     [TG_U32] = 3,     [TG_I64] = 4,     [TG_U64] = 4, [TG_F16] = 5,
     [TG_BF16] = 6,    [TG_F32] = 7,     [TG_TF32] = 8,    [TG_F64] = 9, [TG_F8E4M3] = 10,
-    [TG_F8E5M2] = 11, [TG_F8E8M0] = 18, [TG_F4E2M1] = 19, [TG_I4] = 22,
+    [TG_F8E5M2] = 11, [TG_F8E8M0] = 18, [TG_F4E2M1] = 19, [TG_I4] = 22, [TG_U4] = 22,
 };
 
 // Gives the number in the pool of the type whose bytes were just written.
