@@ -1,5 +1,6 @@
 """Launching from several threads and processes."""
 
+import multiprocessing
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,6 +16,19 @@ ROUNDS = 100
 def bump_often(y: Any) -> None:
     for _ in range(ROUNDS):
         MODULE.bump(y)
+
+
+def bump_new(size: int) -> int:
+    y = np.zeros(size, np.int32)
+    MODULE.bump(y)
+    return int(y.sum())
+
+
+class Processes(unittest.TestCase):
+    def test_a_forked_child_runs_kernels_on_the_cpu(self) -> None:
+        self.assertEqual(bump_new(1000), 1000)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            self.assertEqual(pool.apply_async(bump_new, (2000,)).get(timeout=60), 2000)
 
 
 class Threads(unittest.TestCase):

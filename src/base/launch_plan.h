@@ -6,6 +6,14 @@
 
 enum { PLAN_MAX_MAPS = 16, PLAN_MAP_RANK = 5 };
 
+enum { ALIGNMENT_BITS = 128 };
+
+// All that a variant assumes of an address.
+static inline bool address_is_aligned(uint64_t address)
+{
+    return address % (ALIGNMENT_BITS / 8) == 0;
+}
+
 struct plan_number { // the value of an i32 or i64 slot, or a constant
     int32_t slot;    // -1 for a constant
     tg_dtype dtype;

@@ -94,6 +94,8 @@ struct device_class {
 
     // Streams and events last as long as their device: the runtime reuses them.
     tg_status (*stream_create)(struct device *device, struct device_stream **stream);
+    // Optional: it may be long until the stream is fed again.
+    void (*stream_rest)(struct device_stream *stream);
     // Waits, come what may: afterwards nothing that was queued touches memory.
     void (*stream_drain)(struct device *device, struct device_stream *stream);
     // The event may be of any device of this class.
@@ -138,6 +140,16 @@ tg_status cuda_device_adopt(void *context, struct device **device);
 
 // 0 if the machine has no GPU; an error with the cause if it has one that cannot be used.
 tg_status cuda_device_count(int *count);
+
+// The child of a fork can use neither the GPUs that its parent's driver had, nor their pinned
+// memory.
+extern __attribute__((visibility("hidden"))) bool cuda_is_inherited;
+__attribute__((cold)) tg_status cuda_refuse_inherited(void);
+
+static inline tg_status device_check(const struct device *device)
+{
+    return cuda_is_inherited && device->info.is_cuda ? cuda_refuse_inherited() : TG_OK;
+}
 
 // The index of the GPU whose primary context this is, or else -1.
 tg_status cuda_primary_index(void *context, int *index);

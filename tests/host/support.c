@@ -68,6 +68,7 @@ int run_on(tg_device device, const struct CMUnitTest *tests, size_t count)
         return 1;
     }
     tested = device;
+    sem_init(&gate_opened, 0, 0);
     print_message("On %s:\n", info.name);
     return _cmocka_run_group_tests(info.name, tests, count, NULL, NULL);
 }
@@ -76,7 +77,6 @@ int run_on_every_device(const struct CMUnitTest *tests, size_t count)
 {
     int gpus = 0;
     bool has_gpu = tg_device_cuda_count(&gpus) != TG_OK || gpus > 0;
-    sem_init(&gate_opened, 0, 0);
     int failures = mock_driver() ? 0 : run_on(tg_device_cpu(0), tests, count);
     return failures + (has_gpu ? run_on(tg_device_cuda(0), tests, count) : 0) > 0;
 }

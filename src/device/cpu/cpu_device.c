@@ -1,4 +1,6 @@
 // The processor as a device. Each stream is a queue with a thread that runs it in order.
+// The thread starts with the first task, and ends once a stream that was put to rest is empty.
+#include "base/fork.h"
 #include "base/memory.h"
 #include "device/cpu/workers.h"
 #include "device/device.h"
@@ -8,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
+#include <time.h>
 
 enum { MAX_TASKS = 1 << 16 };
 
@@ -28,8 +31,11 @@ struct device_stream {
     struct task *ring; // task n is at n % capacity
     uint64_t capacity, queued, finished;
     uint64_t wake_at; // the least count of finished tasks that a thread waits for
-    struct scratch scratch;
+    bool has_thread, may_rest;
+    struct device_stream *next; // among all
 };
+
+static _Atomic(struct device_stream *) streams;
 
 static size_t system_memory(void)
 {
@@ -131,17 +137,20 @@ static tg_status run_command(const struct command *command, struct scratch *scra
 static void *serve(void *argument)
 {
     struct device_stream *stream = argument;
+    struct scratch scratch = {0};
     fesetenv(FE_DFL_ENV);
     pthread_mutex_lock(&stream->lock);
-    for (;;) {
-        while (stream->finished == stream->queued)
+    while (stream->finished < stream->queued || !stream->may_rest) {
+        if (stream->finished == stream->queued) {
             pthread_cond_wait(&stream->fed, &stream->lock);
+            continue;
+        }
         struct task task = stream->ring[stream->finished % stream->capacity];
         pthread_mutex_unlock(&stream->lock);
 
         if (task.after.stream)
             event_wait(NULL, &task.after, true);
-        outcome_record(task.command.outcome, run_command(&task.command, &stream->scratch));
+        outcome_record(task.command.outcome, run_command(&task.command, &scratch));
 
         pthread_mutex_lock(&stream->lock);
         if (++stream->finished >= stream->wake_at) {
@@ -149,25 +158,39 @@ static void *serve(void *argument)
             pthread_cond_broadcast(&stream->advanced);
         }
     }
+    stream->has_thread = false;
+    pthread_mutex_unlock(&stream->lock);
+    memory_free(scratch.block);
     return NULL;
+}
+
+static void start_afresh(struct device_stream *stream)
+{
+    pthread_mutex_init(&stream->lock, NULL);
+    pthread_cond_init(&stream->fed, NULL);
+    pthread_cond_init(&stream->advanced, NULL);
+    stream->wake_at = UINT64_MAX;
+    stream->has_thread = false;
 }
 
 static tg_status stream_create(struct device *device, struct device_stream **created)
 {
     (void)device;
-    struct device_stream *stream = memory_allocate(sizeof *stream);
+    struct device_stream *stream = *created = memory_allocate(sizeof *stream);
     if (!stream)
         return FAIL_OUT_OF_MEMORY();
-    pthread_mutex_init(&stream->lock, NULL);
-    pthread_cond_init(&stream->fed, NULL);
-    pthread_cond_init(&stream->advanced, NULL);
-    stream->wake_at = UINT64_MAX;
-    tg_status status = thread_start(serve, stream);
-    if (status == TG_OK)
-        *created = stream;
-    else
-        memory_free(stream);
-    return status;
+    start_afresh(stream);
+    while (!atomic_compare_exchange_weak(&streams, &stream->next, stream))
+        ;
+    return TG_OK;
+}
+
+static void stream_rest(struct device_stream *stream)
+{
+    pthread_mutex_lock(&stream->lock);
+    stream->may_rest = true;
+    pthread_mutex_unlock(&stream->lock);
+    pthread_cond_signal(&stream->fed);
 }
 
 static tg_status grow_ring(struct device_stream *stream)
@@ -192,8 +215,13 @@ static tg_status push(struct device_stream *stream, const struct task *task)
     pthread_mutex_lock(&stream->lock);
     bool full = stream->queued - stream->finished == stream->capacity;
     tg_status status = full ? grow_ring(stream) : TG_OK;
-    if (status == TG_OK)
+    if (status == TG_OK && !stream->has_thread)
+        status = thread_start(serve, stream);
+    if (status == TG_OK) {
         stream->ring[stream->queued++ % stream->capacity] = *task;
+        stream->has_thread = true;
+        stream->may_rest = false;
+    }
     pthread_mutex_unlock(&stream->lock);
     pthread_cond_signal(&stream->fed);
     return status;
@@ -243,6 +271,7 @@ static const struct device_class cpu_class = {
     .load = load,
     .unload = unload,
     .stream_create = stream_create,
+    .stream_rest = stream_rest,
     .stream_drain = stream_drain,
     .stream_wait = stream_wait,
     .enqueue = enqueue,
@@ -264,3 +293,47 @@ tg_status cpu_device_open(int index, struct device **opened)
     *opened = device;
     return TG_OK;
 }
+
+// Whether it will run one of its first so many tasks without a function of the caller's returning,
+// which might wait for the thread that is forking.
+static bool is_advancing(struct device_stream *stream, uint64_t tasks)
+{
+    pthread_mutex_lock(&stream->lock);
+    bool is_busy = stream->finished < tasks;
+    struct task task =
+        is_busy ? stream->ring[stream->finished % stream->capacity] : (struct task){0};
+    pthread_mutex_unlock(&stream->lock);
+    if (task.after.stream)
+        return is_advancing(task.after.stream, task.after.tasks) ||
+               event_wait(NULL, &task.after, false) == TG_OK;
+    return is_busy && task.command.kind != COMMAND_HOST && task.command.kind != COMMAND_FOREIGN;
+}
+
+// So that the child finds in its tensors what was submitted before the fork.
+static void finish_before_fork(void)
+{
+    for (struct device_stream *stream = streams; stream; stream = stream->next) {
+        struct device_event end;
+        event_record(NULL, &end, stream);
+        while (is_advancing(stream, end.tasks))
+            nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    }
+}
+
+// The parent runs what is left. The child must not too, as memory may be shared between them.
+static void drop_tasks_in_child(void)
+{
+    for (struct device_stream *stream = streams; stream; stream = stream->next) {
+        for (; stream->finished < stream->queued; stream->finished++) {
+            struct outcome *outcome =
+                stream->ring[stream->finished % stream->capacity].command.outcome;
+            if (outcome)
+                outcome_record(outcome, FAIL(TG_UNAVAILABLE,
+                                             "the op was waiting for a callback when this "
+                                             "process was forked, so it runs only in the parent"));
+        }
+        start_afresh(stream);
+    }
+}
+
+AT_FORK(FORK_RANK_CPU_STREAMS, finish_before_fork, NULL, drop_tasks_in_child)

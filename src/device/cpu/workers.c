@@ -1,6 +1,7 @@
 // A pool of threads that claim runs of blocks from whichever launches are open.
 #include "device/cpu/workers.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "device/device.h"
 
@@ -22,7 +23,7 @@ struct job {
     struct job *next;
 };
 
-static struct {
+static struct pool {
     pthread_mutex_t lock;
     pthread_cond_t opened, left;
     struct job *open;
@@ -135,3 +136,13 @@ tg_status workers_run(const struct host_code *code, const uint64_t *frame, uint3
         run_with_helpers(&job, memory);
     return code->end ? code->end(code, &job.launch) : TG_OK;
 }
+
+// The child of a fork has none of the threads.
+static void forget_in_child(void)
+{
+    pool = (struct pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+                         .opened = PTHREAD_COND_INITIALIZER,
+                         .left = PTHREAD_COND_INITIALIZER};
+}
+
+AT_FORK(FORK_RANK_LEAF, NULL, NULL, forget_in_child)

@@ -5,6 +5,7 @@ tg_status context_enter(const struct device *device, bool *pushed)
 {
     void *current = NULL;
     *pushed = false;
+    TRY(device_check(device));
     TRY(cuda_status(cuda_driver.cuCtxGetCurrent(&current), "cuCtxGetCurrent"));
     if (current == device->info.context)
         return TG_OK;

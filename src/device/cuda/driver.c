@@ -1,6 +1,7 @@
 // Opens the CUDA driver, once, and tells a machine with no GPU from one whose GPU is unusable.
 #include "device/cuda/driver.h"
 
+#include "base/fork.h"
 #include "device/device.h"
 
 #include <dlfcn.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 struct cuda_driver cuda_driver;
+bool cuda_is_inherited;
 
 static int gpu_count;
 static char obstacle[512]; // why the GPU cannot be used; empty if it can, or there is none
@@ -76,14 +78,31 @@ static void open_driver(void)
                        describe(result), result);
 }
 
+tg_status cuda_refuse_inherited(void)
+{
+    return FAIL(
+        TG_UNAVAILABLE,
+        "CUDA cannot be used in a process that was forked after it started; "
+        "use a CPU device here, or start the process afresh (in Python, with the 'spawn' method)");
+}
+
 tg_status cuda_device_count(int *count)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_driver);
     *count = gpu_count;
+    if (cuda_is_inherited)
+        return cuda_refuse_inherited();
     if (obstacle[0])
         return FAIL(TG_UNAVAILABLE,
                     "the GPU cannot be used: %s, or set TEGULA_BACKEND=cpu to run without it",
                     obstacle);
     return TG_OK;
 }
+
+static void note_fork(void)
+{
+    cuda_is_inherited = gpu_count > 0;
+}
+
+AT_FORK(FORK_RANK_LEAF, NULL, NULL, note_fork)

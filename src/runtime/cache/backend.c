@@ -1,6 +1,7 @@
 // Chooses back ends, and remembers their toolchains, since finding one runs the assembler.
 #include "runtime/cache/backend.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "runtime/cache/digest.h"
 #include "runtime/handles/devices.h"
@@ -26,25 +27,6 @@ static bool is_set(const char *variable)
 {
     const char *value = getenv(variable);
     return value && *value;
-}
-
-const struct target *backend_named(const char *name)
-{
-    static const struct target *const targets[] = {&cpu_target, &ptx_target, &tileir_target};
-    for (int i = 0; name && i < COUNT_OF(targets); i++)
-        if (strcmp(name, targets[i]->name) == 0)
-            return targets[i];
-    return NULL;
-}
-
-tg_status backend_forced(const struct target **target)
-{
-    const char *name = getenv("TEGULA_BACKEND");
-    *target = backend_named(name);
-    if (name && *name && !*target)
-        return FAIL(TG_INVALID,
-                    "there is no back end '%s': TEGULA_BACKEND may be cpu, ptx or tileir", name);
-    return TG_OK;
 }
 
 tg_status backend_check_choice(int architecture)
@@ -171,3 +153,12 @@ tg_status tg_device_backend(tg_device device, const char **name)
     *name = toolchain.target->name;
     return TG_OK;
 }
+
+// Another thread may have been running an assembler, which a fork does not wait for.
+static void forget_in_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    memset(known, 0, sizeof known);
+}
+
+AT_FORK(FORK_RANK_LEAF, NULL, NULL, forget_in_child)

@@ -2,15 +2,10 @@
 #ifndef TEGULA_RUNTIME_BACKEND_H
 #define TEGULA_RUNTIME_BACKEND_H
 
-#include "target/target.h"
+#include "runtime/handles/backend_names.h"
 
 // Bits of a variant's flags that force a GPU's back end for one launch.
 enum { VARIANT_BY_PTX = 1 << 28, VARIANT_BY_TILEIR = 1 << 29 };
-
-const struct target *backend_named(const char *name); // NULL if there is none
-
-// Gives the one that TEGULA_BACKEND names, or NULL if it is not set.
-tg_status backend_forced(const struct target **target);
 
 // Fails if TEGULA_BACKEND names a back end that cannot compile for it. 0 is a CPU.
 tg_status backend_check_choice(int architecture);

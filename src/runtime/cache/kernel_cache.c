@@ -4,6 +4,7 @@
 // Each bucket is a list that only grows at its head, so readers need no lock.
 #include "runtime/cache/kernel_cache.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "runtime/cache/backend.h"
 #include "runtime/cache/disk_cache.h"
@@ -29,8 +30,13 @@ enum {
 
 struct compilation {
     struct compilation *next;
+    const struct loaded_kernel *kernel;
     const struct variant *variant;
 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // not held while compiling
+static pthread_cond_t compilation_ended = PTHREAD_COND_INITIALIZER;
+static struct compilation *under_way;
 
 static struct {
     _Atomic uint64_t compiled, assembled, from_disk, precompiled;
@@ -228,8 +234,9 @@ struct compiled *kernel_cache_find(struct loaded_kernel *kernel, const struct va
 static struct compilation **find_under_way(struct loaded_kernel *kernel,
                                            const struct variant *variant)
 {
-    struct compilation **link = &kernel->under_way;
-    while (*link && memcmp((*link)->variant, variant, kernel->key_size) != 0)
+    struct compilation **link = &under_way;
+    while (*link &&
+           ((*link)->kernel != kernel || memcmp((*link)->variant, variant, kernel->key_size) != 0))
         link = &(*link)->next;
     return link;
 }
@@ -237,14 +244,13 @@ static struct compilation **find_under_way(struct loaded_kernel *kernel,
 // Gives the variant if another thread compiles it. Otherwise this thread now has that duty.
 static struct compiled *wait_or_claim(struct loaded_kernel *kernel, struct compilation *own)
 {
-    struct loaded_module *module = kernel->owner;
-    pthread_mutex_lock(&module->lock);
+    pthread_mutex_lock(&lock);
     while (*find_under_way(kernel, own->variant))
-        pthread_cond_wait(&module->compilation_ended, &module->lock);
+        pthread_cond_wait(&compilation_ended, &lock);
     struct compiled *compiled = kernel_cache_find(kernel, own->variant);
     if (!compiled)
         *find_under_way(kernel, own->variant) = own;
-    pthread_mutex_unlock(&module->lock);
+    pthread_mutex_unlock(&lock);
     return compiled;
 }
 
@@ -252,16 +258,15 @@ static struct compiled *wait_or_claim(struct loaded_kernel *kernel, struct compi
 static void end_claim(struct loaded_kernel *kernel, struct compilation *own,
                       struct compiled *compiled)
 {
-    struct loaded_module *module = kernel->owner;
-    pthread_mutex_lock(&module->lock);
+    pthread_mutex_lock(&lock);
     if (compiled) {
         struct compiled *_Atomic *bucket = bucket_of(kernel, own->variant);
         compiled->next = *bucket;
         atomic_store_explicit(bucket, compiled, memory_order_release);
     }
     *find_under_way(kernel, own->variant) = own->next;
-    pthread_cond_broadcast(&module->compilation_ended);
-    pthread_mutex_unlock(&module->lock);
+    pthread_cond_broadcast(&compilation_ended);
+    pthread_mutex_unlock(&lock);
 }
 
 static tg_status create_compiled(const struct loaded_kernel *kernel, const struct variant *variant,
@@ -284,7 +289,7 @@ static tg_status create_compiled(const struct loaded_kernel *kernel, const struc
 tg_status kernel_cache_compile(struct loaded_kernel *kernel, const struct variant *variant,
                                struct compiled **compiled)
 {
-    struct compilation own = {NULL, variant};
+    struct compilation own = {NULL, kernel, variant};
     *compiled = wait_or_claim(kernel, &own);
     if (*compiled)
         return TG_OK;
@@ -325,7 +330,6 @@ tg_status kernel_cache_load(const struct loaded_kernel *kernel, struct compiled 
 
 void kernel_cache_release(struct loaded_kernel *kernel)
 {
-    repeats_release(&kernel->repeats);
     for (int i = 0; i < KERNEL_BUCKETS; i++) {
         for (struct compiled *compiled = kernel->buckets[i], *next; compiled; compiled = next) {
             next = compiled->next;
@@ -333,3 +337,13 @@ void kernel_cache_release(struct loaded_kernel *kernel)
         }
     }
 }
+
+// The threads that were compiling are gone.
+static void forget_in_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    compilation_ended = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    under_way = NULL;
+}
+
+AT_FORK(FORK_RANK_LEAF, NULL, NULL, forget_in_child)

@@ -4,7 +4,7 @@
 
 #include "ir/passes.h"
 #include "runtime/cache/guard_cache.h"
-#include "runtime/launch/module.h"
+#include "runtime/cache/loaded.h"
 
 // Immutable once it is in the cache, but for `codes` and `passed`.
 struct compiled {

@@ -6,7 +6,7 @@
 
 #include "runtime/cache/backend.h"
 #include "runtime/cache/disk_cache.h"
-#include "runtime/launch/bind.h"
+#include "runtime/cache/variants.h"
 
 struct search {
     const struct loaded_kernel *kernel;
@@ -60,7 +60,7 @@ static void consider(struct search *search, const struct stored_kernel *stored)
 {
     const struct kernel *kernel = search->kernel->kernel;
     if (!fits_signature(kernel, stored) || !backend_admits(stored->plan) ||
-        !bind_variant_covers(kernel, stored->variant, search->wanted))
+        !variant_covers(kernel, stored->variant, search->wanted))
         return;
     const uint8_t *assumed = (const uint8_t *)&stored->variant->data[kernel->generic_count];
     const uint8_t *known = (const uint8_t *)&search->wanted->data[kernel->generic_count];

@@ -1,6 +1,7 @@
 // Copies, conversions and fills of tensors with any strides, and constructors that compute their
 // elements. All are launches of the kernels in fill.tile.
 #include "base/memory.h"
+#include "runtime/data/strided.h"
 #include "runtime/launch/launch.h"
 
 #include <math.h>

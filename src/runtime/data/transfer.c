@@ -1,6 +1,7 @@
 // Copies, fills, reads and writes. Contiguous ones are the device's own commands, and need no
 // compiler. The caller's buffers reach the device only through pinned memory of the library's.
 #include "base/float_mode.h"
+#include "runtime/data/strided.h"
 #include "runtime/schedule/op.h"
 
 #include <string.h>
@@ -103,6 +104,7 @@ static tg_op transfer(const char *caller, tg_tensor handle, const void *source, 
         if (destination && i == op->count - 1) {
             op->nodes[i]->staged = tensor_retain(staged);
             op->nodes[i]->destination = destination;
+            op->nodes[i]->is_host_read = true;
         }
     }
     tg_op result = op_handle(status, op);
@@ -189,6 +191,7 @@ tg_op tg_touch(tg_tensor tensor)
     struct node *node = node_create(&touch_class, sizeof *node, 1);
     if (!node)
         return op_from_node(TG_OUT_OF_MEMORY, NULL);
+    node->is_host_read = true;
     node->accesses[0] = (struct access){NULL, ACCESS_WRITE, "tensor"};
     tg_status status = tensor_get(tensor, &node->accesses[0].tensor);
     return op_from_node(status == TG_OK ? node_find_device(node) : status, node);

@@ -1,6 +1,7 @@
 // Each thread keeps a free list for each size of small block, so recycling takes no lock.
 #include "runtime/handles/blocks.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "base/status.h"
 
@@ -150,3 +151,25 @@ long block_count(void)
     spin_unlock(&list_lock);
     return count;
 }
+
+static void hold_for_fork(void)
+{
+    spin_lock(&list_lock);
+}
+
+static void release_after_fork(void)
+{
+    spin_unlock(&list_lock);
+}
+
+// The other threads are gone, and new ones will be given their memory.
+static void resume_in_child(void)
+{
+    for (const struct shelf *shelf = shelves; shelf; shelf = shelf->next)
+        unlisted_balance += shelf == &own ? 0 : shelf->balance;
+    shelves = own.is_listed ? &own : NULL;
+    own.next = NULL;
+    release_after_fork();
+}
+
+AT_FORK(FORK_RANK_LEAF, hold_for_fork, release_after_fork, resume_in_child)

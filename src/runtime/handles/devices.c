@@ -2,9 +2,9 @@
 #include "runtime/handles/devices.h"
 
 #include "base/memory.h"
-#include "runtime/cache/backend.h"
+#include "runtime/handles/backend_names.h"
 #include "runtime/handles/state.h"
-#include "runtime/schedule/stream.h"
+#include "runtime/handles/stream.h"
 
 #include <pthread.h>
 #include <tegula/interop.h>
@@ -19,7 +19,7 @@ struct device_name {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct device *devices[MAX_DEVICES];
-static int device_count;
+static atomic_int device_count;
 static _Thread_local struct device *chosen;
 
 static bool is_named(const struct device *device, struct device_name name)
@@ -65,7 +65,8 @@ static tg_status add_device(struct device_name name, struct device **device)
     state->is_adopted = name.context != NULL;
     (*device)->state = state;
     (*device)->id = id;
-    devices[device_count++] = *device;
+    devices[device_count] = *device;
+    device_count++;
     return TG_OK;
 }
 
@@ -76,7 +77,7 @@ static tg_status find_device(struct device_name name, struct device **device)
     for (int i = 0; i < device_count && !*device; i++)
         if (is_named(devices[i], name))
             *device = devices[i];
-    tg_status status = *device ? TG_OK : add_device(name, device);
+    tg_status status = *device ? device_check(*device) : add_device(name, device);
     pthread_mutex_unlock(&lock);
     return status;
 }
@@ -94,6 +95,26 @@ static tg_status find_default(struct device **device)
     if (status != TG_OK)
         status_set("the %s back end cannot run: %s", forced->name, tg_error());
     return status;
+}
+
+int devices_count(void)
+{
+    return device_count;
+}
+
+struct device *device_numbered(int number)
+{
+    return devices[number];
+}
+
+void devices_hold(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void devices_release(void)
+{
+    pthread_mutex_unlock(&lock);
 }
 
 int devices_driver_version(void)

@@ -11,6 +11,14 @@ enum { MAX_DEVICES = 64 };
 tg_status device_get(tg_device handle, struct device **device);
 tg_status device_current(struct device **device);
 
+// Those that are open are numbered from 0.
+int devices_count(void);
+struct device *device_numbered(int number);
+
+// Between these, no device opens.
+void devices_hold(void);
+void devices_release(void);
+
 int devices_driver_version(void); // 0 until a GPU is open
 
 // Below MAX_DEVICES, and different for each device.

@@ -4,6 +4,7 @@
 // message in a ring of recent ones.
 #include "runtime/handles/handle_table.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 
 #include <stdio.h>
@@ -197,3 +198,17 @@ tg_status tg_handle_check(uint64_t id)
     spin_unlock(&handle_table.lock);
     return is_live ? TG_OK : handle_refuse(id, handle_kind_of(id));
 }
+
+static void hold_for_fork(void)
+{
+    spin_lock(&handle_table.lock);
+    spin_lock(&messages.lock);
+}
+
+static void release_after_fork(void)
+{
+    spin_unlock(&messages.lock);
+    spin_unlock(&handle_table.lock);
+}
+
+AT_FORK(FORK_RANK_LEAF, hold_for_fork, release_after_fork, release_after_fork)

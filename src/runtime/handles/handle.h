@@ -21,7 +21,7 @@ enum handle_kind {
 // The first member of whatever is counted.
 struct object {
     atomic_long references;
-    // Never runs under the schedule's lock or in a stream's callback, so it may call the driver.
+    // Never runs under the device's lock or in a stream's callback, so it may call the driver.
     void (*destroy)(struct object *object);
     struct object *next_deferred;
 };

@@ -1,4 +1,4 @@
-// What the runtime keeps for each device. The schedule's lock guards it, unless it says otherwise.
+// What the runtime keeps for each device. The device's lock guards it, unless it says otherwise.
 #ifndef TEGULA_RUNTIME_HANDLES_STATE_H
 #define TEGULA_RUNTIME_HANDLES_STATE_H
 
@@ -30,7 +30,12 @@ struct device_state {
     struct stream *shared_streams[POOL_STREAMS];
     int shared_count, next_shared;
 
-    struct memory_pool pools[2]; // indexed by `on_host`
+    struct outcome unclaimed; // as a stream's, from those that have since had a new owner
+
+    struct memory_pool pools[2];            // indexed by `on_host`
+    struct storage *storages;               // all, but for the stream-ordered
+    struct storage *leaving;                // to be let go once their commands have run
+    void (*collect)(struct device *device); // does that; set while `leaving` is
 
     struct spin_lock report_lock; // guards these two
     struct report *spare_reports;

@@ -10,6 +10,7 @@
 #ifndef TEGULA_RUNTIME_LAUNCH_BIND_H
 #define TEGULA_RUNTIME_LAUNCH_BIND_H
 
+#include "base/launch_plan.h"
 #include "lang/hints.h"
 
 enum argument_kind { ARGUMENT_TENSOR, ARGUMENT_SIGNED, ARGUMENT_UNSIGNED, ARGUMENT_REAL };
@@ -38,14 +39,6 @@ struct launch_request {
     const struct module *module; // the kernel's; may be NULL if it has no variables
 };
 
-enum { ALIGNMENT_BITS = 128 };
-
-// All that binding asks of an address.
-static inline bool bind_is_aligned(uint64_t address)
-{
-    return address % (ALIGNMENT_BITS / 8) == 0;
-}
-
 // Infers the generics, checks types, ranks and extents, and fills in the variant and the
 // parameters' slots of `frame`, which has room for kernel->slot_count.
 tg_status bind_arguments(const struct kernel *kernel, const struct launch_request *request,
@@ -70,13 +63,5 @@ uint32_t bind_block_count(const struct plan *plan, const uint64_t *frame, int pr
 // Records a generic by name in `generics`, checking its kind and range. A type is its tg_dtype.
 tg_status bind_generic(const struct kernel *kernel, const char *name, bool is_type, int64_t value,
                        int64_t *generics);
-
-// Whether code that was compiled for `general` is right for every launch that selects `exact`.
-bool bind_variant_covers(const struct kernel *kernel, const struct variant *general,
-                         const struct variant *exact);
-
-// Refuses a launch for which it is not, with the parameter and what the code assumes of it.
-tg_status bind_explain_uncovered(const struct kernel *kernel, const struct variant *general,
-                                 const struct variant *exact);
 
 #endif

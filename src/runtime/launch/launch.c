@@ -2,6 +2,7 @@
 // since modifiers come in between and a graph may rebind it later.
 #include "runtime/handles/handle_table.h"
 #include "runtime/launch/launch_node.h"
+#include "runtime/launch/repeats.h"
 
 #include <string.h>
 
@@ -77,9 +78,9 @@ static bool bind_scalar(struct node *node, const char *name, const tg_binding *b
 
 static tg_status explain_new_plan(const struct node *node, const struct node *original)
 {
-    return bind_explain_uncovered(launch_kernel(node),
-                                  &((const struct launch *)original)->compiled->variant,
-                                  &((const struct launch *)node)->compiled->variant);
+    return variant_explain_uncovered(launch_kernel(node),
+                                     &((const struct launch *)original)->compiled->variant,
+                                     &((const struct launch *)node)->compiled->variant);
 }
 
 HOT static void destroy(struct node *node)

@@ -3,6 +3,7 @@
 #define TEGULA_RUNTIME_LAUNCH_LAUNCH_H
 
 #include "runtime/cache/kernel_cache.h"
+#include "runtime/launch/module.h"
 #include "runtime/schedule/node.h"
 
 // Shows a kernel its tensors in other layouts over the same bytes, and may set its generics. Both

@@ -3,6 +3,7 @@
 #include "runtime/cache/precompiled.h"
 #include "runtime/launch/launch.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <tegula/cache.h>
 

@@ -110,7 +110,7 @@ static struct compiled *earlier_code(const struct launch *launch, struct variant
     const struct variant *earlier = &launch->compiled->variant;
     uint32_t flags = variant->flags;
     variant->flags |= earlier->flags & (IR_KEEP_CHECKS | IR_HUGE_GRID);
-    if (bind_variant_covers(launch->kernel->kernel, earlier, variant))
+    if (variant_covers(launch->kernel->kernel, earlier, variant))
         return launch->compiled;
     variant->flags = flags;
     return NULL;
@@ -193,7 +193,7 @@ static int64_t *describe_tensor(const struct parameter *parameter, const struct 
 {
     const tg_shape *shape = argument->shape, *piece = argument->piece;
     *next++ = argument->dtype;
-    *next++ = bind_is_aligned(argument->address);
+    *next++ = address_is_aligned(argument->address);
     *next++ = shape->rank;
     for (int axis = 0; axis < shape->rank; axis++) {
         *next++ = shape->extents[axis];

@@ -4,6 +4,7 @@
 #ifndef TEGULA_RUNTIME_LAUNCH_LAUNCH_NODE_H
 #define TEGULA_RUNTIME_LAUNCH_LAUNCH_NODE_H
 
+#include "runtime/cache/variants.h"
 #include "runtime/launch/bind.h"
 #include "runtime/launch/launch.h"
 

@@ -1,9 +1,11 @@
 // Makes modules, and finds their kernels and variables.
 #include "runtime/launch/module.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/launch/launch.h"
+#include "runtime/launch/repeats.h"
 #include "runtime/trace/stages.h"
 
 #include <stdlib.h>
@@ -15,18 +17,20 @@ struct kernel_reference {
     struct loaded_kernel *kernel; // holds a reference to its owner
 };
 
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER; // of a module that lasts
+
 static void destroy_module(struct object *object)
 {
     struct loaded_module *loaded = (struct loaded_module *)object;
-    for (int i = 0; i < loaded->module->kernel_count; i++)
+    for (int i = 0; i < loaded->module->kernel_count; i++) {
+        repeats_release(&loaded->kernels[i]);
         kernel_cache_release(&loaded->kernels[i]);
+    }
     for (int i = 0; loaded->variables && i < loaded->module->variable_count * MAX_DEVICES; i++)
         tensor_release(loaded->variables[i]);
     memory_free((void *)loaded->variables);
     buffer_release(&loaded->precompiled);
     module_destroy(loaded->module);
-    pthread_mutex_destroy(&loaded->lock);
-    pthread_cond_destroy(&loaded->compilation_ended);
     memory_free(loaded);
 }
 
@@ -57,8 +61,6 @@ static struct loaded_module *wrap(struct module *module)
     loaded->digest = digest_source(module);
     const char *sanitize = getenv("TEGULA_SANITIZE");
     loaded->sanitize = sanitize && *sanitize && strcmp(sanitize, "0") != 0;
-    pthread_mutex_init(&loaded->lock, NULL);
-    pthread_cond_init(&loaded->compilation_ended, NULL);
     for (int i = 0; i < module->kernel_count; i++) {
         loaded->kernels[i].owner = loaded;
         loaded->kernels[i].kernel = &module->kernels[i];
@@ -141,7 +143,6 @@ tg_status module_open_once(void **state, const struct module_options *options,
                            const void *precompiled, size_t precompiled_size, bool is_builtin,
                            struct loaded_module **module)
 {
-    static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
     tg_status status = TG_OK;
     pthread_mutex_lock(&opening);
     *module = module_remembered(state);
@@ -369,3 +370,11 @@ tg_tensor tg_module_variable(tg_module module, const char *name)
     object_release((struct object *)loaded);
     return handle;
 }
+
+// A module that another thread was opening is not remembered yet.
+static void forget_in_child(void)
+{
+    opening = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+AT_FORK(FORK_RANK_LEAF, NULL, NULL, forget_in_child)

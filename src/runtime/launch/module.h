@@ -1,41 +1,10 @@
-// A module as the runtime holds it: its checked source, and all that was compiled from it.
-// Any thread may call any of this.
+// Opening modules, and finding their kernels and variables. Any thread may call any of this.
 #ifndef TEGULA_RUNTIME_LAUNCH_MODULE_H
 #define TEGULA_RUNTIME_LAUNCH_MODULE_H
 
-#include "lang/module.h"
-#include "runtime/cache/digest.h"
-#include "runtime/launch/repeats.h"
-#include "runtime/memory/tensor.h"
+#include "runtime/cache/loaded.h"
 
-#include <pthread.h>
 #include <tegula/kernel.h>
-
-enum { KERNEL_BUCKETS = 32 };
-
-struct loaded_kernel {
-    struct loaded_module *owner;
-    const struct kernel *kernel;
-    size_t key_size;                 // of its variants
-    struct compiled *_Atomic latest; // that was found; only a guess at the next
-    struct repeats repeats;
-    struct compiled *_Atomic buckets[KERNEL_BUCKETS];
-    struct compilation *under_way; // under the owner's lock
-};
-
-struct loaded_module {
-    struct object object;
-    struct module *module;
-    struct digest digest; // of its texts and defines, but not of its files' names
-    struct buffer precompiled;
-    bool is_builtin; // the library's own, which TEGULA_BACKEND and TEGULA_SANITIZE leave alone
-    bool is_lasting; // it is never destroyed, so launches need not count their references
-    bool sanitize;
-    pthread_mutex_t lock;
-    pthread_cond_t compilation_ended;
-    struct tensor *_Atomic *variables; // MAX_DEVICES for each
-    struct loaded_kernel kernels[];
-};
 
 static inline bool parameter_is_pointer(const struct parameter *parameter)
 {

@@ -2,6 +2,7 @@
 // displaces what was there.
 #include "runtime/launch/repeats.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "runtime/launch/launch_node.h"
 
@@ -22,6 +23,16 @@ struct repeat {
     size_t key_size, capacity; // in bytes; the second is of `words`
     uint64_t words[];          // the key, then the frame
 };
+
+// Each guards one place, in every kernel. A key has its device, so devices seldom share one.
+static struct {
+    _Alignas(64) struct spin_lock lock;
+} locks[1 << REPEAT_BITS];
+
+static inline struct spin_lock *lock_of(const struct launch *launch, struct repeat *const *place)
+{
+    return &locks[place - launch->kernel->repeats].lock;
+}
 
 struct key_writer {
     uint64_t *next, hash;
@@ -79,14 +90,14 @@ static bool recall(struct launch *launch, struct repeat *const *place, const uin
 {
     struct node *node = &launch->node;
     uint64_t *frame = frame_of(launch);
-    spin_lock(&launch->kernel->repeats.lock);
+    spin_lock(lock_of(launch, place));
     const struct repeat *repeat = *place;
     if (repeat && repeat->key_size == key_size && memcmp(repeat->words, key, key_size) == 0) {
         launch->compiled = repeat->compiled;
         node->command = repeat->command;
         memcpy(frame, (const char *)repeat->words + key_size, frame_size(launch));
     }
-    spin_unlock(&launch->kernel->repeats.lock);
+    spin_unlock(lock_of(launch, place));
     if (!launch->compiled)
         return false;
     node->plan = launch->compiled->plan;
@@ -117,7 +128,7 @@ __attribute__((noinline)) static tg_status bind_and_remember(struct launch *laun
     if (guard_reads_address(launch))
         return TG_OK;
     size_t size = key_size + frame_size(launch);
-    spin_lock(&launch->kernel->repeats.lock);
+    spin_lock(lock_of(launch, place));
     struct repeat *repeat = *place;
     if (!repeat || repeat->capacity < size) {
         memory_free(repeat);
@@ -132,7 +143,7 @@ __attribute__((noinline)) static tg_status bind_and_remember(struct launch *laun
         memcpy(repeat->words, key, key_size);
         memcpy((char *)repeat->words + key_size, frame_of(launch), frame_size(launch));
     }
-    spin_unlock(&launch->kernel->repeats.lock);
+    spin_unlock(lock_of(launch, place));
     return TG_OK;
 }
 
@@ -142,13 +153,27 @@ HOT tg_status repeats_bind(struct launch *launch)
     struct key_writer writer = {key, 0};
     put_request(&writer, launch);
     size_t key_size = (size_t)(writer.next - key) * sizeof *key;
-    struct repeat **place = &launch->kernel->repeats.places[writer.hash >> (64 - REPEAT_BITS)];
+    struct repeat **place = &launch->kernel->repeats[writer.hash >> (64 - REPEAT_BITS)];
     return recall(launch, place, key, key_size) ? TG_OK
                                                 : bind_and_remember(launch, place, key, key_size);
 }
 
-void repeats_release(struct repeats *repeats)
+void repeats_release(struct loaded_kernel *kernel)
 {
-    for (int i = 0; i < COUNT_OF(repeats->places); i++)
-        memory_free(repeats->places[i]);
+    for (int i = 0; i < COUNT_OF(kernel->repeats); i++)
+        memory_free(kernel->repeats[i]);
 }
+
+static void hold_for_fork(void)
+{
+    for (int i = 0; i < COUNT_OF(locks); i++)
+        spin_lock(&locks[i].lock);
+}
+
+static void release_after_fork(void)
+{
+    for (int i = 0; i < COUNT_OF(locks); i++)
+        spin_unlock(&locks[i].lock);
+}
+
+AT_FORK(FORK_RANK_LEAF, hold_for_fork, release_after_fork, release_after_fork)

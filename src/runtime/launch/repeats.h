@@ -3,20 +3,13 @@
 #ifndef TEGULA_RUNTIME_LAUNCH_REPEATS_H
 #define TEGULA_RUNTIME_LAUNCH_REPEATS_H
 
-#include "runtime/schedule/node.h"
-
-enum { REPEAT_BITS = 6 };
+#include "runtime/cache/loaded.h"
 
 struct launch;
-
-struct repeats { // starts zeroed
-    struct spin_lock lock;
-    struct repeat *places[1 << REPEAT_BITS];
-};
 
 // Does what launch_bind does, from memory if the launch is a repeat.
 tg_status repeats_bind(struct launch *launch);
 
-void repeats_release(struct repeats *repeats);
+void repeats_release(struct loaded_kernel *kernel);
 
 #endif

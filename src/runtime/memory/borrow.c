@@ -4,6 +4,7 @@
 #include "runtime/memory/storage.h"
 
 #include <string.h>
+#include <tegula/op.h>
 
 struct export
 {

@@ -2,8 +2,8 @@
 //
 // Only recent forms are remembered. One that was forgotten gets a new number, which costs the next
 // launch of each kernel its full checks and nothing else.
+#include "base/fork.h"
 #include "runtime/handles/blocks.h"
-#include "runtime/launch/bind.h"
 #include "runtime/memory/tensor.h"
 
 enum { FORM_BITS = 8 };
@@ -35,7 +35,7 @@ uint64_t tensor_find_form(const struct tensor *tensor)
 {
     const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t head = (uint64_t)tensor->dtype << 8 | (uint64_t)tensor->shape.rank << 1 |
-                    bind_is_aligned(tensor->address);
+                    address_is_aligned(tensor->address);
     uint64_t hash = head * mixer;
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         hash = ((hash + (uint64_t)tensor->shape.extents[axis]) * mixer +
@@ -55,3 +55,15 @@ uint64_t tensor_find_form(const struct tensor *tensor)
     spin_unlock(&forms.lock);
     return number;
 }
+
+static void hold_for_fork(void)
+{
+    spin_lock(&forms.lock);
+}
+
+static void release_after_fork(void)
+{
+    spin_unlock(&forms.lock);
+}
+
+AT_FORK(FORK_RANK_LEAF, hold_for_fork, release_after_fork, release_after_fork)

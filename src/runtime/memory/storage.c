@@ -9,7 +9,9 @@ enum {
     POOL_SLACK = 64 << 20, // a pool may hold this much more than the peak use
 };
 
-static struct storage *all, *aliases, *leaving;
+// It is read and added to under every device's lock. Each device removes its own.
+static struct storage *aliases;
+static struct spin_lock removal_lock;
 
 static bool share_bytes(const struct storage *one, const struct storage *other)
 {
@@ -64,25 +66,64 @@ tg_status storage_use_anew(struct storage *storage, bool writes, struct point po
     return TG_OK;
 }
 
+static bool is_elsewhere(const struct storage *storage, struct point point)
+{
+    return !point_reached(point) && point.stream->device != storage->device;
+}
+
+static bool is_busy_elsewhere(const struct storage *storage)
+{
+    bool is_busy = is_elsewhere(storage, storage->write);
+    for (int i = 0; i < storage->read_count; i++)
+        is_busy |= is_elsewhere(storage, storage->reads[i]);
+    return is_busy;
+}
+
+// Drops the taints of other devices that can be seen to be spent without their locks.
+static bool is_tainted_elsewhere(struct storage *storage)
+{
+    struct taints *taints = &storage->taints;
+    for (int i = taints->count - 1; i >= 0; i--) {
+        struct point last = taints->items[i].last;
+        if (last.stream->device == storage->device)
+            continue;
+        if (!point_reached(last) || last.stream->failures)
+            return true;
+        taints->items[i] = taints->items[--taints->count];
+    }
+    return false;
+}
+
+bool storage_reaches_others(struct storage *storage)
+{
+    if (storage->has_crossed)
+        storage->has_crossed = is_busy_elsewhere(storage) || is_tainted_elsewhere(storage);
+    return storage->has_crossed || storage->is_aliased;
+}
+
 static void enlist(struct storage *storage)
 {
-    storage->next = all;
-    if (all)
-        all->previous = storage;
-    all = storage;
+    struct storage **first = &storage->device->state->storages;
+    storage->next = *first;
+    if (*first)
+        (*first)->previous = storage;
+    *first = storage;
 }
 
 static void delist(const struct storage *storage)
 {
-    *(storage->previous ? &storage->previous->next : &all) = storage->next;
+    *(storage->previous ? &storage->previous->next : &storage->device->state->storages) =
+        storage->next;
     if (storage->next)
         storage->next->previous = storage->previous;
     if (!storage->is_aliased)
         return;
+    spin_lock(&removal_lock);
     struct storage **link = &aliases;
     while (*link != storage)
         link = &(*link)->next_alias;
     *link = storage->next_alias;
+    spin_unlock(&removal_lock);
 }
 
 static struct memory_pool *pool_of(const struct storage *storage)
@@ -100,10 +141,14 @@ static void let_go(struct object *object)
     memory_free(storage);
 }
 
-void storage_collect(void)
+// Lets go of the unused memory whose commands have run.
+static void collect(struct device *device)
 {
-    for (struct storage **link = &leaving; *link;) {
+    device->state->collect = collect;
+    for (struct storage **link = &device->state->leaving; *link;) {
         struct storage *storage = *link;
+        if (storage->has_crossed) // before the look, or the other stream could end unseen
+            devices_await_others = true;
         if (storage_busy_stream(storage, true)) {
             link = &storage->next_unused;
             continue;
@@ -115,11 +160,6 @@ void storage_collect(void)
         object_init(&storage->object, let_go);
         object_release(&storage->object);
     }
-}
-
-HOT bool storage_is_leaving(void)
-{
-    return leaving != NULL;
 }
 
 static void push_unused(struct storage **list, struct storage *storage)
@@ -137,30 +177,31 @@ static void destroy_storage(struct object *object)
 {
     struct storage *storage = (struct storage *)object;
     struct memory_pool *pool = pool_of(storage);
-    schedule_lock();
+    struct device *device = storage->device;
+    device_lock(device);
     if (storage->capacity > 0)
         pool->in_use -= storage->size;
     if (storage->capacity > 0 && !storage->is_exported) {
         pool->pooled += storage->capacity;
         push_unused(bucket_of(pool, storage->capacity), storage);
     } else {
-        push_unused(&leaving, storage);
-        storage_collect();
+        push_unused(&device->state->leaving, storage);
+        collect(device);
     }
-    schedule_unlock();
+    device_unlock(device);
 }
 
-static void empty_pool(struct memory_pool *pool)
+static void empty_pool(struct device *device, struct memory_pool *pool)
 {
     for (int i = 0; i < POOL_BUCKETS; i++) {
         while (pool->buckets[i]) {
             struct storage *storage = pool->buckets[i];
             pool->buckets[i] = storage->next_unused;
-            push_unused(&leaving, storage);
+            push_unused(&device->state->leaving, storage);
         }
     }
     pool->pooled = 0;
-    storage_collect();
+    collect(device);
 }
 
 static void put_to_use(struct storage *storage, size_t size)
@@ -168,6 +209,7 @@ static void put_to_use(struct storage *storage, size_t size)
     struct memory_pool *pool = pool_of(storage);
     object_init(&storage->object, destroy_storage);
     storage->size = size;
+    storage->taints.count = 0;
     pool->in_use += size;
     if (pool->peak < pool->in_use)
         pool->peak = pool->in_use;
@@ -191,7 +233,7 @@ static struct storage *take_pooled(struct memory_pool *pool, size_t capacity)
 static struct storage *reuse(struct device *device, size_t size, size_t capacity, bool on_host)
 {
     struct memory_pool *pool = &device->state->pools[on_host];
-    schedule_lock();
+    device_lock(device);
     struct storage *storage = take_pooled(pool, capacity);
     if (!storage && on_host && *bucket_of(pool, capacity)) {
         device_poll(device);
@@ -200,18 +242,18 @@ static struct storage *reuse(struct device *device, size_t size, size_t capacity
     if (storage)
         put_to_use(storage, size);
     else if (pool->pooled > pool->peak + POOL_SLACK)
-        empty_pool(pool);
-    schedule_unlock();
+        empty_pool(device, pool);
+    device_unlock(device);
     return storage;
 }
 
 static tg_status trim(struct device *device)
 {
     TRY(device_wait(device));
-    schedule_lock();
-    empty_pool(&device->state->pools[false]);
-    empty_pool(&device->state->pools[true]);
-    schedule_unlock();
+    device_lock(device);
+    empty_pool(device, &device->state->pools[false]);
+    empty_pool(device, &device->state->pools[true]);
+    device_unlock(device);
     return TG_OK;
 }
 
@@ -230,7 +272,8 @@ static tg_status allocate_memory(struct storage *storage)
 tg_status storage_allocate(struct device *device, size_t size, bool on_host,
                            struct storage **allocated)
 {
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
+    TRY(device_check(device));
     size_t grain = size > LARGE_PAGE ? LARGE_PAGE : DEVICE_ALIGNMENT;
     size_t capacity = size == 0 ? grain : (size + grain - 1) / grain * grain;
     *allocated = reuse(device, size, capacity, on_host);
@@ -248,11 +291,11 @@ tg_status storage_allocate(struct device *device, size_t size, bool on_host,
         memory_free(storage);
         return status;
     }
-    schedule_lock();
+    device_lock(device);
     pool_of(storage)->reserved += capacity;
     put_to_use(storage, size);
     enlist(storage);
-    schedule_unlock();
+    device_unlock(device);
     *allocated = storage;
     return TG_OK;
 }
@@ -266,6 +309,16 @@ static void note_alias(struct storage *storage)
     aliases = storage;
 }
 
+static void note_aliases(struct storage *storage, const struct device *device)
+{
+    for (struct storage *other = device->state->storages; other; other = other->next) {
+        if (share_bytes(storage, other)) {
+            note_alias(storage);
+            note_alias(other);
+        }
+    }
+}
+
 static void destroy_stream_ordered(struct object *object)
 {
     struct storage *storage = (struct storage *)object;
@@ -277,7 +330,7 @@ static void destroy_stream_ordered(struct object *object)
 tg_status storage_borrow(struct device *device, const tg_foreign_memory *memory,
                          struct storage **borrowed)
 {
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     bool is_tracked = !memory->is_stream_ordered;
     struct storage *storage =
         is_tracked ? memory_allocate(sizeof *storage) : block_allocate(sizeof *storage);
@@ -290,15 +343,11 @@ tg_status storage_borrow(struct device *device, const tg_foreign_memory *memory,
     *borrowed = storage;
     if (!is_tracked)
         return TG_OK;
-    schedule_lock();
-    for (struct storage *other = all; other; other = other->next) {
-        if (share_bytes(storage, other)) {
-            note_alias(storage);
-            note_alias(other);
-        }
-    }
+    device_lock(EVERY_DEVICE);
+    for (int i = 0; i < locked_devices(); i++)
+        note_aliases(storage, device_numbered(i));
     enlist(storage);
-    schedule_unlock();
+    device_unlock(EVERY_DEVICE);
     return TG_OK;
 }
 
@@ -306,18 +355,18 @@ tg_status tg_device_memory(tg_device device, tg_memory_info *info)
 {
     struct device *found;
     TRY(device_get(device, &found));
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     if (!info)
         return FAIL(TG_INVALID, "tg_device_memory: 'info' is NULL");
     const struct memory_pool *pools = found->state->pools;
-    schedule_lock();
+    device_lock(found);
     *info = (tg_memory_info){
         .in_use = pools[false].in_use,
         .peak = pools[false].peak,
         .reserved = pools[false].reserved,
         .pinned = pools[true].reserved,
     };
-    schedule_unlock();
+    device_unlock(found);
     return TG_OK;
 }
 
@@ -326,9 +375,9 @@ tg_status tg_device_trim(tg_device device)
     struct device *found;
     TRY(device_get(device, &found));
     TRY(trim(found));
-    schedule_lock();
+    device_lock(found);
     for (int i = 0; i < COUNT_OF(found->state->pools); i++)
         found->state->pools[i].peak = found->state->pools[i].in_use;
-    schedule_unlock();
+    device_unlock(found);
     return TG_OK;
 }

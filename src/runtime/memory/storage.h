@@ -6,11 +6,23 @@
 #ifndef TEGULA_RUNTIME_MEMORY_STORAGE_H
 #define TEGULA_RUNTIME_MEMORY_STORAGE_H
 
-#include "runtime/schedule/stream.h"
+#include "runtime/handles/stream.h"
+#include "runtime/memory/tensor.h"
 
 #include <tegula/interop.h>
 
-enum { MAX_READERS = 8 };
+enum { MAX_READERS = 8, MAX_TAINTS = 6 };
+
+// Ops on which some contents depend, and that may yet turn out to have failed: see
+// schedule/taint.h.
+struct taints {
+    int count;
+    struct taint {
+        struct point last;
+        uint64_t chain; // the sequence of its first op
+        bool is_merged; // it stands for all the chains from that one on
+    } items[MAX_TAINTS];
+};
 
 struct storage {
     struct object object;
@@ -23,24 +35,29 @@ struct storage {
     void (*release)(void *owner);
     void *owner;
 
-    // The schedule's lock guards the rest.
-    bool is_aliased; // another storage covers some of its bytes
+    // The device's lock guards the rest.
+    bool is_aliased;  // another storage covers some of its bytes
+    bool has_crossed; // the records below may name streams of other devices
     int read_count;
     struct point write;
     struct point reads[MAX_READERS]; // since that write; one for each stream
-    struct storage *previous, *next; // among all
+    struct storage *previous, *next; // among its device's
     struct storage *next_alias;
     struct storage *next_unused; // in a pool, or waiting to be let go
+    struct taints taints;
 };
 
-// These take the schedule's lock.
+// These take the locks.
 tg_status storage_allocate(struct device *device, size_t size, bool on_host,
                            struct storage **storage);
 // The caller sets `release` and `owner` once nothing else can fail.
 tg_status storage_borrow(struct device *device, const tg_foreign_memory *memory,
                          struct storage **storage);
 
-// These need it.
+// These need the device's lock.
+
+// Whether ordering a use of it needs the locks of every device.
+bool storage_reaches_others(struct storage *storage);
 
 tg_status storage_use_anew(struct storage *storage, bool writes, struct point point);
 
@@ -65,9 +82,5 @@ static inline struct stream *storage_busy_stream(const struct storage *storage, 
             return storage->reads[i].stream;
     return NULL;
 }
-
-// Lets go of the unused memory whose commands have run.
-void storage_collect(void);
-bool storage_is_leaving(void); // whether any is waiting for that
 
 #endif

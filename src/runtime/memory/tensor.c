@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <tegula/op.h>
 
 // Far more than any memory, and little enough that sums of offsets cannot overflow.
 #define MAX_ELEMENTS ((int64_t)1 << 56)

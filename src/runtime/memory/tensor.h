@@ -3,6 +3,7 @@
 #define TEGULA_RUNTIME_MEMORY_TENSOR_H
 
 #include "base/dtype.h"
+#include "runtime/handles/blocks.h"
 #include "runtime/handles/devices.h"
 #include "runtime/handles/handle.h"
 

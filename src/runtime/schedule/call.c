@@ -48,6 +48,7 @@ static tg_status prepare_call(struct node *node)
     bool runs_on_host = callee->kind == COMMAND_HOST || !node->device->info.is_cuda;
     for (int i = 0; i < node->access_count; i++) {
         const struct access *access = &node->accesses[i];
+        TRY(device_check(access->tensor->device));
         tensor_describe(access->tensor, &call->tensors[i]);
         if (access->mode != ACCESS_READ && access->tensor->read_only)
             return FAIL(TG_INVALID, "'%s' writes its tensor %d, which is read-only", callee->name,

@@ -3,6 +3,7 @@
 // its code, its scratch memory and its reports.
 #include "runtime/schedule/captured.h"
 
+#include "base/fork.h"
 #include "base/memory.h"
 #include "runtime/handles/state.h"
 #include "runtime/memory/storage.h"
@@ -84,13 +85,13 @@ static tg_status await_uses(const struct storage *storage, bool writes)
 {
     struct point points[1 + MAX_READERS];
     int count = 0;
-    schedule_lock();
+    device_lock(EVERY_DEVICE);
     for (int i = -1; i < (writes ? storage->read_count : 0); i++) {
         struct point point = i < 0 ? storage->write : storage->reads[i];
         if (!point_reached(point) && !stream_is_captured(point.stream))
             points[count++] = point;
     }
-    schedule_unlock();
+    device_unlock(EVERY_DEVICE);
     for (int i = 0; i < count; i++)
         TRY(point_wait(points[i], INFINITY));
     return TG_OK;
@@ -117,7 +118,7 @@ static tg_status record(struct op *op, struct stream *stream)
         TRY(ready_node(op->nodes[i], stream));
     TRY(keep(op, stream));
     tg_status status = TG_OK;
-    schedule_lock();
+    device_lock(stream->device);
     for (int i = 0; i < op->count; i++) {
         struct node *node = op->nodes[i];
         if (status == TG_OK)
@@ -125,7 +126,7 @@ static tg_status record(struct op *op, struct stream *stream)
         object_release(node->chosen_stream); // the graph may outlast the stream
         node->chosen_stream = NULL;
     }
-    schedule_unlock();
+    device_unlock(stream->device);
     return status;
 }
 
@@ -185,3 +186,22 @@ tg_status captured_sync(struct device *device)
     outcome_clear(&outcome);
     return status;
 }
+
+static void hold_for_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void release_after_fork(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+// The ops have their reports in pinned memory, which a child does not get.
+static void resume_in_child(void)
+{
+    kept = NULL;
+    release_after_fork();
+}
+
+AT_FORK(FORK_RANK_LEAF, hold_for_fork, release_after_fork, resume_in_child)

@@ -1,21 +1,21 @@
 // Ops that are submitted to a borrowed stream while its owner captures it as a CUDA graph.
-// Any thread may call any of this, without the schedule's lock.
+// Any thread may call any of this, without the device's lock.
 #ifndef TEGULA_RUNTIME_SCHEDULE_CAPTURED_H
 #define TEGULA_RUNTIME_SCHEDULE_CAPTURED_H
 
 #include "runtime/schedule/op.h"
 
-// CUDA's default stream cannot be captured, so a launch on it asks the driver nothing.
-static inline bool stream_is_captured(const struct stream *stream)
-{
-    return stream->kind == STREAM_BORROWED && stream->native &&
-           stream->device->class->stream_is_captured(stream->device, stream->native);
-}
-
+// Another consumer of a shared node may be giving up its stream, under the lock.
 static inline bool node_is_captured(const struct node *node)
 {
-    return node->chosen_stream &&
-           stream_is_captured(((struct stream_handle *)node->chosen_stream)->stream);
+    bool is_shared = node->is_shared;
+    if (is_shared)
+        device_lock(node->device);
+    const struct stream_handle *chosen = (struct stream_handle *)node->chosen_stream;
+    bool is_captured = chosen && stream_is_captured(chosen->stream);
+    if (is_shared)
+        device_unlock(node->device);
+    return is_captured;
 }
 
 // As op_submit, for an op whose first node is captured. The op lasts as long as the graph.

@@ -21,21 +21,28 @@ struct future {
     struct op *op;
     atomic_bool is_observed; // its status has reached the caller
 
-    // The schedule's lock guards the rest.
+    // The device's lock guards the rest.
     int fd; // or -1
     struct notice notice;
     bool is_watched, had_notice;
     struct future *next_watched;
 };
 
+// Whose lock guards the future. An op of no parts has none of its own.
+static const struct device *device_of(const struct future *future)
+{
+    const struct stream *stream = future->op->pending.point.stream;
+    return stream ? stream->device : EVERY_DEVICE;
+}
+
 static void destroy_future(struct object *object)
 {
     struct future *future = (struct future *)object;
     struct op *op = future->op;
     if (!future->is_observed && (!op->has_ended || op->outcome.status != TG_OK)) {
-        schedule_lock();
+        device_lock(device_of(future));
         op_abandon(op);
-        schedule_unlock();
+        device_unlock(device_of(future));
     }
     if (future->fd >= 0)
         close(future->fd);
@@ -106,7 +113,7 @@ bool tg_poll(tg_future future)
     if (future_get(future, &found) != TG_OK)
         return true;
     if (!found->op->has_ended)
-        (void)point_wait(found->op->point, 0); // a failure ends the op, and is its status
+        (void)point_wait(found->op->pending.point, 0); // a failure ends the op, and is its status
     bool has_ended = found->op->has_ended;
     object_release(&found->object);
     return has_ended;
@@ -117,7 +124,7 @@ static struct future *take_ended(struct stream *stream, struct point *earliest)
 {
     struct future **first = &stream->watched;
     for (struct future **link = first; *link; link = &(*link)->next_watched)
-        if ((*link)->op->point.sequence < (*first)->op->point.sequence)
+        if ((*link)->op->pending.point.sequence < (*first)->op->pending.point.sequence)
             first = link;
     struct future *future = *first;
     // An earlier op may come to be watched during the wait, so that is for the oldest in flight.
@@ -146,12 +153,12 @@ static void *watch_stream(void *argument)
     double patience = stream->device->info.is_cuda ? DBL_MAX : INFINITY;
     for (bool is_needed = true; is_needed;) {
         struct point earliest;
-        schedule_lock();
+        device_lock(stream->device);
         struct future *ended = take_ended(stream, &earliest);
         int fd = ended ? ended->fd : -1;
         struct notice notice = ended ? ended->notice : (struct notice){0};
         is_needed = stream->has_watcher = stream->watched != NULL;
-        schedule_unlock();
+        device_unlock(stream->device);
         if (ended) {
             give_notice(ended, fd, notice);
             object_release(&ended->object);
@@ -165,7 +172,7 @@ static void *watch_stream(void *argument)
 // Under the lock, for an op that has not ended.
 static tg_status watch(struct future *future)
 {
-    struct stream *stream = future->op->point.stream;
+    struct stream *stream = future->op->pending.point.stream;
     if (future->is_watched)
         return TG_OK;
     if (!stream->has_watcher)
@@ -194,12 +201,12 @@ tg_status tg_future_fd(tg_future future, int *fd)
     if (!fd)
         return FAIL(TG_INVALID, "tg_future_fd: 'fd' is NULL");
     struct future *found;
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     TRY(future_get(future, &found));
-    schedule_lock();
+    device_lock(device_of(found));
     tg_status status = found->fd < 0 ? open_fd(found) : TG_OK;
     *fd = found->fd;
-    schedule_unlock();
+    device_unlock(device_of(found));
     object_release(&found->object);
     return status;
 }
@@ -224,13 +231,13 @@ tg_status tg_future_notify(tg_future future, void (*function)(tg_status status, 
     if (!function)
         return FAIL(TG_INVALID, "tg_future_notify: 'function' is NULL");
     struct future *found;
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     TRY(future_get(future, &found));
     struct notice notice = {function, data};
     bool is_due = false;
-    schedule_lock();
+    device_lock(device_of(found));
     tg_status status = set_notice(found, notice, &is_due);
-    schedule_unlock();
+    device_unlock(device_of(found));
     if (is_due)
         give_notice(found, -1, notice);
     object_release(&found->object);

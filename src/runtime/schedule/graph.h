@@ -30,7 +30,7 @@ struct graph {
 
     pthread_mutex_t rebind_lock;
     struct spin_lock current_lock;
-    struct recording *current; // changes under both of those, and the schedule's lock
+    struct recording *current; // changes under both of those, and the device's lock
     bool is_broken;            // by a rebinding that the driver could neither do nor undo
 };
 

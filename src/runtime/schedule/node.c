@@ -3,7 +3,6 @@
 
 #include "runtime/handles/state.h"
 
-#include <pthread.h>
 #include <string.h>
 
 static void destroy_label(struct object *label)
@@ -97,10 +96,9 @@ static inline tg_status prepare_once(struct node *node)
 
 __attribute__((noinline)) static tg_status prepare_shared(struct node *node)
 {
-    static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&shared_lock);
+    spin_lock(&node->lock);
     tg_status status = prepare_once(node);
-    pthread_mutex_unlock(&shared_lock);
+    spin_unlock(&node->lock);
     return status;
 }
 

@@ -6,6 +6,7 @@
 #define TEGULA_RUNTIME_SCHEDULE_NODE_H
 
 #include "runtime/handles/blocks.h"
+#include "runtime/handles/stream.h"
 #include "runtime/memory/tensor.h"
 
 #include <tegula/graph.h>
@@ -17,12 +18,6 @@ struct access {
     struct tensor *tensor; // the node's own reference, dropped once it is queued; NULL is skipped
     enum access_mode mode;
     const char *name; // for messages; lives as long as the node
-};
-
-// A place in a stream's order: after that many commands.
-struct point {
-    struct stream *stream;
-    uint64_t sequence;
 };
 
 struct label {
@@ -50,6 +45,7 @@ struct node {
     atomic_bool is_shared;
     bool is_prepared;
     bool is_transfer;    // of a tg_read or tg_write
+    bool is_host_read;   // the host may look at its tensors once it has waited
     struct label *label; // or NULL
     struct object *chosen_stream;
     struct point point; // once it is queued
@@ -57,7 +53,7 @@ struct node {
     struct outcome outcome;
     struct tensor *staged; // what a successful wait copies to `destination`
     void *destination;
-    struct spin_lock delivery_lock;
+    struct spin_lock lock; // for preparing a shared node, and for that copy
 };
 
 struct node_class {
@@ -82,7 +78,7 @@ struct node_class {
 
     const char *(*name)(const struct node *node); // if its command does not tell
 
-    // A replay has these in place of a command; the first two run under the schedule's lock.
+    // A replay has these in place of a command; the first two run under the device's lock.
     tg_status (*admit)(struct node *node);
     tg_status (*enqueue)(struct node *node, struct device_stream *stream);
     tg_status (*explain)(const struct node *node, const struct check_report *report);
@@ -141,6 +137,17 @@ const char *node_name(const struct node *node); // its kernel's, or what else it
 // Puts the node's label, if it has one, before the message of a failure. Gives `status`.
 __attribute__((cold)) tg_status node_blame(const struct node *node, tg_status status);
 
+// Under the lock of the stream's device.
+static inline tg_status node_enqueue(struct node *node, struct stream *stream)
+{
+    struct device *device = stream->device;
+    if (node->class->enqueue)
+        return node->class->enqueue(node, stream->native);
+    if (node->command.kind == COMMAND_NOTHING)
+        return TG_OK;
+    return device->class->enqueue(device, stream->native, &node->command);
+}
+
 // The status of a node that the device is done with.
 tg_status node_status(const struct node *node);
 
@@ -155,10 +162,5 @@ tg_op op_from_node(tg_status status, struct node *node);
 // op_from_node to wrap again. `caller` names the public function in the message.
 tg_status op_take_node(tg_op op, const struct node_class *class, const char *caller,
                        struct node **node);
-
-// Kernels for views that are not contiguous, from fill.c. They consume nothing. The two tensors
-// are of one device, shape and type, and not empty; `bits` is one element's encoding.
-tg_op strided_copy(struct tensor *to, struct tensor *from);
-tg_op strided_fill(struct tensor *to, uint64_t bits);
 
 #endif

@@ -28,12 +28,14 @@ static void destroy_op(struct object *object)
         memory_free(op->index);
     }
     outcome_clear(&op->outcome);
+    outcome_clear(&op->verdict);
     block_free(op, sizeof *op);
 }
 
 static tg_status op_create(struct op **created)
 {
-    struct op *op = *created = block_allocate(sizeof *op);
+    struct op *op = *created =
+        block_allocate_partly(sizeof *op, offsetof(struct op, read_taints.items));
     if (!op)
         return TG_OUT_OF_MEMORY;
     object_init(&op->object, destroy_op);

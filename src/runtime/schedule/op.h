@@ -3,7 +3,7 @@
 #define TEGULA_RUNTIME_SCHEDULE_OP_H
 
 #include "runtime/schedule/conflicts.h"
-#include "runtime/schedule/stream.h"
+#include "runtime/schedule/taint.h"
 
 enum { INLINE_NODES = 2 };
 
@@ -22,11 +22,16 @@ struct op {
     struct node *inline_nodes[INLINE_NODES];
     struct op_index *index; // or NULL
 
-    struct point point; // after all its nodes; set when it is submitted
-    struct op *next_pending;
-    bool is_abandoned;     // nobody will wait for it; under the schedule's lock
-    atomic_bool has_ended; // and then `outcome` is final
+    struct pending pending; // its point is after all its nodes; set when it is submitted
+    bool is_abandoned;      // nobody will wait for it; under the device's lock
+    atomic_bool has_ended;  // and then `outcome` is final
     struct outcome outcome;
+
+    uint64_t chain;                // see taint.h; 0 if it cannot fail
+    struct spin_lock verdict_lock; // guards the next two
+    bool has_verdict;
+    struct outcome verdict;    // on `read_taints`
+    struct taints read_taints; // of what the host reads; only their count starts zeroed
 };
 
 static inline void op_release(struct op *op) // takes NULL too
@@ -74,10 +79,7 @@ tg_status op_submit(struct op *op, bool is_awaited);
 // Waits, fills the buffers of its reads, and gives its status.
 tg_status op_wait(struct op *op, double seconds);
 
-// Under the schedule's lock: the device is done with the op, and `status` is the stream's.
-void op_retire(struct op *op, tg_status status);
-
-// Under the schedule's lock: leaves the op's failure, if any, for tg_device_sync to report.
+// Under the device's lock: leaves the op's failure, if any, for tg_device_sync to report.
 void op_abandon(struct op *op);
 
 #endif

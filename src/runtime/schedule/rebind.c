@@ -1,9 +1,9 @@
 // Gives a graph new tensors and scalars. The nodes that change are copied and prepared afresh, so
 // every check is repeated, and nothing is touched until all have passed.
 #include "base/memory.h"
+#include "runtime/handles/stream.h"
 #include "runtime/memory/regions.h"
 #include "runtime/schedule/graph.h"
-#include "runtime/schedule/stream.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -278,7 +278,7 @@ static tg_status install(struct rebinding *rebinding)
 {
     struct graph *graph = rebinding->graph;
     int end = rebinding->after->count;
-    schedule_lock();
+    device_lock(graph->device);
     tg_status status = rebinding->native ? TG_OK : update_nodes(rebinding, rebinding->after, &end);
     if (rebinding->native) {
         struct device_graph *old = graph->native;
@@ -297,7 +297,7 @@ static tg_status install(struct rebinding *rebinding)
         outcome_status(&failure);
         outcome_clear(&failure);
     }
-    schedule_unlock();
+    device_unlock(graph->device);
     return status;
 }
 
@@ -336,7 +336,7 @@ static tg_status rebind(struct rebinding *rebinding, const tg_binding *bindings,
 tg_status tg_rebind(tg_graph graph, const tg_binding *bindings, int count)
 {
     struct rebinding rebinding = {0};
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     TRY(graph_get(graph, &rebinding.graph));
     tg_status status = rebind(&rebinding, bindings, count);
     for (int i = 0; i < rebinding.change_count; i++) {

@@ -38,6 +38,7 @@ static tg_status add_batch(struct device *device)
 tg_status report_take(struct device *device, struct report **report)
 {
     struct device_state *state = device->state;
+    TRY(device_check(device));
     for (;;) {
         spin_lock(&state->report_lock);
         *report = state->spare_reports;

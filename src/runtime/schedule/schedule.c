@@ -1,6 +1,8 @@
 // Submits ops: chooses each node's stream, makes it wait for what it conflicts with, and queues it.
+#include "runtime/handles/state.h"
 #include "runtime/memory/storage.h"
 #include "runtime/schedule/captured.h"
+#include "runtime/schedule/streams.h"
 #include "runtime/trace/trace.h"
 
 #include <string.h>
@@ -13,6 +15,7 @@ enum {
 
 struct submission {
     struct device *device;         // for nodes that have none
+    const struct device *locked;   // that one, or EVERY_DEVICE
     struct point lanes[MAX_LANES]; // the op's latest command on each stream that it uses
     int lane_count;
     struct point barrier; // of the latest node that keeps its place
@@ -89,23 +92,38 @@ static inline tg_status order_node(const struct node *node, struct stream *strea
     return TG_OK;
 }
 
-// The node may last long after it is queued, so it gives up what it needs no more.
+__attribute__((noinline)) static tg_status enqueue_observed(struct node *node,
+                                                            struct stream *stream)
+{
+    if (node->command.kind == COMMAND_NOTHING && !node->class->enqueue)
+        return TG_OK;
+    struct traced_command traced;
+    trace_begin_command(&traced, stream, node->label ? node->label->text : NULL, node_name(node));
+    return trace_end_command(&traced, node_enqueue(node, stream));
+}
+
 static tg_status run_node(struct node *node, struct stream *stream)
 {
     TRY(order_node(node, stream));
-    tg_status status = observers_now() ? trace_enqueue(node, stream) : node_enqueue(node, stream);
+    tg_status status =
+        observers_now() ? enqueue_observed(node, stream) : node_enqueue(node, stream);
     enum command_kind kind = node->command.kind;
     if (kind == COMMAND_HOST || (kind == COMMAND_FOREIGN && !stream->device->info.is_cuda))
         stream->last_call = stream->queued;
-    TRY(status);
+    if (status == TG_OK)
+        node->point = (struct point){stream, stream->queued};
+    return status;
+}
+
+// The node may last long after it is queued, so it gives up what it needs no more.
+static void lighten(struct node *node)
+{
     for (int i = 0; i < node->access_count && !node->is_shared; i++) {
         tensor_release(node->accesses[i].tensor);
         node->accesses[i].tensor = NULL;
     }
     object_release(node->chosen_stream);
     node->chosen_stream = NULL;
-    node->point = (struct point){stream, stream->queued};
-    return TG_OK;
 }
 
 // A GPU's driver copies a command as it is queued, and code is unloaded only when it is idle.
@@ -136,8 +154,20 @@ static tg_status queue_node(struct submission *submission, struct node *node)
     if (node->is_barrier)
         submission->barrier = *lane;
     submission->latest = stream;
-    submission->must_outlast |= !is_spent_once_queued(node, stream->device) || stream->timed;
+    submission->must_outlast |= !is_spent_once_queued(node, stream->device);
     return TG_OK;
+}
+
+static void retire_op(struct pending *pending, tg_status status)
+{
+    struct op *op = (struct op *)(void *)((char *)pending - offsetof(struct op, pending));
+    for (int i = 0; status == TG_OK && i < op->count; i++)
+        status = node_status(op->nodes[i]);
+    outcome_record(&op->outcome, status);
+    if (op->is_abandoned)
+        op_abandon(op);
+    atomic_store_explicit(&op->has_ended, true, memory_order_release);
+    op_release(op);
 }
 
 static tg_status queue_op(struct submission *submission, struct op *op, bool is_awaited)
@@ -152,46 +182,96 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
         TRY(after_all_lanes(submission, stream));
         stream->queued++;
     }
-    op->point = (struct point){stream, stream->queued};
+    op->pending = (struct pending){{stream, stream->queued}, retire_op, NULL};
+    for (int i = 0; i < op->count; i++) {
+        taint_outputs(op, op->nodes[i]);
+        lighten(op->nodes[i]);
+    }
     if (!is_awaited && !submission->must_outlast) {
         op_release(op);
         return TG_OK;
     }
     if (is_awaited)
-        TRY(point_mark(op->point));
+        TRY(point_mark(op->pending.point));
 
     op->is_abandoned = !is_awaited;
-    *(stream->pending ? &stream->last_pending->next_pending : &stream->pending) = op;
-    stream->last_pending = op;
-    stream->pending_count++;
+    stream_add_pending(&op->pending);
     if (is_awaited)
         object_retain(&op->object);
     return TG_OK;
 }
 
+// What is left to do once the lock is given up.
+struct upkeep {
+    bool has_polled;
+    struct point backlog; // to wait for, if the caller has run too far ahead of the stream
+};
+
 __attribute__((noinline)) static void catch_up(struct stream *stream, bool wants_mark,
-                                               struct point *backlog)
+                                               struct upkeep *upkeep)
 {
     stream->ops_since_poll = 0;
     stream_poll(stream);
+    upkeep->has_polled = true;
     if (wants_mark) // for the next poll, if it can be had
         (void)point_mark((struct point){stream, stream->queued});
     if (stream->pending_count > MAX_PENDING)
-        *backlog = (struct point){stream, (stream->completed + stream->queued) / 2};
+        upkeep->backlog = (struct point){stream, (stream->completed + stream->queued) / 2};
 }
 
-// Retires ops and events now and then. Sets `backlog` to a point to wait for if the caller has run
-// too far ahead of the stream.
-static inline void keep_up(struct stream *stream, struct point *backlog)
+// Retires ops and events now and then.
+static inline void keep_up(struct stream *stream, struct upkeep *upkeep)
 {
-    bool wants_mark = stream->pending || storage_is_leaving();
+    bool wants_mark = stream->pending || stream->device->state->leaving || devices_await_others;
     if ((wants_mark || stream->marks) && stream->ops_since_poll++ >= OPS_PER_MARK)
-        catch_up(stream, wants_mark, backlog);
+        catch_up(stream, wants_mark, upkeep);
+}
+
+static inline void finish_upkeep(const struct upkeep *upkeep)
+{
+    if (upkeep->backlog.stream)
+        (void)point_wait(upkeep->backlog, INFINITY); // a failure is the earlier ops' to report
+    else if (upkeep->has_polled)
+        devices_collect();
+}
+
+// Under the device's lock: whether that is enough to queue the node.
+static bool keeps_to(const struct node *node, const struct device *device)
+{
+    if (node->device ? node->device != device : node->is_shared)
+        return false;
+    if (node->chosen_stream &&
+        ((struct stream_handle *)node->chosen_stream)->stream->device != device)
+        return false;
+    for (int i = 0; i < node->access_count; i++) {
+        const struct tensor *tensor = node->accesses[i].tensor;
+        if (tensor && (tensor->device != device || storage_reaches_others(tensor->storage)))
+            return false;
+    }
+    return true;
+}
+
+static void lock_for(const struct op *op, struct submission *submission)
+{
+    device_lock(submission->device);
+    submission->locked = submission->device;
+    int kept = 0;
+    while (kept < op->count && keeps_to(op->nodes[kept], submission->device))
+        kept++;
+    if (kept == op->count)
+        return;
+    device_unlock(submission->device);
+    device_lock(EVERY_DEVICE);
+    submission->locked = EVERY_DEVICE;
+    for (int i = 0; i < op->count; i++)
+        for (int k = 0; k < op->nodes[i]->access_count; k++)
+            if (op->nodes[i]->accesses[k].tensor)
+                op->nodes[i]->accesses[k].tensor->storage->has_crossed = true;
 }
 
 tg_status op_submit(struct op *op, bool is_awaited)
 {
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     if (op->count < 1) {
         op->has_ended = true;
         if (!is_awaited)
@@ -211,66 +291,64 @@ tg_status op_submit(struct op *op, bool is_awaited)
     for (int i = 0; i < op->count; i++)
         TRY(node_prepare(op->nodes[i]));
 
-    schedule_lock();
+    lock_for(op, &submission);
     tg_status status = queue_op(&submission, op, is_awaited);
-    struct point backlog = {0};
+    struct upkeep upkeep = {0};
     for (int i = 0; status == TG_OK && i < submission.lane_count; i++)
-        keep_up(submission.lanes[i].stream, &backlog);
-    schedule_unlock();
+        keep_up(submission.lanes[i].stream, &upkeep);
+    device_unlock(submission.locked);
 
     // An op that failed midway is about to be destroyed, so the part that was queued must end.
     for (int i = 0; status != TG_OK && i < submission.lane_count; i++) {
         const struct stream *stream = submission.lanes[i].stream;
         stream->device->class->stream_drain(stream->device, stream->native);
     }
-    if (backlog.stream)
-        (void)point_wait(backlog, INFINITY); // a failure is the earlier ops' to report
+    finish_upkeep(&upkeep);
     return status;
 }
 
 void op_abandon(struct op *op)
 {
     op->is_abandoned = true;
-    if (op->outcome.status == TG_OK || op->point.stream->unclaimed.status != TG_OK)
+    if (op->outcome.status == TG_OK)
         return;
-    op->point.stream->unclaimed.status = op->outcome.status;
-    op->point.stream->unclaimed.message = op->outcome.message;
+    struct outcome *unclaimed = &op->pending.point.stream->unclaimed;
+    failures_add(op);
+    if (unclaimed->status != TG_OK)
+        return;
+    unclaimed->status = op->outcome.status;
+    unclaimed->message = op->outcome.message;
     op->outcome.message = NULL;
-}
-
-void op_retire(struct op *op, tg_status status)
-{
-    for (int i = 0; status == TG_OK && i < op->count; i++)
-        status = node_status(op->nodes[i]);
-    outcome_record(&op->outcome, status);
-    if (op->is_abandoned)
-        op_abandon(op);
-    atomic_store_explicit(&op->has_ended, true, memory_order_release);
-    op_release(op);
 }
 
 // The first successful wait copies; any other returns only when that is done.
 static void deliver(struct node *node)
 {
-    spin_lock(&node->delivery_lock);
+    spin_lock(&node->lock);
     struct tensor *staged = node->staged;
     if (staged)
         memcpy(node->destination, address_pointer(staged->address), tensor_size(staged));
     node->staged = NULL;
-    spin_unlock(&node->delivery_lock);
+    spin_unlock(&node->lock);
     tensor_release(staged);
 }
 
 tg_status op_wait(struct op *op, double seconds)
 {
-    tg_status status = op->has_ended ? TG_OK : point_wait(op->point, seconds);
-    if (!op->has_ended)
-        return status == TG_TIMEOUT ? FAIL(TG_TIMEOUT, "the op is still running") : status;
-    TRY(outcome_status(&op->outcome));
-    for (int i = 0; i < op->count; i++)
-        if (op->nodes[i]->destination)
-            deliver(op->nodes[i]);
-    return TG_OK;
+    tg_status status = op->has_ended ? TG_OK : point_wait(op->pending.point, seconds);
+    if (op->has_ended)
+        status = outcome_status(&op->outcome);
+    if (status == TG_OK && op->read_taints.count > 0)
+        status = taints_check(op, seconds);
+    if (status == TG_TIMEOUT && op->outcome.status != TG_TIMEOUT)
+        return FAIL(TG_TIMEOUT, "the op is still running");
+    for (int i = 0; status == TG_OK && i < op->count; i++) {
+        if (!op->nodes[i]->destination)
+            continue;
+        TRY(device_check(op->nodes[i]->device));
+        deliver(op->nodes[i]);
+    }
+    return status;
 }
 
 tg_status tg_sync(tg_op op)
@@ -299,26 +377,44 @@ __attribute__((noinline)) static tg_status submit_object(struct object *object)
     return status;
 }
 
+// Under the device's lock: whether the node's tensors need no more than ordering, on that device.
+static inline bool is_plain(const struct node *node)
+{
+    const struct access *end = &node->accesses[node->access_count];
+    for (const struct access *access = node->accesses; access < end; access++) {
+        const struct storage *storage = access->tensor ? access->tensor->storage : NULL;
+        if (storage && (storage->device != node->device || storage->is_aliased ||
+                        storage->has_crossed || storage->taints.count > 0))
+            return false;
+    }
+    return true;
+}
+
 // What op_submit does for one prepared node that is spent once queued, which needs no op.
 static tg_status submit_alone(struct node *node)
 {
+    struct device *device = node->device;
+    device_lock(device);
+    if (!is_plain(node)) {
+        device_unlock(device);
+        return submit_object(&node->object);
+    }
     struct stream *stream = NULL;
-    struct point backlog = {0};
+    struct upkeep upkeep = {0};
     tg_status status = TG_OK;
-    schedule_lock();
     if (node->chosen_stream)
         stream = ((struct stream_handle *)node->chosen_stream)->stream;
     else
-        status = follow_tensors(node, node->device, &stream);
+        status = follow_tensors(node, device, &stream);
     if (status == TG_OK)
         status = order_node(node, stream);
     if (status == TG_OK)
         status = node_enqueue(node, stream);
     if (status == TG_OK)
-        keep_up(stream, &backlog);
-    schedule_unlock();
-    if (backlog.stream)
-        (void)point_wait(backlog, INFINITY); // a failure is the earlier ops' to report
+        keep_up(stream, &upkeep);
+    device_unlock(device);
+    finish_upkeep(&upkeep);
+    node_destroy(&node->object); // the only reference is this one
     return status;
 }
 
@@ -331,10 +427,9 @@ HOT tg_status tg_submit(tg_op op)
         observers_now() || node_is_captured(node))
         return submit_object(object);
     tg_status status = node_prepare(node);
-    if (status == TG_OK && !is_spent_once_queued(node, node->device))
-        return submit_object(object);
     if (status == TG_OK)
-        status = submit_alone(node);
-    node_destroy(object); // the only reference is this one
+        return is_spent_once_queued(node, node->device) ? submit_alone(node)
+                                                        : submit_object(object);
+    node_destroy(object);
     return status;
 }

@@ -47,8 +47,18 @@ static bool nvtx_is_wanted(void)
 #define nvtx_is_wanted() false
 #endif
 
-__attribute__((constructor)) static void read_environment(void)
+static void observe_wait(bool has_ended)
 {
+    static _Thread_local struct range range;
+    if (has_ended)
+        range_end(&range);
+    else
+        range = range_begin("wait", NULL);
+}
+
+__attribute__((constructor)) static void start_observing(void)
+{
+    wait_observer = observe_wait;
     if (nvtx_is_wanted())
         observers |= OBSERVER_NVTX;
     const char *path = secure_getenv("TEGULA_TRACE");

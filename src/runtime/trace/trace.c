@@ -2,6 +2,7 @@
 #include "runtime/trace/trace.h"
 
 #include "base/file.h"
+#include "base/fork.h"
 
 #include <limits.h>
 #include <pthread.h>
@@ -55,7 +56,7 @@ static void set_open(bool open)
 
 tg_status tg_trace_start(void)
 {
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     pthread_mutex_lock(&control_lock);
     if (!is_open)
         set_open(true);
@@ -94,7 +95,7 @@ static tg_status save_open(const char *path, double seconds)
 
 tg_status tg_trace_save(const char *path)
 {
-    TRY(schedule_admits());
+    TRY(thread_may_lock());
     if (!path)
         return FAIL(TG_INVALID, "tg_trace_save: 'path' is NULL");
     pthread_mutex_lock(&control_lock);
@@ -140,3 +141,21 @@ void trace_precede_driver(void)
     if (at_exit.process && !atomic_flag_test_and_set(&is_done))
         (void)atexit(save_at_exit); // handlers run last to first
 }
+
+static void hold_for_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void release_after_fork(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void resume_in_child(void)
+{
+    control_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    release_after_fork();
+}
+
+AT_FORK(FORK_RANK_LEAF, hold_for_fork, release_after_fork, resume_in_child)

@@ -2,7 +2,8 @@
 #ifndef TEGULA_RUNTIME_TRACE_TRACE_H
 #define TEGULA_RUNTIME_TRACE_TRACE_H
 
-#include "runtime/schedule/stream.h"
+#include "base/buffer.h"
+#include "runtime/handles/stream.h"
 #include "runtime/trace/observe.h"
 
 enum { SPAN_NAME_SIZE = 256, MAX_SPANS = 1 << 20 };
@@ -35,16 +36,18 @@ void trace_add(const char *name, struct span span);
 // In the Trace Event Format.
 void trace_write(const struct trace *trace, struct buffer *json);
 
-// These need the schedule's lock.
-
-// Queues a node's command, which is the stream's latest, for the observers to see.
-tg_status trace_enqueue(struct node *node, struct stream *stream);
-
-// Adds the stream's commands that have run, unless `status` says that the stream failed.
-void trace_collect(struct stream *stream, tg_status status);
+// Shows the observers a command that is the stream's latest, and is queued between these two calls.
+// They need the device's lock. `label` may be NULL. The second gives `status`.
+struct traced_command {
+    struct range range;
+    struct timed_command *timed;
+    char name[SPAN_NAME_SIZE];
+};
+void trace_begin_command(struct traced_command *traced, struct stream *stream, const char *label,
+                         const char *name);
+tg_status trace_end_command(struct traced_command *traced, tg_status status);
 
 // Waits, for so long at each stream, until the commands that are being timed are in the trace.
-// This one takes the lock.
 void trace_wait(double seconds);
 
 #endif

@@ -1,4 +1,4 @@
-// Times commands for the trace, with a stamp before and after each. The schedule's lock guards it.
+// Times commands for the trace, with a stamp before and after each. The device's lock guards it.
 #include "device/stamp.h"
 #include "runtime/handles/state.h"
 #include "runtime/trace/trace.h"
@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 struct timed_command {
-    struct timed_command *next;
-    uint64_t sequence, flow;
+    struct pending pending;
+    uint64_t flow;
     double submitted;
     struct stamp stamps[2];
     struct command commands[2]; // that set them
@@ -22,8 +22,6 @@ static struct {
     double time;
 } references[MAX_DEVICES];
 
-static struct stream *timed_streams; // all that ever had a timed command, linked by `next_timed`
-
 static bool enqueue_stamp(struct stream *stream, struct timed_command *timed, int which)
 {
     struct device *device = stream->device;
@@ -36,52 +34,6 @@ static void destroy_timed(struct device *device, struct timed_command *timed)
     for (int i = 0; i < COUNT_OF(timed->stamps); i++)
         stamp_destroy(device, &timed->stamps[i]);
     memory_free(timed);
-}
-
-// NULL if it cannot be timed, which must not keep it from running.
-static struct timed_command *begin_timing(struct stream *stream, const char *name)
-{
-    static uint64_t flows;
-    struct timed_command *timed = memory_allocate(sizeof *timed);
-    if (!timed)
-        return NULL;
-    bool is_made = stamp_create(stream->device, &timed->stamps[0]) == TG_OK &&
-                   stamp_create(stream->device, &timed->stamps[1]) == TG_OK;
-    (void)snprintf(timed->name, sizeof timed->name, "%s", name);
-    timed->sequence = stream->queued;
-    timed->flow = ++flows;
-    timed->submitted = observe_clock();
-    if (!is_made || !enqueue_stamp(stream, timed, 0)) {
-        destroy_timed(stream->device, timed);
-        return NULL;
-    }
-    if (!stream->last_timed) {
-        stream->next_timed = timed_streams;
-        timed_streams = stream;
-    }
-    *(stream->last_timed && stream->timed ? &stream->last_timed->next : &stream->timed) = timed;
-    return stream->last_timed = timed;
-}
-
-tg_status trace_enqueue(struct node *node, struct stream *stream)
-{
-    if (node->command.kind == COMMAND_NOTHING && !node->class->enqueue)
-        return TG_OK;
-    if (stream->device->info.is_cuda)
-        trace_precede_driver();
-    char name[SPAN_NAME_SIZE];
-    (void)snprintf(name, sizeof name, "%s%s%s", node->label ? node->label->text : "",
-                   node->label ? ": " : "", node_name(node));
-    struct range range = range_begin("queue", name);
-    struct timed_command *timed =
-        range.observers & OBSERVER_TRACE ? begin_timing(stream, range.subject) : NULL;
-    tg_status status = node_enqueue(node, stream);
-    if (timed && status == TG_OK) {
-        timed->is_whole = enqueue_stamp(stream, timed, 1);
-        range.flow = timed->flow;
-    }
-    range_end(&range);
-    return status;
 }
 
 static tg_status measure(struct device *device, struct timed_command *timed, struct span *span)
@@ -103,27 +55,70 @@ static tg_status measure(struct device *device, struct timed_command *timed, str
     return TG_OK;
 }
 
-void trace_collect(struct stream *stream, tg_status status)
+static void retire_timed(struct pending *pending, tg_status status)
 {
-    while (stream->timed && stream->timed->sequence <= stream->completed) {
-        struct timed_command *timed = stream->timed;
-        stream->timed = timed->next;
-        struct span span = {.stream = stream, .submitted = timed->submitted, .flow = timed->flow};
-        if (status == TG_OK && timed->is_whole && measure(stream->device, timed, &span) == TG_OK)
-            trace_add(timed->name, span);
-        destroy_timed(stream->device, timed);
-    }
+    struct timed_command *timed = (struct timed_command *)pending;
+    const struct stream *stream = pending->point.stream;
+    struct span span = {.stream = stream, .submitted = timed->submitted, .flow = timed->flow};
+    if (status == TG_OK && timed->is_whole && measure(stream->device, timed, &span) == TG_OK)
+        trace_add(timed->name, span);
+    destroy_timed(stream->device, timed);
 }
 
-// Streams join the list at its head and never leave.
+// NULL if it cannot be timed, which must not keep it from running.
+static struct timed_command *begin_timing(struct stream *stream, const char *name)
+{
+    static _Atomic uint64_t flows;
+    struct timed_command *timed = memory_allocate(sizeof *timed);
+    if (!timed)
+        return NULL;
+    bool is_made = stamp_create(stream->device, &timed->stamps[0]) == TG_OK &&
+                   stamp_create(stream->device, &timed->stamps[1]) == TG_OK;
+    (void)snprintf(timed->name, sizeof timed->name, "%s", name);
+    timed->flow = ++flows;
+    timed->submitted = observe_clock();
+    if (!is_made || !enqueue_stamp(stream, timed, 0)) {
+        destroy_timed(stream->device, timed);
+        return NULL;
+    }
+    timed->pending = (struct pending){{stream, stream->queued}, retire_timed, NULL};
+    stream_add_pending(&timed->pending);
+    stream->last_timed = stream->queued;
+    return timed;
+}
+
+void trace_begin_command(struct traced_command *traced, struct stream *stream, const char *label,
+                         const char *name)
+{
+    if (stream->device->info.is_cuda)
+        trace_precede_driver();
+    (void)snprintf(traced->name, sizeof traced->name, "%s%s%s", label ? label : "",
+                   label ? ": " : "", name);
+    traced->range = range_begin("queue", traced->name);
+    traced->timed =
+        traced->range.observers & OBSERVER_TRACE ? begin_timing(stream, traced->name) : NULL;
+}
+
+tg_status trace_end_command(struct traced_command *traced, tg_status status)
+{
+    struct timed_command *timed = traced->timed;
+    if (timed && status == TG_OK) {
+        timed->is_whole = enqueue_stamp(timed->pending.point.stream, timed, 1);
+        traced->range.flow = timed->flow;
+    }
+    range_end(&traced->range);
+    return status;
+}
+
 void trace_wait(double seconds)
 {
-    schedule_lock();
-    for (struct stream *stream = timed_streams; stream; stream = stream->next_timed) {
-        struct point end = {stream, stream->timed ? stream->last_timed->sequence : 0};
-        schedule_unlock();
-        (void)point_wait(end, seconds);
-        schedule_lock();
+    for (int i = 0; i < devices_count(); i++) {
+        const struct device *device = device_numbered(i);
+        for (struct stream *stream = device_first_stream(device); stream; stream = stream->next) {
+            device_lock(device);
+            struct point end = {stream, stream->last_timed};
+            device_unlock(device);
+            (void)point_wait(end, seconds);
+        }
     }
-    schedule_unlock();
 }

@@ -1,4 +1,5 @@
 // The tuner's public functions. The latest choices stay in memory, so a launch seldom reads a file.
+#include "base/fork.h"
 #include "runtime/launch/launch_node.h"
 #include "runtime/tune/tuner.h"
 
@@ -60,7 +61,7 @@ static int64_t round_up(int64_t extent)
 static struct digest add_nearby_tensor(struct digest key, const struct parameter *parameter,
                                        const struct tensor *tensor, int64_t *generics)
 {
-    key = digest_add_number(key, 2 * tensor->dtype + bind_is_aligned(tensor->address));
+    key = digest_add_number(key, 2 * tensor->dtype + address_is_aligned(tensor->address));
     if (parameter->generic >= 0)
         generics[parameter->generic] = GENERIC_UNSET;
     for (int axis = 0; axis < tensor->shape.rank; axis++) {
@@ -246,3 +247,15 @@ tg_op tg_autotune(tg_op launch, const tg_search *search, tg_choice *chosen)
         *chosen = choice;
     return op_from_node(status == TG_OK ? apply(node, &choice) : status, node);
 }
+
+static void hold_for_fork(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void release_after_fork(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+AT_FORK(FORK_RANK_LEAF, hold_for_fork, release_after_fork, release_after_fork)
