@@ -28,7 +28,8 @@ TG_API tg_tensor tg_borrow(const tg_foreign_memory *memory, tg_dtype dtype, tg_s
                            const int64_t *strides);
 
 // Wraps a CUstream of the device's context, which must outlive the handle and any op that has yet
-// to be submitted to it. Releasing the handle waits for the stream's ops.
+// to be submitted to it. Releasing the handle waits for the stream's ops. For CU_STREAM_PER_THREAD
+// it uses CUDA's default stream, which is ordered with every thread's.
 TG_API tg_stream tg_stream_borrow(tg_device device, void *cuda_stream);
 
 // The CUstream; NULL on a CPU.

@@ -6,6 +6,7 @@
 #include "fuzz/fuzz.h"
 #include "runtime/cache/precompiled.h"
 #include "runtime/launch/bind.h"
+#include "runtime/launch/module.h"
 
 #include <string.h>
 

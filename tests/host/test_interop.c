@@ -236,6 +236,17 @@ static void streams_and_contexts_are_borrowed_on_a_gpu(void **state)
         assert_refused(tg_check(tg_stream_borrow(tg_device_current(), NULL)), "no CUDA streams");
 }
 
+static void the_stream_of_each_thread_is_borrowed_as_the_default_one(void **state)
+{
+    (void)state;
+    if (!on_gpu())
+        skip();
+    void *native = (void *)2; // CU_STREAM_PER_THREAD
+    tg_stream stream = KEEP(tg_stream, tg_stream_borrow(tg_device_current(), native));
+    assert_ok(tg_stream_native(stream, &native));
+    assert_null(native);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -248,6 +259,7 @@ int main(void)
         HOST_TEST(a_foreign_call_runs_in_all_three_modes),
         HOST_TEST(a_foreign_call_fails_by_name_and_is_released),
         HOST_TEST(streams_and_contexts_are_borrowed_on_a_gpu),
+        HOST_TEST(the_stream_of_each_thread_is_borrowed_as_the_default_one),
     };
     return RUN_ON_EVERY_DEVICE(tests);
 }

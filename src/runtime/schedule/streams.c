@@ -6,6 +6,8 @@
 
 #include <tegula/interop.h>
 
+enum { CUDA_STREAM_PER_THREAD = 2 };
+
 static atomic_int stream_count;
 
 // Forgets the failure, and gives it unless `status` is a failure already.
@@ -154,6 +156,10 @@ tg_stream tg_stream_create(tg_device device)
 
 tg_stream tg_stream_borrow(tg_device device, void *cuda_stream)
 {
+    // That handle is another stream in each thread, so it would order nothing between them. CUDA's
+    // default stream follows all of those, and they follow it.
+    if ((uintptr_t)cuda_stream == CUDA_STREAM_PER_THREAD)
+        cuda_stream = NULL;
     uint64_t id = 0;
     tg_status status = create_stream(device, STREAM_BORROWED, cuda_stream, &id);
     return (tg_stream){status == TG_OK ? id : handle_failure(status)};
