@@ -104,9 +104,7 @@ const char *advice_for_name(struct parser *p, const struct token *name)
             return "a kernel cannot be called: move what is shared into a function without "
                    "`kernel`";
     if (name->is_host_macro)
-        return "kernels see only what is under `#ifdef __TEGULA__`: move the `#define` to a "
-               "header, "
-               "and include that both there and for the host";
+        return ADVICE_FOR_HOST_MACRO;
     if (table_find(&p->prototypes, name->text, name->length))
         return "it has a prototype, but no body: define it";
     const char *advice = advice_for_foreign(p->arena, name);

@@ -143,7 +143,7 @@ struct node {
     int count, generic_count;
     struct node **items;
     struct symbol *symbol;
-    const struct node *record; // the definition of a struct, which all its uses share
+    struct node *record; // the definition of a struct, which all its uses share
     const char *text;
     uint64_t bits;
     tg_dtype dtype;

@@ -59,11 +59,13 @@ static struct ir_op *value_of(struct ir_function *f, struct ir_op *key, tg_dtype
 static struct keys exchange(struct ir_function *f, struct keys keys, int axis, int32_t bit)
 {
     struct ir_op *is_upper = network_has_bit(f, keys.major->type, axis, bit);
-    struct ir_op *own = keys.major, *other = network_partners(f, own, axis, bit);
+    struct ir_op *own = keys.major;
     if (!keys.minor) {
-        struct ir_op *least = ir_binary(f, IR_MIN, own, other);
-        return (struct keys){ir_select(f, is_upper, ir_binary(f, IR_MAX, own, other), least), NULL};
+        struct ir_op *least = network_combine(f, IR_MIN, own, axis, bit);
+        struct ir_op *greatest = network_combine(f, IR_MAX, own, axis, bit);
+        return (struct keys){ir_select(f, is_upper, greatest, least), NULL};
     }
+    struct ir_op *other = network_partners(f, own, axis, bit);
     struct ir_op *minor = network_partners(f, keys.minor, axis, bit);
     struct ir_op *is_equal = ir_binary(f, IR_EQ, own, other),
                  *is_earlier = ir_binary(f, IR_LT, keys.minor, minor);

@@ -63,7 +63,7 @@ bool extract_kernel_text(const struct source *file, struct buffer *text, struct 
         } else if (is_directive && depth > 0) {
             depth += take(&c, "if") ? 1 : -(take(&c, "endif") || (depth == 1 && take(&c, "el")));
             is_kept = depth > 0;
-        } else if (is_directive && take(&c, "define")) {
+        } else if (is_directive && host_macros && take(&c, "define")) {
             c = skip_spaces(c);
             *table_slot(text->arena, host_macros, c, strcspn(c, " \t(\n")) = host_macros;
         }

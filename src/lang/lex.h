@@ -32,6 +32,10 @@ _Noreturn void lex_refuse(struct arena *arena, const struct token *bad, const st
 // What serves here for a word or sign of another language; or NULL.
 const char *advice_for_foreign(struct arena *arena, const struct token *token);
 
+#define ADVICE_FOR_HOST_MACRO                                                                  \
+    "kernels see only what is under `#ifdef __TEGULA__`: move the `#define` to a header, and " \
+    "include that both there and for the host"
+
 bool token_is(const struct token *token, const char *text);
 
 #endif

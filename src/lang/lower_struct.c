@@ -56,11 +56,14 @@ struct value zero_of(struct lowering *l, struct value type, struct ir_type shape
 
 struct value lower_struct_type(struct lowering *l, const struct node *node)
 {
-    struct value *members = ARENA_NEW(l->arena, struct value, (size_t)node->count);
-    for (int k = 0; k < node->count; k++)
+    const struct node *record = node->record;
+    if (record->count == 0)
+        lower_error(l, node, "define it first", "unknown type '%.80s'", record->text);
+    struct value *members = ARENA_NEW(l->arena, struct value, (size_t)record->count);
+    for (int k = 0; k < record->count; k++)
         members[k] = (struct value){.kind = VALUE_TYPE,
-                                    .dtype = type_of(l, lower_expression(l, node->items[k]->b))};
-    return (struct value){.kind = VALUE_TYPE, .record = node->record, .members = members};
+                                    .dtype = type_of(l, lower_expression(l, record->items[k]->b))};
+    return (struct value){.kind = VALUE_TYPE, .record = record, .members = members};
 }
 
 int member_of(struct lowering *l, const struct node *node, struct value value)

@@ -261,7 +261,11 @@ static struct tokens substitute(struct macros *m, const struct macro *macro,
                        : expanded(m, argument, use);
         if (part.count == 0)
             charge(m, &token);
-        append(m, &result, part, result.count > first);
+        // As in GCC, `, ## __VA_ARGS__` drops the comma if there are none.
+        bool follows_comma = result.count > first && token_is(&token, "__VA_ARGS__") &&
+                             token_is(&result.items[result.count - 1], ",");
+        append(m, &result, part, result.count > first && !follows_comma);
+        result.count -= follows_comma && part.count == 0;
     }
     return result;
 }

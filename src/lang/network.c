@@ -75,12 +75,18 @@ static int cut_axis(struct ir_type *type, int axis, int32_t count, int32_t inner
     return middle;
 }
 
-struct ir_op *network_partners(struct ir_function *f, struct ir_op *tile, int axis, int32_t bit)
+struct ir_op *network_combine(struct ir_function *f, enum ir_opcode combiner, struct ir_op *tile,
+                              int axis, int32_t bit)
 {
     struct ir_type pairs = tile->type;
     int middle = cut_axis(&pairs, axis, 2, bit);
-    struct ir_op *both = ir_combine(f, IR_REDUCE, ir_reshape(f, tile, pairs), middle, IR_XOR);
-    return ir_binary(f, IR_XOR, tile, ir_reshape(f, ir_broadcast(f, both, pairs), tile->type));
+    struct ir_op *both = ir_combine(f, IR_REDUCE, ir_reshape(f, tile, pairs), middle, combiner);
+    return ir_reshape(f, ir_broadcast(f, both, pairs), tile->type);
+}
+
+struct ir_op *network_partners(struct ir_function *f, struct ir_op *tile, int axis, int32_t bit)
+{
+    return ir_binary(f, IR_XOR, tile, network_combine(f, IR_XOR, tile, axis, bit));
 }
 
 struct ir_op *network_half(struct ir_function *f, struct ir_op *tile, int axis, int32_t bit,

@@ -23,6 +23,10 @@ struct ir_op *network_pad(struct ir_function *f, struct ir_op *tile, int axis, s
 // Whether each element's place has the bit; it broadcasts to the shape.
 struct ir_op *network_has_bit(struct ir_function *f, struct ir_type shape, int axis, int32_t bit);
 
+// The two of each pair combined by min, max or xor, in the places of both.
+struct ir_op *network_combine(struct ir_function *f, enum ir_opcode combiner, struct ir_op *tile,
+                              int axis, int32_t bit);
+
 // Of integers: each element's partner.
 struct ir_op *network_partners(struct ir_function *f, struct ir_op *tile, int axis, int32_t bit);
 

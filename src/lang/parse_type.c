@@ -178,25 +178,30 @@ static struct node *parse_tagged(struct parser *p)
     if (has_tag) // the space keeps tags apart from other names
         tag->text = arena_format(p->arena, "%s %s", parser_text(p, first), parser_text(p, tag));
     tag->length = has_tag ? (uint32_t)strlen(tag->text) : tag->length;
-    if (!parser_at(p, "{")) {
-        if (!scope_declared(p, tag))
-            source_error(p->arena, &tag->location, "define it first", "unknown type '%.80s'",
-                         tag->text);
-        return use_type(p, scope_declared(p, tag), first);
-    }
+    const struct symbol *known = has_tag ? scope_declared(p, tag) : NULL;
+    bool is_global = !p->function->name_token;
+    if (known && !parser_at(p, "{"))
+        return use_type(p, known, first);
     struct node *node = node_open(p, is_struct ? NODE_STRUCT : NODE_TYPE, first);
     node->text = parser_text(p, tag);
     node->dtype = is_struct ? DTYPE_NONE : TG_I32;
     node->record = node;
+    if (known && is_global && is_struct && known->declaration->record->count == 0) {
+        node = known->declaration->record; // announced by `struct s;` or a typedef
+    } else if (!parser_at(p, "{") && (!is_global || !is_struct)) {
+        source_error(p->arena, &tag->location, "define it first", "unknown type '%.80s'",
+                     tag->text);
+    } else if (has_tag) {
+        declare_type(p, tag, arena_copy(p->arena, node, 1, sizeof *node));
+    }
+    if (!parser_at(p, "{"))
+        return node_close(p, node);
     parser_descend(p);
     p->token++;
     (is_struct ? parse_members : parse_enumerators)(p, node);
     parser_expect(p, "}");
     p->nesting--;
-    node_close(p, node);
-    if (has_tag)
-        declare_type(p, tag, arena_copy(p->arena, node, 1, sizeof *node));
-    return node;
+    return node_close(p, node);
 }
 
 static struct node *parse_named_type(struct parser *p)
@@ -227,6 +232,7 @@ struct node *parse_type(struct parser *p)
     struct node *node = parser_at(p, "typeof") ? parse_query(p, NODE_TYPEOF)
                         : at_tagged(p)         ? parse_tagged(p)
                                                : parse_named_type(p);
+    node = node->record == node ? arena_copy(p->arena, node, 1, sizeof *node) : node;
     node->is_const |= parser_accept(p, "const") || is_const;
     return node;
 }
@@ -243,8 +249,8 @@ struct node *parse_declared_type(struct parser *p)
         if (parser_at(p, "*") || (p->token->kind == TOKEN_NAME && token_is(p->token + 1, "[")))
             source_error(p->arena, &p->token->location, "write `*` or the extents at each use",
                          "a typedef names only an element type or a struct");
-        if (type->kind == NODE_STRUCT && strcmp(type->text, "struct") == 0)
-            type->text = parser_text(p, p->token);
+        if (type->kind == NODE_STRUCT && strcmp(type->record->text, "struct") == 0)
+            type->record->text = parser_text(p, p->token);
         declare_type(p, parser_name(p), type);
     } while (parser_accept(p, ","));
     return NULL;

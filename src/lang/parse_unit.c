@@ -169,6 +169,10 @@ static void parse_top_level(struct parser *p, const struct token *tokens, bool i
             (!is_assertion && !parser_at(p, "typedef") && find_function(p, &kernels)))
             continue;
         parser_accept(p, "static");
+        if (parser_at(p, "extern")) { // the host's
+            skip_global(p);
+            continue;
+        }
         if (!at_global(p) && !is_assertion)
             refuse_global(p, p->token);
         ARENA_PUSH(p->arena, globals, global_count, p->token);

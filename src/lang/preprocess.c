@@ -39,6 +39,12 @@ struct reader { // of one file
 
 static void read_file(struct preprocessor *p, int file);
 
+static bool is_host_macro(const struct preprocessor *p, const struct token *token)
+{
+    return table_find(&p->host_macros, token->text, token->length) &&
+           !macro_is_defined(&p->macros, token);
+}
+
 static void emit(struct preprocessor *p, struct tokens text)
 {
     int first = p->tokens.count;
@@ -47,8 +53,7 @@ static void emit(struct preprocessor *p, struct tokens text)
         struct token *token = &p->tokens.items[k];
         if (token->kind == TOKEN_BAD)
             lex_refuse(p->arena, token, &token->location);
-        token->is_host_macro = table_find(&p->host_macros, token->text, token->length) &&
-                               !macro_is_defined(&p->macros, token);
+        token->is_host_macro = is_host_macro(p, token);
     }
 }
 
@@ -139,9 +144,10 @@ static int add_file(struct preprocessor *p, struct module_file file)
     struct source source = {arena_string(p->arena, file.name, strlen(file.name)),
                             buffer_text(&text), text.size};
     if (!p->options->sealed && !ends_with(file.name, ".tile")) {
-        if (extract_kernel_text(&source, &kernels, &p->host_macros))
+        if (extract_kernel_text(&source, &kernels, NULL)) {
             text = kernels;
-        else if (ends_with(file.name, ".c"))
+            extract_kernel_text(&source, &(struct buffer){.arena = p->arena}, &p->host_macros);
+        } else if (ends_with(file.name, ".c"))
             source_error(p->arena, &(struct location){&source, 0, 1, 1, NULL, NULL},
                          "put kernels between `#ifdef __TEGULA__` and `#endif`, or in a .tile file",
                          "this C file has no `#ifdef __TEGULA__`");
@@ -229,11 +235,29 @@ static void include(struct preprocessor *p, struct reader *r, const struct token
     p->macros.depth--;
 }
 
+// In a condition, a macro that only the host sees is no error, but counts as undefined.
+static void warn_of_host_macros(struct preprocessor *p, struct tokens condition)
+{
+    for (int k = 0; k < condition.count && !p->module->warnings.is_full; k++) {
+        if (!is_host_macro(p, &condition.items[k]))
+            continue;
+        struct buffer text = {.arena = p->arena};
+        source_write_message(&text, &condition.items[k].location, "warning",
+                             "this macro is defined for the host, but not for kernels",
+                             ADVICE_FOR_HOST_MACRO);
+        messages_add(&p->module->warnings, buffer_text(&text));
+    }
+}
+
 static bool branch_holds(struct preprocessor *p, struct reader *r, const struct token *word)
 {
-    if (token_is(word, "if") || token_is(word, "elif"))
-        return condition_holds(&p->macros, word, take_until(r, at_line_end));
+    if (token_is(word, "if") || token_is(word, "elif")) {
+        struct tokens condition = take_until(r, at_line_end);
+        warn_of_host_macros(p, condition);
+        return condition_holds(&p->macros, word, condition);
+    }
     struct token name = take_operand(r, word, TOKEN_NAME, "#ifdef NAME");
+    warn_of_host_macros(p, (struct tokens){1, &name});
     return macro_is_defined(&p->macros, &name) == token_is(word, "ifdef");
 }
 

@@ -12,7 +12,8 @@ const struct token *preprocess(struct module *module, const struct module_option
 void make_plain_text(const char *name, struct buffer *text);
 
 // The lines of a C file between `#ifdef __TEGULA__` and its `#else` or `#endif`, with all other
-// lines left empty. False if it has no such line. Notes the macros that those other lines define.
+// lines left empty. False if it has no such line. Notes the macros that those other lines define,
+// unless `host_macros` is NULL.
 bool extract_kernel_text(const struct source *file, struct buffer *text, struct table *host_macros);
 
 #endif

@@ -1,4 +1,4 @@
-# Warnings, and several errors in one run.
+# Warnings, headers that are shared with the host, and several errors in one run.
 source "$(dirname "$0")/common.sh"
 
 # warns COUNT BODY: a kernel with that body gets that many warnings.
@@ -30,6 +30,39 @@ warns 0 'bins[x[i : 64]] += w[i : 64];'
 warns 0 'bins[x[i : 64]] += i + iota<64>() < N;'
 warns 0 'bins[pad(x[i : 64], 3)] += 1;'
 warns 0 'bins[x[i : 64]] += 1;' 'requires(N % 64 == 0)'
+
+printf '#define WIDE\n#ifdef __TEGULA__\n#ifdef WIDE\n#endif\n#endif\n' >host.c
+exits 0 tegula check host.c
+complains '^host.c:3:8: warning: this macro is defined for the host' 'to a header'
+
+# One ordinary header serves the host and the kernels.
+cat >shared.h <<'END'
+#ifndef SHARED_H
+#define SHARED_H
+#include <stdint.h>
+#define RADIUS 2
+#define WIDTH(radius) (2 * (radius) + 1)
+typedef struct range range;
+struct range { int32_t low, high; };
+enum mode { CLAMP, WRAP = 4 };
+static const range limits = {-RADIUS, RADIUS};
+extern int verbosity;
+void report(const char *format, ...);
+static inline int span(range r) { return r.high - r.low + 1; }
+#endif
+END
+cat >both.c <<'END'
+#include "shared.h"
+#ifdef __TEGULA__
+#include "shared.h"
+kernel void k() { static_assert(span(limits) + WRAP == WIDTH(RADIUS) + 4); }
+#else
+int main(void) { return span(limits) + WRAP != WIDTH(RADIUS) + 4; }
+#endif
+END
+exits 0 tegula check -Werror both.c
+compile both both.c
+exits 0 ./both
 
 cat >wrong.tile <<'END'
 int broken(int a) { return a + ; }

@@ -104,13 +104,14 @@ static struct ir_op *reduce_pair(struct ir_rewriter *rewriter, const struct ir_o
     const struct ir_op *yield = old->regions[0]->yields[0];
     int axis = old->attributes.index;
     if (old->operands[0]->type.shape[axis] != 2 ||
-        (yield->opcode != IR_ARGUMENT && ir_combiner(old) != IR_XOR))
+        (yield->opcode != IR_ARGUMENT && !is_commutative(ir_combiner(old))))
         return NULL;
     struct ir_op *halves[2];
     for (int k = 0; k < 2; k++)
         halves[k] = ir_slice(rewriter->f, operand(rewriter, old, 0), axis, k, 1);
-    return yield->opcode == IR_ARGUMENT ? halves[yield->attributes.index]
-                                        : ir_binary(rewriter->f, IR_XOR, halves[0], halves[1]);
+    return yield->opcode == IR_ARGUMENT
+               ? halves[yield->attributes.index]
+               : ir_binary(rewriter->f, ir_combiner(old), halves[0], halves[1]);
 }
 
 // Tile IR's reduce takes the lanes in any order, so where that may matter this takes the last lane
