@@ -93,21 +93,9 @@ static void set_up(struct rank *rank, int first_row, int rows)
     rank->total = tg_empty(TG_F32, layers);
     tg_tensor batch = tg_uniform(TG_F32, TG_SHAPE(BATCH, WIDTH), -1, 1, 2);
     rank->input = tg_slice(batch, 0, first_row, first_row + rows);
-    tg_release(batch);
     rank->hidden = tg_empty(TG_F32, share);
     rank->error = tg_empty(TG_F32, share);
     rank->blame = tg_empty(TG_F32, share);
-}
-
-static void tear_down(const struct rank *rank)
-{
-    tg_tensor tensors[] = {rank->weights, rank->gradient, rank->total, rank->input,
-                           rank->hidden,  rank->error,    rank->blame};
-    for (size_t i = 0; i < sizeof tensors / sizeof *tensors; i++)
-        tg_release(tensors[i]);
-    tg_release(rank->stream);
-    if (rank->communicator)
-        nccl.destroy(rank->communicator);
 }
 
 // The network learns to give back its input.
@@ -120,16 +108,11 @@ static tg_op find_gradient(const struct rank *rank)
     tg_tensor input_t = tg_permute(rank->input, swap), hidden_t = tg_permute(rank->hidden, swap);
     tg_tensor second_t = tg_permute(second, swap);
 
-    tg_op op = linear_relu(tg_mut(rank->hidden), rank->input, first);
-    op = tg_then(op, linear_error(tg_mut(rank->error), rank->hidden, second, rank->input));
-    op = tg_then(op, linear(tg_mut(of_second), hidden_t, rank->error));
-    op = tg_then(op, linear_gated(tg_mut(rank->blame), rank->error, second_t, rank->hidden));
-    op = tg_then(op, linear(tg_mut(of_first), input_t, rank->blame));
-
-    tg_tensor views[] = {first, second, of_first, of_second, input_t, hidden_t, second_t};
-    for (size_t i = 0; i < sizeof views / sizeof *views; i++)
-        tg_release(views[i]); // the op keeps what it uses
-    return op;
+    return TG_CHAIN(linear_relu(tg_mut(rank->hidden), rank->input, first),
+                    linear_error(tg_mut(rank->error), rank->hidden, second, rank->input),
+                    linear(tg_mut(of_second), hidden_t, rank->error),
+                    linear_gated(tg_mut(rank->blame), rank->error, second_t, rank->hidden),
+                    linear(tg_mut(of_first), input_t, rank->blame));
 }
 
 static tg_status queue_all_reduce(const tg_call_context *context)
@@ -183,8 +166,10 @@ static double read_loss(const struct rank *ranks, int count)
 
 static void take_step(const struct rank *ranks, int count)
 {
+    tg_scope views = tg_scope_begin();
     for (int i = 0; i < count; i++)
         must(tg_submit(tg_on(find_gradient(&ranks[i]), ranks[i].stream)));
+    tg_release(views);
     if (ranks[0].communicator)
         all_reduce_by_nccl(ranks, count);
     else
@@ -198,6 +183,7 @@ static void take_step(const struct rank *ranks, int count)
 // Gives the last step's loss.
 static double train(struct rank *ranks, int count)
 {
+    tg_scope scope = tg_scope_begin();
     for (int i = 0; i < count; i++)
         set_up(&ranks[i], i * (BATCH / count), BATCH / count);
     take_step(ranks, count);
@@ -207,8 +193,10 @@ static double train(struct rank *ranks, int count)
     double last = read_loss(ranks, count);
     for (int i = 0; i < count; i++) {
         must(tg_device_sync(ranks[i].device));
-        tear_down(&ranks[i]);
+        if (ranks[i].communicator)
+            nccl.destroy(ranks[i].communicator);
     }
+    tg_release(scope);
     printf("ranks: %d; the loss fell from %.4f to %.4f\n", count, first, last);
     expect(last < first / 2, "the loss to halve");
     return last;

@@ -60,6 +60,10 @@ typedef struct tg_search {
 // was cut short resumes, and one that ended runs nothing again.
 TG_API tg_status tg_tune(tg_op launch, const tg_search *search, tg_choice *best);
 
+// As tg_sync, and gives the time that the op took by its device's clock, without compiling or
+// earlier work. As in a search, a GPU's cache is emptied first, which takes 192 MB of its memory.
+TG_API tg_status tg_time(tg_op op, double *seconds);
+
 // Both consume a launch and return it, changed.
 TG_API tg_op tg_choose(tg_op launch, const tg_choice *choice);
 

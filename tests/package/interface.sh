@@ -6,10 +6,17 @@ strict="-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror -fsyntax-only -I 
 for header in $(cd "$root/include" && find tegula -name '*.h'); do
     echo "#include <$header>" >"${header//\//_}.c"
 done
+cat >dropped.txt <<'END'
+#include <tegula/tegula.h>
+tg_op twice(tg_tensor x) { return TG_CHAIN(tg_touch(x), tg_touch(x)); }
+void drop(tg_tensor x) { twice(x); }
+END
 for mode in 'gcc -x c -std=c11' 'clang -x c -std=c11' \
     'g++ -x c++ -std=c++17' 'clang++ -x c++ -std=c++17'; do
     if command -v "${mode%% *}" >/dev/null; then
         exits 0 $mode $strict ./*.c "$root/tests/package/layouts.c"
+        exits 1 $mode $strict dropped.txt
+        complains 'dropped.txt:3:.*(nodiscard|unused.result)'
     else
         echo "skipped: $mode"
     fi

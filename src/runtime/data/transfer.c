@@ -44,7 +44,7 @@ static tg_status prepare_copy(struct node *node)
 
 static tg_op copy_op(struct tensor *to, struct tensor *from)
 {
-    static const struct node_class copy_class = {.prepare = prepare_copy};
+    static const struct node_class copy_class = {.prepare = prepare_copy, .fixed_name = "copy"};
     tg_status status = check_alike(to, from);
     if (status != TG_OK)
         return op_from_node(status, NULL);
@@ -138,7 +138,7 @@ static tg_status prepare_fill(struct node *node)
 
 static tg_op fill_op(struct tensor *to, uint32_t pattern, uint32_t pitch, uint32_t offset)
 {
-    static const struct node_class fill_class = {.prepare = prepare_fill};
+    static const struct node_class fill_class = {.prepare = prepare_fill, .fixed_name = "fill"};
     struct fill_node *fill = (struct fill_node *)node_create(&fill_class, sizeof *fill, 1);
     if (!fill)
         return op_from_node(TG_OUT_OF_MEMORY, NULL);
@@ -187,7 +187,7 @@ static tg_status prepare_touch(struct node *node)
 
 tg_op tg_touch(tg_tensor tensor)
 {
-    static const struct node_class touch_class = {.prepare = prepare_touch};
+    static const struct node_class touch_class = {.prepare = prepare_touch, .fixed_name = "touch"};
     struct node *node = node_create(&touch_class, sizeof *node, 1);
     if (!node)
         return op_from_node(TG_OUT_OF_MEMORY, NULL);

@@ -6,6 +6,7 @@
 
 #include "base/fork.h"
 #include "base/memory.h"
+#include "runtime/handles/scope.h"
 
 #include <stdio.h>
 
@@ -70,7 +71,7 @@ uint64_t handle_failure(tg_status status)
     return make_id(HANDLE_FAILED, status, serial);
 }
 
-static const char *kind_name(unsigned kind)
+const char *handle_kind_name(unsigned kind)
 {
     static const char *const names[] = {
         NULL, "device", "stream", "tensor", "op", "future", "graph", "module", "kernel",
@@ -89,11 +90,11 @@ tg_status handle_refuse(uint64_t id, unsigned kind)
         spin_unlock(&messages.lock);
         return (tg_status)index;
     }
-    if (!kind_name(kind))
+    if (!handle_kind_name(kind))
         return FAIL(TG_INVALID, "this is not a handle");
     if (handle_kind_of(id) != kind)
-        return FAIL(TG_INVALID, "this is not a valid %s handle", kind_name(kind));
-    return FAIL(TG_INVALID, "this %s was already %s", kind_name(kind),
+        return FAIL(TG_INVALID, "this is not a valid %s handle", handle_kind_name(kind));
+    return FAIL(TG_INVALID, "this %s was already %s", handle_kind_name(kind),
                 kind == HANDLE_OP ? "consumed or released" : "released");
 }
 
@@ -133,7 +134,7 @@ HOT uint64_t handle_create_and_unlock(enum handle_kind kind, struct object *obje
     }
     spin_unlock(&handle_table.lock);
     if (slot)
-        return id;
+        return atomic_load_explicit(&scopes_open, memory_order_relaxed) > 0 ? scope_note(id) : id;
     object_release(object);
     return handle_failure(FAIL_OUT_OF_MEMORY());
 }
@@ -155,7 +156,7 @@ tg_status handle_get(uint64_t id, enum handle_kind kind, struct object **object)
     return slot ? TG_OK : handle_refuse(id, kind);
 }
 
-HOT tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object)
+static inline bool take(uint64_t id, unsigned kind, struct object **object)
 {
     spin_lock(&handle_table.lock);
     struct handle_slot *slot = handle_find(id, kind);
@@ -170,7 +171,17 @@ HOT tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **ob
         handle_table.first_free = handle_index_of(id) + 1;
     }
     spin_unlock(&handle_table.lock);
-    return slot ? TG_OK : handle_refuse(id, kind);
+    return slot != NULL;
+}
+
+HOT tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object)
+{
+    return take(id, kind, object) ? TG_OK : handle_refuse(id, kind);
+}
+
+bool handle_take_if_live(uint64_t id, struct object **object)
+{
+    return take(id, handle_kind_of(id), object);
 }
 
 size_t handle_count(void)
@@ -185,6 +196,8 @@ tg_status tg_handle_release(uint64_t id)
 {
     if (id == 0 || handle_kind_of(id) == HANDLE_FAILED || handle_kind_of(id) == HANDLE_DEVICE)
         return TG_OK;
+    if (handle_kind_of(id) == HANDLE_SCOPE)
+        return scope_end(id);
     struct object *object;
     TRY(handle_take(id, (enum handle_kind)handle_kind_of(id), &object));
     object_release(object);
@@ -193,6 +206,8 @@ tg_status tg_handle_release(uint64_t id)
 
 tg_status tg_handle_check(uint64_t id)
 {
+    if (handle_kind_of(id) == HANDLE_SCOPE)
+        return scope_check(id);
     spin_lock(&handle_table.lock);
     bool is_live = id && handle_find(id, handle_kind_of(id)) != NULL;
     spin_unlock(&handle_table.lock);

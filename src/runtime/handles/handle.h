@@ -16,6 +16,7 @@ enum handle_kind {
     HANDLE_GRAPH,
     HANDLE_MODULE,
     HANDLE_KERNEL,
+    HANDLE_SCOPE, // not in the table
 };
 
 // The first member of whatever is counted.
@@ -58,6 +59,8 @@ tg_status handle_get(uint64_t id, enum handle_kind kind, struct object **object)
 
 // Ends the handle, and gives its reference.
 tg_status handle_take(uint64_t id, enum handle_kind kind, struct object **object);
+
+bool handle_take_if_live(uint64_t id, struct object **object); // of any kind; sets no message
 
 size_t handle_count(void); // of live handles
 

@@ -42,6 +42,8 @@ static inline struct handle_slot *handle_find(uint64_t id, unsigned kind)
     return is_live ? &handle_table.slots[index] : NULL;
 }
 
+const char *handle_kind_name(unsigned kind); // NULL if it is none
+
 // Why it is not.
 __attribute__((cold)) tg_status handle_refuse(uint64_t id, unsigned kind);
 

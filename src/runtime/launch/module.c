@@ -4,6 +4,7 @@
 #include "base/fork.h"
 #include "base/memory.h"
 #include "runtime/cache/kernel_cache.h"
+#include "runtime/handles/leaks.h"
 #include "runtime/launch/launch.h"
 #include "runtime/launch/repeats.h"
 #include "runtime/trace/stages.h"
@@ -59,8 +60,7 @@ static struct loaded_module *wrap(struct module *module)
     object_init(&loaded->object, destroy_module);
     loaded->module = module;
     loaded->digest = digest_source(module);
-    const char *sanitize = getenv("TEGULA_SANITIZE");
-    loaded->sanitize = sanitize && *sanitize && strcmp(sanitize, "0") != 0;
+    loaded->sanitize = sanitizer_is_wanted();
     for (int i = 0; i < module->kernel_count; i++) {
         loaded->kernels[i].owner = loaded;
         loaded->kernels[i].kernel = &module->kernels[i];

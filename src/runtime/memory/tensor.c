@@ -1,6 +1,7 @@
 // Makes tensors, and checks that each lies within its memory.
 #include "runtime/memory/tensor.h"
 
+#include "runtime/handles/leaks.h"
 #include "runtime/memory/storage.h"
 
 #include <inttypes.h>
@@ -19,6 +20,17 @@ struct shape_text shape_text(const tg_shape *shape)
         length += (size_t)snprintf(result.text + length, sizeof result.text - length,
                                    "[%" PRId64 "]", shape->extents[axis]);
     return result;
+}
+
+static void describe_leak(struct object *object, struct buffer *text)
+{
+    const struct tensor *tensor = (struct tensor *)object;
+    buffer_print(text, "%s%s", tg_dtype_name(tensor->dtype), shape_text(&tensor->shape).text);
+}
+
+__attribute__((constructor)) static void describe_leaks(void)
+{
+    leak_describers[HANDLE_TENSOR] = describe_leak;
 }
 
 bool shapes_equal(const tg_shape *one, const tg_shape *other)

@@ -287,12 +287,6 @@ static void destroy_replay(struct node *node)
     object_release(&replay->recording->object);
 }
 
-static const char *name_replay(const struct node *node)
-{
-    (void)node;
-    return "replay";
-}
-
 // Takes over the references to the graph and the recording.
 static tg_op replay_op(struct graph *graph, struct recording *recording)
 {
@@ -302,7 +296,7 @@ static tg_op replay_op(struct graph *graph, struct recording *recording)
         .enqueue = enqueue_replay,
         .explain = explain_replay,
         .destroy = destroy_replay,
-        .name = name_replay,
+        .fixed_name = "replay",
     };
     int count = recording->access_count;
     struct node *node = node_create(&replay_class, sizeof(struct replay_node), count + 1);

@@ -25,9 +25,7 @@ const char *node_name(const struct node *node)
 {
     if (node->class->name)
         return node->class->name(node);
-    return node->command.kind == COMMAND_COPY   ? "copy"
-           : node->command.kind == COMMAND_FILL ? "fill"
-                                                : "call";
+    return node->class->fixed_name ? node->class->fixed_name : "call";
 }
 
 tg_status node_blame(const struct node *node, tg_status status)

@@ -76,7 +76,8 @@ struct node_class {
 
     void (*destroy)(struct node *node); // what the class owns
 
-    const char *(*name)(const struct node *node); // if its command does not tell
+    const char *(*name)(const struct node *node); // in traces and reports
+    const char *fixed_name;                       // in its place
 
     // A replay has these in place of a command; the first two run under the device's lock.
     tg_status (*admit)(struct node *node);

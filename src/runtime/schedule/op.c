@@ -4,6 +4,7 @@
 #include "runtime/schedule/op.h"
 
 #include "base/memory.h"
+#include "runtime/handles/leaks.h"
 
 #include <sched.h>
 #include <string.h>
@@ -250,4 +251,25 @@ tg_op tg_label(tg_op op, const char *label)
     if (status != TG_OK && label)
         status_set("%s: %s", label, tg_error());
     return op_handle(status == TG_OK ? label_nodes(taken, label) : status, taken);
+}
+
+static void describe_dropped(struct object *object, struct buffer *text)
+{
+    const struct op *op = (struct op *)object;
+    int count = node_of(object) ? 1 : op->count;
+    if (count == 0) {
+        buffer_print(text, "tg_nothing");
+        return;
+    }
+    const struct node *first = node_of(object) ? node_of(object) : op->nodes[0];
+    if (first->label)
+        buffer_print(text, "%s: ", first->label->text);
+    buffer_print(text, "%s", node_name(first));
+    if (count > 1)
+        buffer_print(text, ", and %d more after it", count - 1);
+}
+
+__attribute__((constructor)) static void describe_leaks(void)
+{
+    leak_describers[HANDLE_OP] = describe_dropped;
 }

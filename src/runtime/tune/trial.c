@@ -3,17 +3,9 @@
 
 #include "runtime/memory/storage.h"
 #include "runtime/tune/compare.h"
+#include "runtime/tune/timer.h"
 
 #include <inttypes.h>
-
-// More than any GPU's L2 cache. Filling it also keeps the GPU busy while the host queues the
-// launch, so the host's time stays out of the figure.
-enum { BALLAST_BYTES = 192 << 20 };
-
-struct stamp_node {
-    struct node node;
-    struct stamp *stamp;
-};
 
 // The same layout and alignment, so the copy selects the same variant.
 static tg_status copy_layout(const struct tensor *tensor, struct tensor **copy)
@@ -41,11 +33,7 @@ tg_status trial_open(struct trial *trial, const struct node *launch)
     }
     trial->stream = tg_stream_create((tg_device){device->id});
     TRY(tg_check(trial->stream));
-    if (device->info.is_cuda) {
-        struct tensor *ballast;
-        TRY(tensor_allocate(device, TG_U32, &TG_SHAPE(BALLAST_BYTES / 4), false, &ballast));
-        trial->ballast = tensor_handle(TG_OK, ballast);
-    }
+    TRY(timer_ballast(device, &trial->ballast));
     for (int run = 0; run < TRIAL_MAX_RUNS; run++)
         for (int side = 0; side < 2; side++)
             TRY(stamp_create(device, &trial->stamps[run][side]));
@@ -95,7 +83,8 @@ static tg_status prepare_copy_span(struct node *node)
 
 static tg_op copy_span(struct tensor *to, struct tensor *from)
 {
-    static const struct node_class copy_class = {.prepare = prepare_copy_span};
+    static const struct node_class copy_class = {.prepare = prepare_copy_span,
+                                                 .fixed_name = "copy"};
     struct node *node = node_create(&copy_class, sizeof *node, 2);
     if (node) {
         node->device = to->device;
@@ -105,29 +94,11 @@ static tg_op copy_span(struct tensor *to, struct tensor *from)
     return op_of(node);
 }
 
-static tg_status prepare_stamp(struct node *node)
-{
-    node->command = stamp_command(((struct stamp_node *)node)->stamp);
-    return TG_OK;
-}
-
-static tg_op take_stamp(const struct trial *trial, struct stamp *stamp)
-{
-    static const struct node_class stamp_class = {.prepare = prepare_stamp};
-    struct node *node = node_create(&stamp_class, sizeof(struct stamp_node), 0);
-    if (node) {
-        node->device = trial->original->device;
-        node->is_barrier = true;
-        ((struct stamp_node *)node)->stamp = stamp;
-    }
-    return op_of(node);
-}
-
 tg_status trial_run(struct trial *trial, const struct node *launch, int runs, double *seconds)
 {
     tg_op op = {0};
     for (int run = 0; run < runs; run++) {
-        tg_op one = take_stamp(trial, &trial->stamps[run][0]);
+        tg_op one = timer_stamp(launch->device, &trial->stamps[run][0]);
         if (trial->ballast.id)
             one = tg_then(tg_fill(trial->ballast, 0), one);
         for (int i = 0; i < launch->access_count; i++)
@@ -135,7 +106,7 @@ tg_status trial_run(struct trial *trial, const struct node *launch, int runs, do
                 one =
                     tg_then(copy_span(trial->copies[i], trial->original->accesses[i].tensor), one);
         one = tg_then(one, op_of(node_copy(launch)));
-        one = tg_then(one, take_stamp(trial, &trial->stamps[run][1]));
+        one = tg_then(one, timer_stamp(launch->device, &trial->stamps[run][1]));
         op = run == 0 ? one : tg_then(op, one);
     }
     TRY(tg_sync(tg_on(op, trial->stream)));

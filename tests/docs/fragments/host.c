@@ -11,6 +11,15 @@ static void first(void)
     expect(result[1023] == 2, "twice x");
 }
 
+static void scoped(void)
+{
+    tg_tensor x = filled(TG_SHAPE(32), 1), y = filled(TG_SHAPE(32), 0);
+#include "scope.inc"
+    must(status);
+    expect(tg_check(row) == TG_INVALID, "the slice to be released");
+    expect_first(y, 3);
+}
+
 static void replay(void)
 {
     tg_tensor x = filled(TG_SHAPE(8), 1), other = filled(TG_SHAPE(8), 10);
@@ -51,6 +60,7 @@ static void foreign(void)
 int main(void)
 {
     first();
+    scoped();
     replay();
     foreign();
 }
