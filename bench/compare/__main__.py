@@ -20,6 +20,8 @@ SECTIONS = (
     "breadth",
     "scans",
     "library",
+    "tuner",
+    "training",
 )
 SKIPPED = 77
 

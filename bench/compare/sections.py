@@ -1,6 +1,7 @@
 """What is compared: each NAME_tasks lists one section's work, and begins none of it."""
 
 import importlib
+import importlib.util
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ import problems
 import scans
 import spellings
 import torch
+import training
+import tuner
 from contest import OURS, ROUNDS, Problem, Row, Run, Settings, by_turns, check, compete, time_row
 from problems import ELEMENTS, EPSILON, SCALE, TOKENS
 from torch import Tensor
@@ -266,3 +269,16 @@ def scans_tasks() -> Iterator[Task]:
 def library_tasks() -> Iterator[Task]:
     for work, make in library.ROWS.items():
         yield Task(work, "library", partial(_trial, make))
+
+
+def tuner_tasks() -> Iterator[Task]:
+    for work in tuner.SPACES:
+        yield Task(f"tuned: {work}", "the tuner given no lists", partial(tuner.measure, work))
+
+
+def training_tasks() -> Iterator[Task]:
+    if not importlib.util.find_spec("transformers"):
+        print("training is left out: it needs Transformers")
+        return
+    yield Task("training step", "", lambda thorough: training.measure(thorough)[0])
+    yield Task("training step's peak memory", "", lambda thorough: training.measure(thorough)[1])

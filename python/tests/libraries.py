@@ -23,6 +23,9 @@ cupy = optional("cupy") if HAS_GPU else None
 jax = optional("jax")
 DEVICES = ["cpu", "cuda"] if HAS_GPU else ["cpu"]  # PyTorch's
 needs_jax = unittest.skipUnless(jax, "JAX is not installed")
+needs_transformers = unittest.skipUnless(
+    torch and importlib.util.find_spec("transformers"), "PyTorch or Transformers is not installed"
+)
 needs_torch = unittest.skipUnless(torch, "PyTorch is not installed")
 needs_torch_gpu = unittest.skipUnless(torch and HAS_GPU, "there is no PyTorch with a GPU")
 
