@@ -31,6 +31,7 @@ static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *option
 tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                    const tg_attention_options *options)
 {
+    REQUIRE_TYPE(q, TYPES_OPERANDS);
     tg_attention_options settled = kernels_attention_options(q, options);
     return tiled(attention(tg_mut(o), q, k, v, settled.window, settled.scale), q, &settled);
 }
@@ -48,6 +49,7 @@ tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                           tg_tensor query_lengths, tg_tensor key_lengths,
                           const tg_attention_options *options)
 {
+    REQUIRE_TYPE(q, TYPES_OPERANDS);
     tg_attention_options settled = kernels_attention_options(q, options);
     return tiled(attention_ragged(tg_mut(o), q, k, v, query_lengths, key_lengths, settled.window,
                                   settled.scale),
@@ -96,6 +98,7 @@ static tg_op decode(tg_tensor o, tg_tensor q, const struct cache *cache,
 tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor lengths,
                           const tg_attention_options *options)
 {
+    REQUIRE_TYPE(q, TYPES_OPERANDS);
     // Each sequence is one page, so only the shape of its table matters.
     tg_tensor table = tg_reshape(lengths, TG_SHAPE(kernels_extent(lengths, 0), 1));
     tg_op op = decode(o, q, &(struct cache){k, v, table, lengths, false}, options);
@@ -106,5 +109,6 @@ tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg
 tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor table,
                          tg_tensor lengths, const tg_attention_options *options)
 {
+    REQUIRE_TYPE(q, TYPES_OPERANDS);
     return decode(o, q, &(struct cache){k, v, table, lengths, true}, options);
 }

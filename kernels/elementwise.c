@@ -116,37 +116,31 @@ static tg_op map(enum operation operation, tg_activation activation, tg_tensor z
 
 tg_op tg_add(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(ADD, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_subtract(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(SUBTRACT, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_multiply(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(MULTIPLY, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_divide(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(DIVIDE, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_minimum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(MINIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 
 tg_op tg_maximum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    REQUIRE_TYPE(z, TYPES_WHOLE_BYTES);
     return map(MAXIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
 }
 

@@ -4,7 +4,6 @@
 
 enum { MAX_SPLITS = 32, LEAST_STEPS_IN_A_SPLIT = 8, GEMV_TILE = 2048 };
 enum { LEAST_TURNS_FOR_PAIRS = 5 };
-enum { TYPES_OPERANDS = TYPES_FLOATS | 1 << TG_TF32 | 1 << TG_F8E4M3 | 1 << TG_F8E5M2 };
 
 struct tiling {
     int rows, columns, depth;
@@ -247,6 +246,9 @@ tg_op tg_gemm_scaled(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tensor b, 
 
 tg_op tg_gemv(tg_tensor y, tg_tensor a, tg_tensor x)
 {
+    const int narrow = ((2 << TG_I4) - 1) & ~(1 | 1 << TG_I64 | 1 << TG_U64 | 1 << TG_F64);
+    REQUIRE_TYPE(a, narrow);
+    REQUIRE_TYPE(x, narrow);
     tg_tensor_info matrix = kernels_describe(a);
     int depth = kernels_tile_size(kernels_extent(a, 1), 16, GEMV_TILE), rows = GEMV_TILE / depth;
     if (matrix.strides[0] == 1 && matrix.strides[1] != 1) // its columns are contiguous

@@ -14,7 +14,6 @@ static tg_tensor as_batch(tg_tensor tensor)
 
 tg_op tg_transpose(tg_tensor y, tg_tensor x)
 {
-    REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
     tg_tensor output = as_batch(y), input = as_batch(x);
     tg_op op = transposed(tg_mut(output), input);
     tg_release(output);
@@ -30,7 +29,6 @@ static tg_shape embedding_tile(tg_tensor rows)
 
 tg_op tg_embedding(tg_tensor y, tg_tensor table, tg_tensor ids)
 {
-    REQUIRE_TYPE(table, TYPES_WHOLE_BYTES);
     REQUIRE_TYPE(ids, TYPES_INTEGERS);
     return embedding(tg_partition(y, embedding_tile(y)), table, ids);
 }

@@ -1,6 +1,6 @@
 // Chooses the tile sizes of attention on a paged cache, and how many parts decoding has.
+#include "call.h"
 #include "paged.tile.h"
-#include "support.h"
 
 #include <limits.h>
 
@@ -10,6 +10,7 @@ tg_op tg_attention_paged_prefill(tg_tensor o, tg_tensor q, tg_tensor k, tg_tenso
                                  tg_tensor table, tg_tensor lengths, tg_tensor ends,
                                  const tg_attention_options *options)
 {
+    REQUIRE_TYPE(q, TYPES_OPERANDS);
     tg_attention_options settled = kernels_attention_options(q, options);
     tg_device_info device = kernels_device(q);
     int rows = device.architecture < 90 || device.architecture >= 120 ? 64 : 128;
@@ -30,6 +31,7 @@ tg_op tg_attention_paged_balanced(tg_tensor o, tg_tensor q, tg_tensor k, tg_tens
                                   tg_tensor table, tg_tensor lengths,
                                   const tg_attention_options *options)
 {
+    REQUIRE_TYPE(q, TYPES_OPERANDS);
     tg_attention_options settled = kernels_attention_options(q, options);
     int64_t batch = kernels_extent(q, 0), groups = kernels_extent(k, 1);
     int64_t count =

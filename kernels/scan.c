@@ -34,7 +34,6 @@ static tg_op scan_in_parts(tg_tensor y, tg_tensor x)
 
 tg_op tg_scan_sum(tg_tensor y, tg_tensor x)
 {
-    REQUIRE_TYPE(y, TYPES_WHOLE_BYTES);
     struct call call = {0};
     y = call_output(&call, y, kernels_row_shape(y));
     x = call_input(&call, x, kernels_row_shape(x));

@@ -28,7 +28,6 @@ tg_op tg_rotary_backward(tg_tensor dx, tg_tensor dy, tg_tensor starts, float the
 
 tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 {
-    REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
     // For a few rows, one program takes the whole head, rather than many that find nothing to do.
     int rows = kernels_extent(x, 2) <= 64 ? 1 << 20 : 128;
     return cache_append(tg_partition(cache, TG_SHAPE(1, 1, rows, kernels_extent(cache, 3))), x,

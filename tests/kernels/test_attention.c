@@ -257,6 +257,8 @@ static void mismatches_are_refused(void **state)
     tg_tensor k = sample_normal(TG_F16, TG_SHAPE(1, 2, 8, 64)).tensor;
     assert_fails(tg_attention(o, q, k, k, NULL), "H % G == 0");
     assert_fails(tg_attention(o, q, q, k, NULL), "'v'");
+    q = sample_normal(TG_F64, TG_SHAPE(1, 3, 8, 64)).tensor;
+    assert_fails(tg_attention(o, q, q, q, NULL), "tg_attention: 'q' is f64");
 }
 
 int main(void)

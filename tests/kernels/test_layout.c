@@ -24,12 +24,13 @@ static void transposes(void **state)
 static void embeddings(void **state)
 {
     (void)state;
-    const int64_t sizes[][2] = {{37, 5}, {0, 64}, {3, 0}, {on_gpu() ? 2049 : 9, 2560}};
+    const int64_t sizes[][2] = {{37, 5}, {0, 64}, {3, 0}, {on_gpu() ? 2049 : 9, 2560}, {4, 6}};
     for (size_t s = 0; s < COUNT(sizes); s++) {
         int64_t count = sizes[s][0], width = sizes[s][1];
-        struct sample table = sample_normal(TG_BF16, TG_SHAPE(50, width));
+        tg_dtype dtype = width == 6 ? TG_I4 : TG_BF16;
+        struct sample table = sample_normal(dtype, TG_SHAPE(50, width));
         struct sample ids = sample_uniform(s % 2 ? TG_I32 : TG_I64, TG_SHAPE(count), 0, 50);
-        struct sample y = sample_output(TG_BF16, TG_SHAPE(count, width));
+        struct sample y = sample_output(dtype, TG_SHAPE(count, width));
         assert_runs(tg_embedding(y.tensor, table.tensor, ids.tensor));
         for (int64_t i = 0; i < y.count; i++)
             y.values[i] = table.values[(int64_t)ids.values[i / width] * width + i % width];
