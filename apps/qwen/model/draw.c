@@ -6,7 +6,15 @@
 
 #include <math.h>
 
-enum { SAMPLE_LANES = 4096, SAMPLE_WARPS = 16 };
+enum { MAX_LANES = 4096, LANES_OF_A_WARP = 256 };
+
+static void add_passes(struct qwen_pass *p, tg_op launch)
+{
+    int vocabulary = p->config->vocabulary;
+    int lanes =
+        qwen_power_of_two_above(LANES_OF_A_WARP, vocabulary < MAX_LANES ? vocabulary : MAX_LANES);
+    qwen_pass_add(p, tg_hint(tg_generic(launch, "LANES", lanes), "warps", lanes / LANES_OF_A_WARP));
+}
 
 void qwen_add_draws(struct qwen_pass *p, int count, bool has_penalties)
 {
@@ -15,13 +23,13 @@ void qwen_add_draws(struct qwen_pass *p, int count, bool has_penalties)
         tg_op launch = qwen_penalize(
             tg_mut(leading(p, s->scores, count)), tg_mut(leading(p, s->marks, count)),
             leading(p, s->logits, count), leading(p, s->runs, count), s->history, s->drawn);
-        qwen_pass_add(p, tg_hint(launch, "warps", SAMPLE_WARPS));
+        add_passes(p, launch);
     }
-    int depth = qwen_power_of_two_above(64, (p->config->vocabulary - 1) / SAMPLE_LANES + 1);
+    int depth = qwen_power_of_two_above(64, (p->config->vocabulary - 1) / MAX_LANES + 1);
     tg_op launch = qwen_sample(tg_mut(leading(p, s->drawn, count)),
                                leading(p, has_penalties ? s->scores : s->logits, count),
                                leading(p, s->runs, count));
-    qwen_pass_add(p, tg_hint(tg_generic(launch, "DEPTH", depth), "warps", SAMPLE_WARPS));
+    add_passes(p, tg_generic(launch, "DEPTH", depth));
 }
 
 void qwen_add_ranks(struct qwen_pass *p, int count)
@@ -30,7 +38,7 @@ void qwen_add_ranks(struct qwen_pass *p, int count)
     tg_op launch = qwen_rank(tg_mut(leading(p, s->logprobs, count)),
                              tg_mut(leading(p, s->ranked, count)), leading(p, s->logits, count),
                              leading(p, s->runs, count), leading(p, s->drawn, count));
-    qwen_pass_add(p, tg_hint(launch, "warps", SAMPLE_WARPS));
+    add_passes(p, launch);
 }
 
 bool qwen_check_drawing(const struct qwen_drawing *drawing)
