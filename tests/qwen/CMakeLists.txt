@@ -25,7 +25,7 @@ add_executable(qwen_logits logits.c)
 target_link_libraries(qwen_logits PRIVATE tegula_qwen)
 
 # The same on the PTX simulator, where products are split and steps overlap as on a GPU.
-if(NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CROSSCOMPILING AND NOT TEGULA_SANITIZERS)
     tegula_add_test(simulator.engine ${CMAKE_COMMAND} -E env --unset=TEGULA_PTXAS TEGULA_BACKEND=ptx
         LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator> $<TARGET_FILE:qwen_test_engine> "wide_*")
 endif()

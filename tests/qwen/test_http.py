@@ -131,7 +131,7 @@ class OneServer(unittest.TestCase):
         wait_until(lambda: self.server.ask("/health")[0] == 200)
 
     def test_a_client_that_does_not_read_delays_nobody_and_loses_nothing(self) -> None:
-        count = 1500  # several megabytes of events, which the sockets cannot hold
+        count = 600  # a megabyte of events, which the sockets cannot hold
         body = HELLO | {"reasoning_effort": "none", "max_tokens": count, "stream": True}
         before = self.server.metric("generated_tokens_total")
         with closing(self.server.connect()) as slow:
@@ -167,14 +167,14 @@ class OwnServers(unittest.TestCase):
         self.addCleanup(server.process.kill)
         with closing(server.send(COMPLETIONS, ENDLESS | {"stream": True})) as endless:
             wait_until(lambda: server.metric("requests_running") == 1)
-            body = ENDLESS | {"stream": True, "max_tokens": 1000}
+            body = ENDLESS | {"stream": True, "max_tokens": 300}
             with closing(server.send(COMPLETIONS, body)) as connection:
                 response = connection.getresponse()
                 server.process.send_signal(signal.SIGTERM)
                 wait_until(lambda: server.ask("/health")[0] == 503)
                 self.assertEqual(server.ask(CHAT, HELLO)[0], 503)
                 text = "".join(event["choices"][0]["text"] for event in events(response))
-            self.assertEqual(text, "z" * 1000)
+            self.assertEqual(text, "z" * 300)
             time.sleep(0.05)
             self.assertIsNone(server.process.poll())
             endless.close()

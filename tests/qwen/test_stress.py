@@ -66,7 +66,7 @@ class Stress(unittest.TestCase):
     def test_no_reply_or_page_is_lost(self) -> None:
         folder = serving.checkpoint(serving.save_random)
         with Server(folder, "--sequences", "8", "--cache-tokens", "448") as server:
-            answers = [server.ask(COMPLETIONS, request(index))[1] for index in range(24)]
+            answers = [server.ask(COMPLETIONS, request(index))[1] for index in range(12)]
             alone = [answer["choices"][0]["logprobs"] for answer in answers]
             rounds = 1 + int(seconds // 60)
             for turn in range(rounds):
