@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-enum { PARTS_FOR_A_PROCESSOR = 4 }; // two waves of two blocks
+enum { PARTS_FOR_A_PROCESSOR = 2 }; // the blocks that it runs at once
 
 tg_op tg_attention_paged_prefill(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                                  tg_tensor table, tg_tensor lengths, tg_tensor ends,

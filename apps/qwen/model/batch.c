@@ -6,32 +6,64 @@
 #include <limits.h>
 #include <math.h>
 
-enum { FEW_TOKENS = 64, SOME_TOKENS = 512, LEAST_STEPS_IN_A_PART = 2 };
+enum { TURNED_TOKENS = 32, FEW_TOKENS = 64, SOME_TOKENS = 512, LEAST_STEPS_IN_A_PART = 2 };
 
 static int ceil_div(int a, int b)
 {
     return (a - 1) / b + 1;
 }
 
-// For `rows` tokens times `matrices` matrices side by side.
-static struct qwen_tiles matrix_tiles(const struct qwen_pass *p, int rows, int matrices)
+static bool has_tensor_cores(const struct qwen_pass *p)
 {
-    if (!p->model->is_gpu)
-        return (struct qwen_tiles){qwen_power_of_two_above(8, rows < 128 ? rows : 128), 64, 192, 0,
-                                   0};
-    if (p->model->dtype == TG_F32)
-        return (struct qwen_tiles){64, 64, 16, 4, 0};
-    if (rows <= FEW_TOKENS)
-        return (struct qwen_tiles){64, 64 / matrices, 128, 4, 2};
-    return (struct qwen_tiles){128, (rows <= SOME_TOKENS ? 128 : 256) / matrices, 64, 8, 0};
+    return p->model->is_gpu && p->model->dtype != TG_F32;
 }
 
-// As many parts as run at once, of which none is empty.
+static bool is_turned(const struct qwen_pass *p, int rows)
+{
+    return has_tensor_cores(p) && rows <= TURNED_TOKENS;
+}
+
+// For `rows` tokens times a matrix of `columns` outputs.
+static struct qwen_tiles linear_tiles(const struct qwen_pass *p, int rows, int columns)
+{
+    int height = qwen_power_of_two_above(8, rows < 128 ? rows : 128);
+    if (!p->model->is_gpu)
+        return (struct qwen_tiles){height, 64, 192, 0, 0};
+    if (!has_tensor_cores(p))
+        return (struct qwen_tiles){64, 64, 16, 4, 0};
+    if (rows > FEW_TOKENS)
+        return (struct qwen_tiles){128, rows <= SOME_TOKENS ? 128 : 256, 64, 8, 0};
+    // A block that has a processor to itself needs all its shared memory for loads in flight.
+    bool is_alone = height >= 32 && ceil_div(columns, 64) <= p->model->processors;
+    return (struct qwen_tiles){height, 64, 128, 4, is_alone ? 1 : 2};
+}
+
+static struct qwen_tiles gate_tiles(const struct qwen_pass *p, int rows)
+{
+    struct qwen_tiles tiles = linear_tiles(p, rows, p->config->intermediate);
+    if (!has_tensor_cores(p))
+        return tiles;
+    if (is_turned(p, rows))
+        return (struct qwen_tiles){tiles.rows, 64, tiles.rows <= 16 ? 128 : 64, 4, 2};
+    if (rows <= FEW_TOKENS)
+        return (struct qwen_tiles){64, 32, 64, 4, 3};
+    tiles.columns /= 2;
+    return tiles;
+}
+
+// A GPU's product is given the whole buffer: on an H100, a copy that has to pad its rows with zeros
+// takes up to 1.6 times as long as one that reads rows which nobody needs.
+static tg_tensor operand(struct qwen_pass *p, tg_tensor buffer, int rows)
+{
+    return p->model->is_gpu ? buffer : leading(p, buffer, rows);
+}
+
+// As many parts as give each processor one block, of which none is empty.
 static int choose_parts(const struct qwen_pass *p, int rows, int columns, int depth)
 {
-    struct qwen_tiles tiles = matrix_tiles(p, rows, 1);
-    int blocks = p->model->processors * (tiles.occupancy ? tiles.occupancy : 1);
-    int parts = blocks / ceil_div(rows, tiles.rows) / ceil_div(columns, tiles.columns);
+    struct qwen_tiles tiles = linear_tiles(p, rows, columns);
+    int parts =
+        p->model->processors / ceil_div(rows, tiles.rows) / ceil_div(columns, tiles.columns);
     int steps = ceil_div(depth, tiles.depth);
     if (parts > steps / LEAST_STEPS_IN_A_PART)
         parts = steps / LEAST_STEPS_IN_A_PART;
@@ -60,8 +92,9 @@ static tg_op summing(tg_op launch, struct product y)
 
 static void add_linear(struct qwen_pass *p, struct product y, tg_tensor x, tg_tensor weight)
 {
-    tg_op launch = qwen_linear(tg_mut(parts_of(p, y)), leading(p, x, y.rows), weight);
-    qwen_pass_add(p, qwen_tiled(launch, matrix_tiles(p, y.rows, 1)));
+    tg_op launch = qwen_linear(tg_mut(parts_of(p, y)), operand(p, x, y.rows), weight);
+    launch = tg_generic(launch, "TURNED", is_turned(p, y.rows));
+    qwen_pass_add(p, qwen_tiled(launch, linear_tiles(p, y.rows, y.columns)));
 }
 
 // Adds a product to the stream, and leaves the stream's norm.
@@ -116,6 +149,7 @@ static void add_heads(struct qwen_pass *p, int index, int rows)
         tg_mut(by_group(p, s->queries, 0, rows)), s->caches[2 * index], s->caches[2 * index + 1],
         reshaped(p, parts_of(p, qkv), TG_SHAPE(parts, rows, -1, d)), layer->q_norm, layer->k_norm,
         s->angles, leading(p, s->rows, rows), p->config->epsilon);
+    launch = tg_hint(launch, "warps", 1); // a program is small, and so needs no barrier
     qwen_pass_add(p, tg_generic(summing(launch, qkv), "NORM", p->config->is_qwen));
 }
 
@@ -159,7 +193,7 @@ static void add_chunk_attention(struct qwen_pass *p, int index, struct qwen_batc
 {
     const struct qwen_state *s = p->state;
     int first = batch.singles, rows = batch.rows - first, runs = batch.runs - first;
-    bool is_wide = p->model->is_gpu && p->model->dtype != TG_F32 && p->config->head_size <= 128;
+    bool is_wide = has_tensor_cores(p) && p->config->head_size <= 128;
     tg_op launch = paged_prefill(tg_mut(by_head(p, s->attended, first, rows)),
                                  by_head(p, s->queries, first, rows), s->caches[2 * index],
                                  s->caches[2 * index + 1], sliced(p, s->table, 0, first, runs),
@@ -182,8 +216,9 @@ static void add_layer(struct qwen_pass *p, int index, struct qwen_batch batch)
     add_residual(p, rows, s->attended, p->config->heads * p->config->head_size, l->out,
                  l->mlp_norm);
     tg_op gate =
-        qwen_gate(tg_mut(leading(p, s->gated, rows)), leading(p, s->normed, rows), l->gate_up);
-    qwen_pass_add(p, qwen_tiled(gate, matrix_tiles(p, rows, 2)));
+        qwen_gate(tg_mut(leading(p, s->gated, rows)), operand(p, s->normed, rows), l->gate_up);
+    gate = tg_generic(gate, "TURNED", is_turned(p, rows));
+    qwen_pass_add(p, qwen_tiled(gate, gate_tiles(p, rows)));
     add_residual(p, rows, s->gated, p->config->intermediate, l->down,
                  index + 1 < p->layers ? l[1].attention_norm : p->model->norm);
 }

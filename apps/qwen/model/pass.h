@@ -4,7 +4,7 @@
 
 #include "state.h"
 
-enum { QWEN_MAX_VIEWS = 16, QWEN_MAX_VARIANTS = 256 };
+enum { QWEN_MAX_VIEWS = 16, QWEN_MAX_VARIANTS = 320 };
 
 struct qwen_pass {
     const struct qwen_state *state;

@@ -76,7 +76,7 @@ tg_op qwen_step_op(struct qwen_state *state, const struct qwen_step *step,
 // One launch of each variant that steps usually need; gives their count.
 static int list_variants(const struct qwen_state *state, tg_op launches[QWEN_MAX_VARIANTS])
 {
-    static const int counts[] = {3, 65, 129, 257, 513, 1025};
+    static const int counts[] = {3, 9, 17, 33, 65, 129, 257, 513, 1025};
     struct qwen_pass p = qwen_pass_begin(state, launches);
     bool is_shared = state->capacity.runs > 1;
     qwen_add_token(&p, state->drawn, 0);

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ITEMS_FOR_A_PROCESSOR = 4 }; // two waves of two blocks
+enum { ITEMS_FOR_A_PROCESSOR = 2 }; // the blocks that it runs at once
 
 struct buffer_plan {
     tg_tensor *tensor;
@@ -40,7 +40,7 @@ static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct b
         {&state->queries, dtype, TG_SHAPE(m, h * d)},
         {&state->attended, dtype, TG_SHAPE(m, h * d)},
         {&state->gated, dtype, TG_SHAPE(m, i)},
-        {&state->picked, dtype, TG_SHAPE(b, e)},
+        {&state->picked, dtype, TG_SHAPE(m, e)},
         {&state->singles.items, TG_I32, TG_SHAPE(w, 4)},
         {&state->singles.ranges, TG_I32, TG_SHAPE(b, 2)},
         {&state->singles.means, TG_F32, TG_SHAPE(w, g, h / g, d)},

@@ -45,7 +45,7 @@ struct qwen_state {
     tg_tensor queries;  // [M][H D]
     tg_tensor attended; // [M][H D]
     tg_tensor gated;    // [M][I]
-    tg_tensor picked;   // [B][E]
+    tg_tensor picked;   // [M][E]: the rows that need logits
 
     struct {              // attention for runs of one token, in W items
         tg_tensor items;  // i32 [W][4]
