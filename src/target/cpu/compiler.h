@@ -129,6 +129,14 @@ struct loan cpu_lend_rows(struct compiler *c, const struct ir_op *load, int32_t 
 // Whether a conversion is left to the product that uses it, which may not need it.
 bool cpu_product_converts(const struct compiler *c, const struct ir_op *convert);
 
+// gather_rows.c
+
+bool cpu_gathers_rows(const struct compiler *c, const struct ir_op *op);
+struct value cpu_compile_gather_rows(struct compiler *c, const struct ir_op *op);
+
+// Whether the op is a sum that such a gather does itself. Its operands then last until the gather.
+bool cpu_leave_sum_to_gather(struct compiler *c, const struct ir_op *sum);
+
 // rules.c: before an op, tests what it must obey, if the toolchain lacks a trait or sanitizes.
 
 void cpu_check_rules(struct compiler *c, const struct ir_op *op);

@@ -81,7 +81,8 @@ static struct value compile_op(struct compiler *c, const struct ir_op *op)
     case IR_GATHER:
     case IR_SCATTER:
     case IR_ATOMIC:
-        return cpu_compile_lanes_access(c, op);
+        return cpu_gathers_rows(c, op) ? cpu_compile_gather_rows(c, op)
+                                       : cpu_compile_lanes_access(c, op);
     case IR_PRINT:
         cpu_compile_print(c, op);
         break;
@@ -103,6 +104,8 @@ static struct value compile_op(struct compiler *c, const struct ir_op *op)
     default:
         if (ir_form_of(op) == IR_FORM_LEAF)
             return cpu_compile_leaf(c, op);
+        if (cpu_leave_sum_to_gather(c, op))
+            break;
         return ir_form_of(op) == IR_FORM_SHAPE ? cpu_compile_shape(c, op)
                                                : cpu_compile_lanewise(c, op, true);
     }
