@@ -3,7 +3,7 @@
 It starts the server on loopback with the options after `--`. At each load, that many clients send
 requests of seeded lengths, each as soon as its last is answered.
 
-usage: load.py --loads 16 64 256 -- --model tests/qwen/text/qwen --size 14B
+usage: load.py -- --model tests/qwen/text/qwen --size 14B
 """
 
 import argparse
@@ -85,8 +85,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--program", default="build/bin/tegula-qwen")
-    parser.add_argument("--loads", type=int, nargs="+", default=[16, 64, 256])
-    parser.add_argument("--rounds", type=int, default=4, help="requests for each client")
+    parser.add_argument("--loads", type=int, nargs="+", default=[8, 64, 256])
+    parser.add_argument("--requests", type=int, nargs="+", default=[8, 128, 1000], help="at each")
     parser.add_argument("options", nargs="+")
     arguments = parser.parse_args()
     command = [arguments.program, "--serve", "--port", "0", *arguments.options]
@@ -98,8 +98,8 @@ def main() -> None:
                 if found := re.search(r"http://127\.0\.0\.1:(\d+)/v1", line):
                     print("                              first token, ms   between tokens, ms")
                     print("clients  requests  tokens/s      median      99%      median      99%")
-                    for clients in arguments.loads:
-                        measure(int(found[1]), clients, clients * arguments.rounds)
+                    for clients, count in zip(arguments.loads, arguments.requests, strict=True):
+                        measure(int(found[1]), clients, count)
                     break
         finally:
             server.terminate()
