@@ -75,7 +75,7 @@ ODDITIES = [
 
 def make_lines(count: int, words: list[str], longest: int) -> list[str]:
     draw = random.Random(1)
-    code = (HERE.parents[1] / "apps/qwen/tokenizer.c").read_text().splitlines()
+    code = (HERE.parents[1] / "apps/qwen/text/tokenizer.c").read_text().splitlines()
 
     def some(items: list[str], most: int) -> str:
         return "".join(draw.choices(items, k=draw.randint(1, most)))
