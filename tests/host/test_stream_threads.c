@@ -181,7 +181,7 @@ static void one_device_does_not_wait_for_the_lock_of_another(void **state)
     tg_tensor x = filled(1, 0);
     assert_ok(tg_device_use(tg_device_cpu(1)));
     assert_ok(tg_sync(tg_copy(x, filled(1, 1))));
-    assert_ok(tg_device_sync(tg_device_current()));
+    assert_ok(tg_sync(tg_touch(x))); // which finds that the other device is done with it
     struct device *other;
     assert_ok(device_current(&other));
     device_lock(other);

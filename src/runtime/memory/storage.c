@@ -101,6 +101,25 @@ bool storage_reaches_others(struct storage *storage)
     return storage->has_crossed || storage->is_aliased;
 }
 
+static void poll_if_elsewhere(const struct storage *storage, struct point point)
+{
+    if (is_elsewhere(storage, point) && !stream_is_captured(point.stream) &&
+        point_mark(point) == TG_OK)
+        stream_poll(point.stream);
+}
+
+void storage_note_crossing(struct storage *storage, bool polls)
+{
+    storage->has_crossed = true;
+    if (!polls)
+        return;
+    poll_if_elsewhere(storage, storage->write);
+    for (int i = 0; i < storage->read_count; i++)
+        poll_if_elsewhere(storage, storage->reads[i]);
+    for (int i = 0; i < storage->taints.count; i++)
+        poll_if_elsewhere(storage, storage->taints.items[i].last);
+}
+
 static void enlist(struct storage *storage)
 {
     struct storage **first = &storage->device->state->storages;

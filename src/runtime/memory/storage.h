@@ -59,6 +59,10 @@ tg_status storage_borrow(struct device *device, const tg_foreign_memory *memory,
 // Whether ordering a use of it needs the locks of every device.
 bool storage_reaches_others(struct storage *storage);
 
+// Under those locks, before such a use. With `polls` it asks how far the other devices have got,
+// which nobody else may do, so that a later use can do without their locks.
+void storage_note_crossing(struct storage *storage, bool polls);
+
 tg_status storage_use_anew(struct storage *storage, bool writes, struct point point);
 
 // Makes the point's stream wait for the commands that conflict with the one that it is about to

@@ -235,38 +235,51 @@ static inline void finish_upkeep(const struct upkeep *upkeep)
         devices_collect();
 }
 
-// Under the device's lock: whether that is enough to queue the node.
 static bool keeps_to(const struct node *node, const struct device *device)
 {
     if (node->device ? node->device != device : node->is_shared)
         return false;
-    if (node->chosen_stream &&
+    // A node with a device has no stream of another, and one without is not shared here.
+    if (!node->device && node->chosen_stream &&
         ((struct stream_handle *)node->chosen_stream)->stream->device != device)
         return false;
-    for (int i = 0; i < node->access_count; i++) {
-        const struct tensor *tensor = node->accesses[i].tensor;
-        if (tensor && (tensor->device != device || storage_reaches_others(tensor->storage)))
+    for (int i = 0; i < node->access_count; i++)
+        if (node->accesses[i].tensor && node->accesses[i].tensor->device != device)
             return false;
-    }
     return true;
+}
+
+static bool reaches_others(const struct op *op)
+{
+    for (int i = 0; i < op->count; i++) {
+        const struct node *node = op->nodes[i];
+        for (int k = 0; k < node->access_count; k++)
+            if (node->accesses[k].tensor &&
+                storage_reaches_others(node->accesses[k].tensor->storage))
+                return true;
+    }
+    return false;
 }
 
 static void lock_for(const struct op *op, struct submission *submission)
 {
-    device_lock(submission->device);
-    submission->locked = submission->device;
-    int kept = 0;
-    while (kept < op->count && keeps_to(op->nodes[kept], submission->device))
-        kept++;
-    if (kept == op->count)
+    bool is_local = true;
+    for (int i = 0; is_local && i < op->count; i++)
+        is_local = keeps_to(op->nodes[i], submission->device);
+    submission->locked = is_local ? submission->device : EVERY_DEVICE;
+    device_lock(submission->locked);
+    if (is_local && !reaches_others(op))
         return;
-    device_unlock(submission->device);
-    device_lock(EVERY_DEVICE);
-    submission->locked = EVERY_DEVICE;
-    for (int i = 0; i < op->count; i++)
-        for (int k = 0; k < op->nodes[i]->access_count; k++)
-            if (op->nodes[i]->accesses[k].tensor)
-                op->nodes[i]->accesses[k].tensor->storage->has_crossed = true;
+    if (is_local) {
+        device_unlock(submission->locked);
+        device_lock(submission->locked = EVERY_DEVICE);
+    }
+    for (int i = 0; i < op->count; i++) {
+        const struct node *node = op->nodes[i];
+        for (int k = 0; k < node->access_count; k++)
+            if (node->accesses[k].tensor)
+                storage_note_crossing(node->accesses[k].tensor->storage, is_local);
+    }
 }
 
 tg_status op_submit(struct op *op, bool is_awaited)
