@@ -16,7 +16,7 @@ enum { HOPPER = 90, OLDEST_DRIVER_FOR_TILEIR = 13000 };
 
 struct known_toolchain {
     struct toolchain toolchain;
-    struct digest stamp;
+    struct digest fingerprint;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -93,7 +93,7 @@ bool backend_admits(const struct plan *plan)
 
 // Changes when the user names another assembler or target, or replaces the assembler that was
 // found.
-static struct digest stamp_of(const struct toolchain *toolchain)
+static struct digest fingerprint_of(const struct toolchain *toolchain)
 {
     static const char *const variables[] = {"TEGULA_TILEIRAS", "TEGULA_PTXAS", "TEGULA_PTX_TARGET"};
     struct stat file;
@@ -101,12 +101,12 @@ static struct digest stamp_of(const struct toolchain *toolchain)
         file = (struct stat){0};
     int64_t marks[] = {(int64_t)file.st_ino, file.st_size, file.st_mtim.tv_sec,
                        file.st_mtim.tv_nsec};
-    struct digest stamp = digest_of(marks, sizeof marks);
+    struct digest fingerprint = digest_of(marks, sizeof marks);
     for (int i = 0; i < COUNT_OF(variables); i++) {
         const char *value = getenv(variables[i]);
-        stamp = digest_add_text(stamp, value ? value : "");
+        fingerprint = digest_add_text(fingerprint, value ? value : "");
     }
-    return stamp;
+    return fingerprint;
 }
 
 static tg_status open_locked(const struct target *target, int architecture,
@@ -115,14 +115,15 @@ static tg_status open_locked(const struct target *target, int architecture,
     for (int i = 0; i < COUNT_OF(known); i++) {
         if (known[i].toolchain.target != target || known[i].toolchain.architecture != architecture)
             continue;
-        struct digest stamp = stamp_of(&known[i].toolchain);
-        if (stamp.low == known[i].stamp.low && stamp.high == known[i].stamp.high) {
+        struct digest fingerprint = fingerprint_of(&known[i].toolchain);
+        if (fingerprint.low == known[i].fingerprint.low &&
+            fingerprint.high == known[i].fingerprint.high) {
             *toolchain = known[i].toolchain;
             return TG_OK;
         }
     }
     TRY(target->open(architecture, toolchain));
-    known[next_to_replace] = (struct known_toolchain){*toolchain, stamp_of(toolchain)};
+    known[next_to_replace] = (struct known_toolchain){*toolchain, fingerprint_of(toolchain)};
     next_to_replace = (next_to_replace + 1) % COUNT_OF(known);
     return TG_OK;
 }

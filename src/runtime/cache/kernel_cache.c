@@ -281,7 +281,7 @@ static tg_status create_compiled(const struct loaded_kernel *kernel, const struc
         destroy_compiled(compiled);
         return status;
     }
-    guard_cache_init(&compiled->passed, compiled->plan);
+    check_cache_init(&compiled->passed, compiled->plan);
     *result = compiled;
     return TG_OK;
 }

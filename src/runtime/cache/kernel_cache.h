@@ -3,7 +3,7 @@
 #define TEGULA_RUNTIME_CACHE_KERNEL_CACHE_H
 
 #include "ir/passes.h"
-#include "runtime/cache/guard_cache.h"
+#include "runtime/cache/check_cache.h"
 #include "runtime/cache/loaded.h"
 
 // Immutable once it is in the cache, but for `codes` and `passed`.
@@ -11,7 +11,7 @@ struct compiled {
     struct compiled *next;
     const struct plan *plan;
     struct device_code *_Atomic codes[MAX_DEVICES];
-    struct guard_cache passed;
+    struct check_cache passed;
     struct variant variant;
     struct image image;
     struct arena arena; // of the plan

@@ -6,14 +6,14 @@
 #include "runtime/cache/digest.h"
 #include "runtime/memory/tensor.h"
 
-enum { KERNEL_BUCKETS = 32, REPEAT_BITS = 6 };
+enum { KERNEL_BUCKETS = 32, LAUNCH_CACHE_BITS = 6 };
 
 struct loaded_kernel {
     struct loaded_module *owner;
     const struct kernel *kernel;
-    size_t key_size;                          // of its variants
-    struct compiled *_Atomic latest;          // that was found; only a guess at the next
-    struct repeat *repeats[1 << REPEAT_BITS]; // see launch/repeats.h
+    size_t key_size;                 // of its variants
+    struct compiled *_Atomic latest; // that was found; only a guess at the next
+    struct cached_launch *launches[1 << LAUNCH_CACHE_BITS]; // see launch/launch_cache.h
     struct compiled *_Atomic buckets[KERNEL_BUCKETS];
 };
 

@@ -23,17 +23,17 @@ struct spare {
     struct spare *next;
 };
 
-struct shelf {
+struct thread_cache {
     size_t spare_bytes;
     atomic_long balance; // blocks that its thread took, less those that it gave back
     bool is_listed;
-    struct shelf *next;
+    struct thread_cache *next;
     struct spare *spares[SIZE_CLASSES];
 };
 
-static _Thread_local struct shelf own; // has spares only while it is listed
+static _Thread_local struct thread_cache own; // has spares only while it is listed
 static struct spin_lock list_lock;
-static struct shelf *shelves;
+static struct thread_cache *thread_caches;
 static atomic_long unlisted_balance;
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -50,61 +50,61 @@ void spin_lock_contended(struct spin_lock *lock)
     }
 }
 
-static void close_shelf(void *closed)
+static void close_cache(void *closed)
 {
-    struct shelf *shelf = closed;
+    struct thread_cache *cache = closed;
     spin_lock(&list_lock);
-    struct shelf **link = &shelves;
-    while (*link != shelf)
+    struct thread_cache **link = &thread_caches;
+    while (*link != cache)
         link = &(*link)->next;
-    *link = shelf->next;
-    unlisted_balance += shelf->balance;
+    *link = cache->next;
+    unlisted_balance += cache->balance;
     spin_unlock(&list_lock);
     for (int i = 0; i < SIZE_CLASSES; i++) {
-        for (struct spare *spare = shelf->spares[i], *next; spare; spare = next) {
+        for (struct spare *spare = cache->spares[i], *next; spare; spare = next) {
             next = spare->next;
             memory_free(spare);
         }
     }
-    *shelf = (struct shelf){0};
+    *cache = (struct thread_cache){0};
 }
 
-__attribute__((cold)) static bool open_shelf(struct shelf *shelf)
+__attribute__((cold)) static bool open_cache(struct thread_cache *cache)
 {
     spin_lock(&list_lock);
-    has_exit_key = has_exit_key || pthread_key_create(&exit_key, close_shelf) == 0;
-    shelf->is_listed = has_exit_key && pthread_setspecific(exit_key, shelf) == 0;
-    if (shelf->is_listed) {
-        shelf->next = shelves;
-        shelves = shelf;
+    has_exit_key = has_exit_key || pthread_key_create(&exit_key, close_cache) == 0;
+    cache->is_listed = has_exit_key && pthread_setspecific(exit_key, cache) == 0;
+    if (cache->is_listed) {
+        cache->next = thread_caches;
+        thread_caches = cache;
     }
     spin_unlock(&list_lock);
-    return shelf->is_listed;
+    return cache->is_listed;
 }
 
-static inline void add_to_balance(struct shelf *shelf, long change)
+static inline void add_to_balance(struct thread_cache *cache, long change)
 {
-    long balance = atomic_load_explicit(&shelf->balance, memory_order_relaxed);
-    atomic_store_explicit(&shelf->balance, balance + change, memory_order_relaxed);
+    long balance = atomic_load_explicit(&cache->balance, memory_order_relaxed);
+    atomic_store_explicit(&cache->balance, balance + change, memory_order_relaxed);
 }
 
-// Counts blocks taken or given back. Gives this thread's shelf, or NULL if it cannot have one.
-static inline struct shelf *count_on_shelf(long change)
+// Counts blocks taken or given back. Gives this thread's cache, or NULL if it cannot have one.
+static inline struct thread_cache *count_in_cache(long change)
 {
-    struct shelf *shelf = &own;
-    if (!shelf->is_listed && !open_shelf(shelf)) {
+    struct thread_cache *cache = &own;
+    if (!cache->is_listed && !open_cache(cache)) {
         unlisted_balance += change;
         return NULL;
     }
-    add_to_balance(shelf, change);
-    return shelf;
+    add_to_balance(cache, change);
+    return cache;
 }
 
 __attribute__((noinline)) static void *allocate_new(size_t grains)
 {
     void *block = memory_allocate(grains * GRAIN);
     if (block)
-        count_on_shelf(1);
+        count_in_cache(1);
     else
         (void)FAIL_OUT_OF_MEMORY();
     return block;
@@ -113,13 +113,13 @@ __attribute__((noinline)) static void *allocate_new(size_t grains)
 HOT void *block_allocate_partly(size_t size, size_t zeroed)
 {
     size_t grains = (size + GRAIN - 1) / GRAIN;
-    struct shelf *shelf = &own;
-    struct spare *spare = grains < SIZE_CLASSES ? shelf->spares[grains] : NULL;
+    struct thread_cache *cache = &own;
+    struct spare *spare = grains < SIZE_CLASSES ? cache->spares[grains] : NULL;
     if (!spare || fault_is_armed())
         return allocate_new(grains);
-    add_to_balance(shelf, 1);
-    shelf->spares[grains] = spare->next;
-    shelf->spare_bytes -= grains * GRAIN;
+    add_to_balance(cache, 1);
+    cache->spares[grains] = spare->next;
+    cache->spare_bytes -= grains * GRAIN;
     return memset(spare, 0, zeroed);
 }
 
@@ -131,23 +131,23 @@ void *block_allocate(size_t size)
 HOT void block_free(void *block, size_t size)
 {
     size_t grains = (size + GRAIN - 1) / GRAIN;
-    struct shelf *shelf = count_on_shelf(-1);
-    if (!shelf || grains >= SIZE_CLASSES || shelf->spare_bytes + grains * GRAIN > MAX_SPARE_BYTES) {
+    struct thread_cache *cache = count_in_cache(-1);
+    if (!cache || grains >= SIZE_CLASSES || cache->spare_bytes + grains * GRAIN > MAX_SPARE_BYTES) {
         memory_free(block);
         return;
     }
     struct spare *spare = block;
-    spare->next = shelf->spares[grains];
-    shelf->spares[grains] = spare;
-    shelf->spare_bytes += grains * GRAIN;
+    spare->next = cache->spares[grains];
+    cache->spares[grains] = spare;
+    cache->spare_bytes += grains * GRAIN;
 }
 
 long block_count(void)
 {
     spin_lock(&list_lock);
     long count = unlisted_balance;
-    for (const struct shelf *shelf = shelves; shelf; shelf = shelf->next)
-        count += shelf->balance;
+    for (const struct thread_cache *cache = thread_caches; cache; cache = cache->next)
+        count += cache->balance;
     spin_unlock(&list_lock);
     return count;
 }
@@ -165,9 +165,9 @@ static void release_after_fork(void)
 // The other threads are gone, and new ones will be given their memory.
 static void resume_in_child(void)
 {
-    for (const struct shelf *shelf = shelves; shelf; shelf = shelf->next)
-        unlisted_balance += shelf == &own ? 0 : shelf->balance;
-    shelves = own.is_listed ? &own : NULL;
+    for (const struct thread_cache *cache = thread_caches; cache; cache = cache->next)
+        unlisted_balance += cache == &own ? 0 : cache->balance;
+    thread_caches = own.is_listed ? &own : NULL;
     own.next = NULL;
     release_after_fork();
 }

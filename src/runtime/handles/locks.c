@@ -1,4 +1,5 @@
-// The locks are taken in the order of the devices' numbers, so the first stands guard over all.
+// The locks are taken in the order of the devices' numbers, so only one thread at a time has them
+// all.
 #include "runtime/handles/locks.h"
 
 #include "base/fork.h"
@@ -74,7 +75,7 @@ static void release_after_fork(void)
     unlock_all();
 }
 
-// The notices that were asked for before the fork are the parent's to give.
+// The notifications that were asked for before the fork are the parent's to give.
 static void resume_in_child(void)
 {
     for (int i = 0; i < devices_count(); i++) {

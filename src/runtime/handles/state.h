@@ -34,8 +34,8 @@ struct device_state {
 
     struct memory_pool pools[2];            // indexed by `on_host`
     struct storage *storages;               // all, but for the stream-ordered
-    struct storage *leaving;                // to be let go once their commands have run
-    void (*collect)(struct device *device); // does that; set while `leaving` is
+    struct storage *pending_free;           // to be freed once their commands have run
+    void (*collect)(struct device *device); // does that; set while `pending_free` is
 
     struct spin_lock report_lock; // guards these two
     struct report *spare_reports;

@@ -6,62 +6,64 @@
 
 #include <time.h>
 
-struct mark {
-    struct device_event *event;
+struct recorded_event {
+    struct device_event *native;
     uint64_t sequence;
-    int users; // the stream until the mark is passed, and each thread that waits for it
-    struct mark *next;
+    int users; // the stream until the event is passed, and each thread that waits for it
+    struct recorded_event *next;
 };
 
 atomic_bool devices_await_others;
 void (*wait_observer)(bool has_ended);
 
-static void mark_release(struct stream *stream, struct mark *mark)
+static void event_release(struct stream *stream, struct recorded_event *event)
 {
-    if (--mark->users == 0) {
-        mark->next = stream->spare_marks;
-        stream->spare_marks = mark;
+    if (--event->users == 0) {
+        event->next = stream->spare_events;
+        stream->spare_events = event;
     }
 }
 
-static tg_status add_spare_mark(struct stream *stream)
+static tg_status add_spare_event(struct stream *stream)
 {
-    struct mark *mark = memory_allocate(sizeof *mark);
-    if (!mark)
+    struct recorded_event *event = memory_allocate(sizeof *event);
+    if (!event)
         return FAIL_OUT_OF_MEMORY();
-    tg_status status = stream->device->class->event_create(stream->device, &mark->event);
+    tg_status status = stream->device->class->event_create(stream->device, &event->native);
     if (status == TG_OK)
-        stream->spare_marks = mark;
+        stream->spare_events = event;
     else
-        memory_free(mark);
+        memory_free(event);
     return status;
 }
 
-// The first mark at or after a point that has not been reached.
-static tg_status find_mark(struct point point, struct mark **found)
+// The first event at or after a point that has not been reached.
+static tg_status find_event(struct point point, struct recorded_event **found)
 {
     struct stream *stream = point.stream;
-    if (stream->marks && stream->last_mark->sequence >= point.sequence) {
-        *found = stream->last_mark->sequence == point.sequence ? stream->last_mark : stream->marks;
+    if (stream->events && stream->last_event->sequence >= point.sequence) {
+        *found =
+            stream->last_event->sequence == point.sequence ? stream->last_event : stream->events;
         while ((*found)->sequence < point.sequence)
             *found = (*found)->next;
         return TG_OK;
     }
-    if (!stream->spare_marks)
-        TRY(add_spare_mark(stream));
-    struct mark *mark = stream->spare_marks;
-    TRY(stream->device->class->event_record(stream->device, mark->event, stream->native));
-    stream->spare_marks = mark->next;
-    *mark = (struct mark){.event = mark->event, .sequence = stream->queued, .users = 1};
-    *(stream->marks ? &stream->last_mark->next : &stream->marks) = mark;
-    *found = stream->last_mark = mark;
+    if (!stream->spare_events)
+        TRY(add_spare_event(stream));
+    struct recorded_event *event = stream->spare_events;
+    TRY(stream->device->class->event_record(stream->device, event->native, stream->native));
+    stream->spare_events = event->next;
+    *event =
+        (struct recorded_event){.native = event->native, .sequence = stream->queued, .users = 1};
+    *(stream->events ? &stream->last_event->next : &stream->events) = event;
+    *found = stream->last_event = event;
     return TG_OK;
 }
 
-tg_status point_mark(struct point point)
+tg_status point_record_event(struct point point)
 {
-    struct mark *mark;
-    return point_reached(point) ? TG_OK : find_mark(point, &mark);
+    struct recorded_event *event;
+    return point_reached(point) ? TG_OK : find_event(point, &event);
 }
 
 // The stream has run that far; or else it is drained, and `status` says what went wrong.
@@ -69,10 +71,10 @@ static void advance(struct stream *stream, uint64_t sequence, tg_status status)
 {
     if (sequence <= stream->completed)
         return;
-    while (stream->marks && stream->marks->sequence <= sequence) {
-        struct mark *mark = stream->marks;
-        stream->marks = mark->next;
-        mark_release(stream, mark);
+    while (stream->events && stream->events->sequence <= sequence) {
+        struct recorded_event *event = stream->events;
+        stream->events = event->next;
+        event_release(stream, event);
     }
     while (stream->pending && stream->pending->point.sequence <= sequence) {
         struct pending *pending = stream->pending;
@@ -81,7 +83,7 @@ static void advance(struct stream *stream, uint64_t sequence, tg_status status)
         pending->retire(pending, status);
     }
     stream->completed = sequence; // only now, so whoever sees it also sees the ops' failures
-    if (stream->device->state->leaving)
+    if (stream->device->state->pending_free)
         stream->device->state->collect(stream->device);
 }
 
@@ -92,7 +94,7 @@ void devices_collect(void)
     for (int i = 0; i < devices_count(); i++) {
         struct device *device = device_numbered(i);
         device_lock(device);
-        if (device->state->leaving)
+        if (device->state->pending_free)
             device->state->collect(device);
         device_unlock(device);
     }
@@ -106,23 +108,23 @@ static tg_status drain_on_failure(struct stream *stream, tg_status status)
     return status;
 }
 
-static tg_status look_at(struct stream *stream, const struct mark *mark, bool block)
+static tg_status look_at(struct stream *stream, const struct recorded_event *event, bool block)
 {
     struct device *device = stream->device;
-    return drain_on_failure(stream, device->class->event_wait(device, mark->event, block));
+    return drain_on_failure(stream, device->class->event_wait(device, event->native, block));
 }
 
 // Each look costs a call to the driver, so the steps between them grow.
 void stream_poll(struct stream *stream)
 {
-    for (long step = 1; stream->marks; step *= 4) {
-        const struct mark *mark = stream->marks;
-        for (long i = 1; i < step && mark->next; i++)
-            mark = mark->next;
-        tg_status status = look_at(stream, mark, false);
+    for (long step = 1; stream->events; step *= 4) {
+        const struct recorded_event *event = stream->events;
+        for (long i = 1; i < step && event->next; i++)
+            event = event->next;
+        tg_status status = look_at(stream, event, false);
         if (status == TG_TIMEOUT)
             return;
-        advance(stream, mark->sequence, status);
+        advance(stream, event->sequence, status);
     }
 }
 
@@ -132,7 +134,7 @@ void device_poll(struct device *device)
         struct point end = {stream, stream->queued};
         if (point_reached(end) || stream_is_captured(stream))
             continue;
-        (void)point_mark(end); // without it, less is learnt
+        (void)point_record_event(end); // without it, less is learnt
         stream_poll(stream);
     }
 }
@@ -142,13 +144,13 @@ tg_status stream_after_other(struct stream *stream, struct point point)
     struct point *waited = &stream->waited[point.stream->number % REMEMBERED_WAITS];
     if (waited->stream == point.stream && waited->sequence >= point.sequence)
         return TG_OK;
-    struct mark *mark;
-    TRY(find_mark(point, &mark));
+    struct recorded_event *event;
+    TRY(find_event(point, &event));
     if (point.stream->device->class == stream->device->class)
-        TRY(stream->device->class->stream_wait(stream->device, stream->native, mark->event));
+        TRY(stream->device->class->stream_wait(stream->device, stream->native, event->native));
     else
-        TRY(look_at(point.stream, mark, true));
-    *waited = (struct point){point.stream, mark->sequence};
+        TRY(look_at(point.stream, event, true));
+    *waited = (struct point){point.stream, event->sequence};
     return TG_OK;
 }
 
@@ -159,12 +161,13 @@ static double seconds_now(void)
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static tg_status wait_for_mark(struct stream *stream, const struct mark *mark, double seconds)
+static tg_status wait_for_event(struct stream *stream, const struct recorded_event *event,
+                                double seconds)
 {
     if (isinf(seconds))
-        return look_at(stream, mark, true);
+        return look_at(stream, event, true);
     for (double start = seconds_now();;) {
-        tg_status status = look_at(stream, mark, false);
+        tg_status status = look_at(stream, event, false);
         double spent = seconds_now() - start;
         if (status != TG_TIMEOUT || spent >= seconds)
             return status;
@@ -184,23 +187,23 @@ static void observe_wait(double seconds, bool has_ended)
 static tg_status wait_and_advance(struct point point, double seconds)
 {
     struct stream *stream = point.stream;
-    struct mark *mark = NULL;
-    tg_status status = find_mark(point, &mark);
-    if (mark)
-        mark->users++;
+    struct recorded_event *event = NULL;
+    tg_status status = find_event(point, &event);
+    if (event)
+        event->users++;
     object_defer_begin(); // a destructor could overwrite the message
     device_unlock(stream->device);
 
     observe_wait(seconds, false);
-    status = mark ? wait_for_mark(stream, mark, seconds) : drain_on_failure(stream, status);
+    status = event ? wait_for_event(stream, event, seconds) : drain_on_failure(stream, status);
     observe_wait(seconds, true);
 
     device_lock(stream->device);
     object_defer_end(true);
     if (status != TG_TIMEOUT)
-        advance(stream, mark ? mark->sequence : point.sequence, status);
-    if (mark)
-        mark_release(stream, mark);
+        advance(stream, event ? event->sequence : point.sequence, status);
+    if (event)
+        event_release(stream, event);
     return status;
 }
 

@@ -36,7 +36,7 @@ struct stream {
     uint64_t queued;            // commands
     _Atomic uint64_t completed; // how many of them are known to have run; needs no lock to read
     uint64_t last_call;         // the latest that calls the host, and so may take any time
-    struct mark *marks, *last_mark, *spare_marks;
+    struct recorded_event *events, *last_event, *spare_events;
     struct point waited[REMEMBERED_WAITS]; // for other streams, by their numbers
 
     struct pending *pending, *last_pending; // in flight, oldest first
@@ -45,7 +45,7 @@ struct stream {
     struct failure *_Atomic failures; // all of those, latest first: see schedule/taint.h
     uint64_t chain_ends[1 << CHAIN_BITS];
 
-    struct future *watched; // those with a notice to give
+    struct future *watched; // those with a notification to give
     bool has_watcher;
 
     uint64_t last_timed; // the latest command that is timed for the trace
@@ -89,11 +89,11 @@ static inline tg_status stream_after(struct stream *stream, struct point point)
 }
 
 // Makes sure that an event follows the point at once, or soon after.
-tg_status point_mark(struct point point);
+tg_status point_record_event(struct point point);
 
 // Retires most of the ops that have ended, without waiting.
 void stream_poll(struct stream *stream);
-void device_poll(struct device *device); // also marks the end of each stream
+void device_poll(struct device *device); // also records an event at the end of each stream
 
 // These take the locks.
 
@@ -108,9 +108,9 @@ tg_status stream_wait_all(struct stream *stream);
 // Streams join the list at its head and never leave, so it can be walked without the lock.
 struct stream *device_first_stream(const struct device *device);
 
-// Set while some memory that is leaving one device waits for a stream of another.
+// Set while some memory of one device, before it is freed, waits for a stream of another.
 extern __attribute__((visibility("hidden"))) atomic_bool devices_await_others;
-void devices_collect(void); // lets such memory go, if its commands have run
+void devices_collect(void); // frees such memory, if its commands have run
 
 // If set, it is called before and after a wait that may block.
 extern __attribute__((visibility("hidden"))) void (*wait_observer)(bool has_ended);

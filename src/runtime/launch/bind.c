@@ -509,8 +509,8 @@ tg_status bind_grid(const struct kernel *kernel, const struct launch_request *re
     return ask_for(kernel, is_huge ? IR_HUGE_GRID : 0, variant, again);
 }
 
-tg_status bind_guard(const struct kernel *kernel, const struct plan *plan, struct variant *variant,
-                     const uint64_t *frame, bool *again)
+tg_status bind_checks(const struct kernel *kernel, const struct plan *plan, struct variant *variant,
+                      const uint64_t *frame, bool *again)
 {
     bool decided = true;
     TRY(plan_run_guard(plan, frame, &decided));
@@ -521,7 +521,7 @@ tg_status bind_plan(const struct kernel *kernel, const struct launch_request *re
                     const struct plan *plan, struct variant *variant, uint64_t *frame, bool *again)
 {
     TRY(bind_grid(kernel, request, plan, variant, frame, again));
-    return *again ? TG_OK : bind_guard(kernel, plan, variant, frame, again);
+    return *again ? TG_OK : bind_checks(kernel, plan, variant, frame, again);
 }
 
 // Where the plan has a launch of its own, each block of a cluster runs its own programs. Elsewhere

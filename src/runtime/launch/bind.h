@@ -44,18 +44,18 @@ struct launch_request {
 tg_status bind_arguments(const struct kernel *kernel, const struct launch_request *request,
                          struct variant *variant, uint64_t *frame);
 
-// Checks the partitions, fills in the grid's slots and runs the guard. Sets `*again` if it changed
-// the variant's flags, as this launch needs another compilation. SLOT_PROGRAMS may then be 0, and
-// nothing is to run. The caller fills in SLOT_REPORT and SLOT_TAG.
+// Checks the partitions, fills in the grid's slots and runs the launch checks. Sets `*again` if it
+// changed the variant's flags, as this launch needs another compilation. SLOT_PROGRAMS may then be
+// 0, and nothing is to run. The caller fills in SLOT_REPORT and SLOT_TAG.
 tg_status bind_plan(const struct kernel *kernel, const struct launch_request *request,
                     const struct plan *plan, struct variant *variant, uint64_t *frame, bool *again);
 
-// The two halves of bind_plan, for a caller that may know the guard's verdict already. The second
+// The two halves of bind_plan, for a caller that may know the checks' verdict already. The second
 // is due only if the first leaves `*again` false.
 tg_status bind_grid(const struct kernel *kernel, const struct launch_request *request,
                     const struct plan *plan, struct variant *variant, uint64_t *frame, bool *again);
-tg_status bind_guard(const struct kernel *kernel, const struct plan *plan, struct variant *variant,
-                     const uint64_t *frame, bool *again);
+tg_status bind_checks(const struct kernel *kernel, const struct plan *plan, struct variant *variant,
+                      const uint64_t *frame, bool *again);
 
 // How many blocks to launch on a device with that many multiprocessors or threads.
 uint32_t bind_block_count(const struct plan *plan, const uint64_t *frame, int processors);

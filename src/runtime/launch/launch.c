@@ -1,8 +1,8 @@
 // A launch as a node: it records its arguments when made, and binds and compiles when prepared,
 // since modifiers come in between and a graph may rebind it later.
 #include "runtime/handles/handle_table.h"
+#include "runtime/launch/launch_cache.h"
 #include "runtime/launch/launch_node.h"
-#include "runtime/launch/repeats.h"
 
 #include <string.h>
 
@@ -37,12 +37,12 @@ static tg_status check_ownership(struct launch *launch)
 HOT static tg_status prepare(struct node *node)
 {
     struct launch *launch = (struct launch *)node;
-    if (launch->has_stand_in)
+    if (launch->has_placeholder)
         return FAIL(TG_INVALID, "%s: a launch with a tg_like_argument can be compiled, but not run",
                     launch->kernel->kernel->name);
     TRY(check_ownership(launch));
     // An adapted launch, and a rebound one, bind by more than their request.
-    return launch->adapter || launch->compiled ? launch_bind(launch) : repeats_bind(launch);
+    return launch->adapter || launch->compiled ? launch_bind(launch) : launch_cache_bind(launch);
 }
 
 static void retain_module(const struct loaded_kernel *kernel)
@@ -69,7 +69,8 @@ static bool bind_scalar(struct node *node, const char *name, const tg_binding *b
             tg_argument value = binding->kind == TG_BIND_REAL
                                     ? tg_real_argument(binding->real)
                                     : tg_signed_argument(binding->integer);
-            launch->given[i] = (struct given){.kind = value.kind, .bits = value.as.unsigned_value};
+            launch->given[i] =
+                (struct stored_argument){.kind = value.kind, .bits = value.as.unsigned_value};
         }
         return true;
     }
@@ -127,7 +128,7 @@ static inline bool record_tensor(struct access *access, tg_tensor handle)
 
 // Needs the handles' lock. A tensor for a scalar is left for the binding to refuse.
 static inline bool record_argument(struct launch *launch, const struct parameter *parameter,
-                                   const tg_argument *argument, struct given *given,
+                                   const tg_argument *argument, struct stored_argument *given,
                                    struct access *access)
 {
     *access = access_of(parameter);
@@ -144,7 +145,7 @@ static inline bool record_argument(struct launch *launch, const struct parameter
     if (argument->kind == TG_ARGUMENT_LIKE) {
         given->dtype = argument->as.like.dtype;
         given->shape = argument->as.like.shape;
-        launch->has_stand_in = true;
+        launch->has_placeholder = true;
         return true;
     }
     given->bits = argument->as.unsigned_value;
@@ -174,22 +175,22 @@ static tg_status record_variable(struct launch *launch, int index)
     struct loaded_module *module = launch->kernel->owner;
     launch->node.accesses[index] = access_of(&launch->kernel->kernel->parameters[index]);
     launch->node.access_count++;
-    launch->given[index] = (struct given){.kind = TG_ARGUMENT_TENSOR};
+    launch->given[index] = (struct stored_argument){.kind = TG_ARGUMENT_TENSOR};
     int which = launch->kernel->kernel->parameters[index].variable;
-    if (!launch->has_stand_in)
+    if (!launch->has_placeholder)
         return module_get_variable(module, which, launch->node.device,
                                    &launch->node.accesses[index].tensor);
     const struct module_variable *variable = &module->module->variables[which];
-    launch->given[index] = (struct given){
+    launch->given[index] = (struct stored_argument){
         .kind = TG_ARGUMENT_LIKE, .dtype = variable->dtype, .shape = variable->shape};
     return TG_OK;
 }
 
-// For a launch with stand-ins, module variables, or no one device among its tensors.
+// For a launch with placeholders, module variables, or no one device among its tensors.
 __attribute__((noinline)) static tg_status complete(struct launch *launch)
 {
     const struct kernel *kernel = launch->kernel->kernel;
-    if (!launch->has_stand_in) // precompiling must work even where no device does
+    if (!launch->has_placeholder) // precompiling must work even where no device does
         TRY(node_find_device(&launch->node));
     for (int i = kernel->declared_count; i < kernel->parameter_count; i++)
         TRY(record_variable(launch, i));
@@ -217,7 +218,7 @@ static inline tg_op record(struct launch *launch, const tg_argument *arguments, 
         }
     }
     node->access_count = i;
-    if (i == kernel->parameter_count && device && !is_mixed && !launch->has_stand_in) {
+    if (i == kernel->parameter_count && device && !is_mixed && !launch->has_placeholder) {
         node->device = device;
         return (tg_op){handle_create_and_unlock(HANDLE_OP, &node->object)};
     }
@@ -235,7 +236,8 @@ HOT tg_op launch_create(struct loaded_kernel *kernel, const tg_argument *argumen
                                  declared->signature, declared->declared_count,
                                  arguments ? count : 0),
                             NULL);
-    size_t size = sizeof(struct launch) + (size_t)declared->parameter_count * sizeof(struct given) +
+    size_t size = sizeof(struct launch) +
+                  (size_t)declared->parameter_count * sizeof(struct stored_argument) +
                   (size_t)(declared->generic_count + declared->slot_count) * sizeof(uint64_t);
     struct node *node = node_allocate(&launch_class, size, offsetof(struct launch, grid),
                                       declared->parameter_count);

@@ -17,7 +17,7 @@ struct binding {
     struct layout layouts[MAX_PARAMETERS];
 };
 
-static struct argument scalar_argument(const struct given *given)
+static struct argument scalar_argument(const struct stored_argument *given)
 {
     enum argument_kind kind = given->kind == TG_ARGUMENT_REAL     ? ARGUMENT_REAL
                               : given->kind == TG_ARGUMENT_SIGNED ? ARGUMENT_SIGNED
@@ -38,7 +38,7 @@ static tg_status gather_arguments(const struct launch *launch, struct binding *b
 {
     for (int i = 0; i < launch->kernel->kernel->parameter_count; i++) {
         const struct tensor *tensor = launch->node.accesses[i].tensor;
-        const struct given *given = &launch->given[i];
+        const struct stored_argument *given = &launch->given[i];
         if (tensor) {
             binding->arguments[i] =
                 (struct argument){.kind = ARGUMENT_TENSOR,
@@ -123,11 +123,11 @@ static tg_status check_against(struct launch *launch, struct compiled *compiled,
     const struct plan *plan = compiled->plan;
     uint64_t *frame = frame_of(launch);
     TRY(bind_grid(kernel, &binding->request, plan, &binding->variant, frame, again));
-    if (*again || plan->step_count == 0 || guard_cache_has(&compiled->passed, frame))
+    if (*again || plan->step_count == 0 || check_cache_has(&compiled->passed, frame))
         return TG_OK;
-    TRY(bind_guard(kernel, plan, &binding->variant, frame, again));
+    TRY(bind_checks(kernel, plan, &binding->variant, frame, again));
     if (!*again)
-        guard_cache_add(&compiled->passed, frame);
+        check_cache_add(&compiled->passed, frame);
     return TG_OK;
 }
 

@@ -11,12 +11,12 @@
 enum { MAX_HINT_SETTINGS = 16 };
 
 // An argument, but for its tensor.
-struct given {
+struct stored_argument {
     tg_argument_kind kind;
-    tg_dtype dtype; // of a stand-in
+    tg_dtype dtype; // of a placeholder
     bool has_piece;
     uint64_t bits;  // a scalar, as tg_argument holds it
-    tg_shape shape; // a partition's piece, or a stand-in's
+    tg_shape shape; // a partition's piece, or a placeholder's
 };
 
 struct launch {
@@ -25,11 +25,11 @@ struct launch {
     struct compiled *compiled;    // by the last `prepare` of this node, or of its original
     launch_adapter *adapter;
     uint32_t flags;
-    bool has_grid, has_stand_in;
+    bool has_grid, has_placeholder;
     uint8_t hint_count;
     tg_shape grid;
     struct hint_setting hints[MAX_HINT_SETTINGS];
-    struct given given[]; // one for each parameter; then the generics, then the frame
+    struct stored_argument given[]; // one for each parameter; then the generics, then the frame
 };
 
 static inline int64_t *generics_of(struct launch *launch)

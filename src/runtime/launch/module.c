@@ -6,7 +6,7 @@
 #include "runtime/cache/kernel_cache.h"
 #include "runtime/handles/leaks.h"
 #include "runtime/launch/launch.h"
-#include "runtime/launch/repeats.h"
+#include "runtime/launch/launch_cache.h"
 #include "runtime/trace/stages.h"
 
 #include <stdlib.h>
@@ -24,7 +24,7 @@ static void destroy_module(struct object *object)
 {
     struct loaded_module *loaded = (struct loaded_module *)object;
     for (int i = 0; i < loaded->module->kernel_count; i++) {
-        repeats_release(&loaded->kernels[i]);
+        launch_cache_release(&loaded->kernels[i]);
         kernel_cache_release(&loaded->kernels[i]);
     }
     for (int i = 0; loaded->variables && i < loaded->module->variable_count * MAX_DEVICES; i++)

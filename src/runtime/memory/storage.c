@@ -104,7 +104,7 @@ bool storage_reaches_others(struct storage *storage)
 static void poll_if_elsewhere(const struct storage *storage, struct point point)
 {
     if (is_elsewhere(storage, point) && !stream_is_captured(point.stream) &&
-        point_mark(point) == TG_OK)
+        point_record_event(point) == TG_OK)
         stream_poll(point.stream);
 }
 
@@ -150,7 +150,7 @@ static struct memory_pool *pool_of(const struct storage *storage)
     return &storage->device->state->pools[storage->on_host];
 }
 
-static void let_go(struct object *object)
+static void free_storage(struct object *object)
 {
     struct storage *storage = (struct storage *)object;
     if (storage->capacity > 0)
@@ -160,11 +160,11 @@ static void let_go(struct object *object)
     memory_free(storage);
 }
 
-// Lets go of the unused memory whose commands have run.
+// Frees the unused memory whose commands have run.
 static void collect(struct device *device)
 {
     device->state->collect = collect;
-    for (struct storage **link = &device->state->leaving; *link;) {
+    for (struct storage **link = &device->state->pending_free; *link;) {
         struct storage *storage = *link;
         if (storage->has_crossed) // before the look, or the other stream could end unseen
             devices_await_others = true;
@@ -176,7 +176,7 @@ static void collect(struct device *device)
         delist(storage);
         pool_of(storage)->reserved -= storage->capacity;
         // This defers it until the lock is given up.
-        object_init(&storage->object, let_go);
+        object_init(&storage->object, free_storage);
         object_release(&storage->object);
     }
 }
@@ -204,7 +204,7 @@ static void destroy_storage(struct object *object)
         pool->pooled += storage->capacity;
         push_unused(bucket_of(pool, storage->capacity), storage);
     } else {
-        push_unused(&device->state->leaving, storage);
+        push_unused(&device->state->pending_free, storage);
         collect(device);
     }
     device_unlock(device);
@@ -216,7 +216,7 @@ static void empty_pool(struct device *device, struct memory_pool *pool)
         while (pool->buckets[i]) {
             struct storage *storage = pool->buckets[i];
             pool->buckets[i] = storage->next_unused;
-            push_unused(&device->state->leaving, storage);
+            push_unused(&device->state->pending_free, storage);
         }
     }
     pool->pooled = 0;

@@ -1,7 +1,7 @@
 // Storage: a run of memory, with a record of the latest commands that use it.
 //
 // Commands in flight hold no reference. The record outlives the last reference instead: pooled
-// memory hands it to its next user, who is thereby ordered after them, and other memory is let go
+// memory hands it to its next user, who is thereby ordered after them, and other memory is freed
 // only once they have run.
 #ifndef TEGULA_RUNTIME_MEMORY_STORAGE_H
 #define TEGULA_RUNTIME_MEMORY_STORAGE_H
@@ -43,7 +43,7 @@ struct storage {
     struct point reads[MAX_READERS]; // since that write; one for each stream
     struct storage *previous, *next; // among its device's
     struct storage *next_alias;
-    struct storage *next_unused; // in a pool, or waiting to be let go
+    struct storage *next_unused; // in a pool, or waiting to be freed
     struct taints taints;
 };
 

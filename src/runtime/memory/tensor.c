@@ -171,7 +171,7 @@ tg_status tensor_create(struct storage *storage, const struct layout *layout, bo
     tensor->count = count_elements(&tensor->shape);
     tensor->contiguous = is_row_major(tensor);
     tensor->self_overlaps = !tensor->contiguous && tensor_find_self_overlap(tensor);
-    tensor->form = tensor_find_form(tensor);
+    tensor->layout_id = tensor_find_layout_id(tensor);
     *created = tensor;
     return TG_OK;
 }

@@ -11,7 +11,7 @@
 
 struct tensor {
     struct object object;
-    uint64_t form; // tensors with the same have one type, shape, strides and alignment
+    uint64_t layout_id; // tensors with the same have one type, shape, strides and alignment
     struct storage *storage;
     struct device *device;
     uint64_t address;   // of the first element
@@ -88,7 +88,7 @@ static inline bool tensors_overlap(const struct tensor *one, const struct tensor
 // Whether two elements of a non-empty tensor may be one, from its shape and strides.
 bool tensor_find_self_overlap(const struct tensor *tensor);
 
-uint64_t tensor_find_form(const struct tensor *tensor);
+uint64_t tensor_find_layout_id(const struct tensor *tensor);
 
 bool tensors_same_view(const struct tensor *one, const struct tensor *other);
 bool shapes_equal(const tg_shape *one, const tg_shape *other);

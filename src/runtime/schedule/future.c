@@ -1,6 +1,6 @@
-// Futures, and the threads that give notice when their ops end.
+// Futures, and the threads that notify when their ops end.
 //
-// A stream has a watcher only while some future on it has a notice to give, so a program that
+// A stream has a watcher only while some future on it has a notification to give, so a program that
 // only waits starts no thread.
 #include "base/memory.h"
 #include "runtime/schedule/op.h"
@@ -11,7 +11,7 @@
 #include <tegula/future.h>
 #include <unistd.h>
 
-struct notice {
+struct notification {
     void (*function)(tg_status status, void *data);
     void *data;
 };
@@ -23,8 +23,8 @@ struct future {
 
     // The device's lock guards the rest.
     int fd; // or -1
-    struct notice notice;
-    bool is_watched, had_notice;
+    struct notification notification;
+    bool is_watched, had_notification;
     struct future *next_watched;
 };
 
@@ -136,13 +136,13 @@ static struct future *take_ended(struct stream *stream, struct point *earliest)
     return future;
 }
 
-static void give_notice(struct future *future, int fd, struct notice notice)
+static void give_notification(struct future *future, int fd, struct notification notification)
 {
     if (fd >= 0)
         eventfd_write(fd, 1);
-    if (notice.function) {
+    if (notification.function) {
         future->is_observed = true;
-        notice.function(outcome_status(&future->op->outcome), notice.data);
+        notification.function(outcome_status(&future->op->outcome), notification.data);
     }
 }
 
@@ -156,11 +156,11 @@ static void *watch_stream(void *argument)
         device_lock(stream->device);
         struct future *ended = take_ended(stream, &earliest);
         int fd = ended ? ended->fd : -1;
-        struct notice notice = ended ? ended->notice : (struct notice){0};
+        struct notification notification = ended ? ended->notification : (struct notification){0};
         is_needed = stream->has_watcher = stream->watched != NULL;
         device_unlock(stream->device);
         if (ended) {
-            give_notice(ended, fd, notice);
+            give_notification(ended, fd, notification);
             object_release(&ended->object);
         } else {
             (void)point_wait(earliest, patience); // a failure ends the ops, and is their status
@@ -211,17 +211,18 @@ tg_status tg_future_fd(tg_future future, int *fd)
     return status;
 }
 
-// Under the lock. Sets `*is_due` if the op has ended, and the caller is to give the notice.
-static tg_status set_notice(struct future *future, struct notice notice, bool *is_due)
+// Under the lock. Sets `*is_due` if the op has ended, and the caller is to give the notification.
+static tg_status set_notification(struct future *future, struct notification notification,
+                                  bool *is_due)
 {
-    if (future->had_notice)
+    if (future->had_notification)
         return FAIL(TG_INVALID, "tg_future_notify: this future has a function already");
     *is_due = future->op->has_ended;
     if (!*is_due) {
         TRY(watch(future));
-        future->notice = notice;
+        future->notification = notification;
     }
-    future->had_notice = true;
+    future->had_notification = true;
     return TG_OK;
 }
 
@@ -233,13 +234,13 @@ tg_status tg_future_notify(tg_future future, void (*function)(tg_status status, 
     struct future *found;
     TRY(thread_may_lock());
     TRY(future_get(future, &found));
-    struct notice notice = {function, data};
+    struct notification notification = {function, data};
     bool is_due = false;
     device_lock(device_of(found));
-    tg_status status = set_notice(found, notice, &is_due);
+    tg_status status = set_notification(found, notification, &is_due);
     device_unlock(device_of(found));
     if (is_due)
-        give_notice(found, -1, notice);
+        give_notification(found, -1, notification);
     object_release(&found->object);
     return status;
 }

@@ -44,7 +44,7 @@ static int compare_views(const void *one, const void *other)
         return (uintptr_t)a->storage < (uintptr_t)b->storage ? -1 : 1;
     if (a->address != b->address)
         return a->address < b->address ? -1 : 1;
-    return (a->form > b->form) - (a->form < b->form);
+    return (a->layout_id > b->layout_id) - (a->layout_id < b->layout_id);
 }
 
 // A view that is both read and written counts as written.

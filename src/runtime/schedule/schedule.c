@@ -8,16 +8,16 @@
 #include <string.h>
 
 enum {
-    MAX_LANES = 16,
-    OPS_PER_MARK = 64,  // spreads the cost of an event, and of looking at one
+    MAX_TAILS = 16,
+    OPS_PER_EVENT = 64, // spreads the cost of an event, and of looking at one
     MAX_PENDING = 4096, // on one stream; a caller that is further ahead waits
 };
 
 struct submission {
     struct device *device;         // for nodes that have none
     const struct device *locked;   // that one, or EVERY_DEVICE
-    struct point lanes[MAX_LANES]; // the op's latest command on each stream that it uses
-    int lane_count;
+    struct point tails[MAX_TAILS]; // the op's latest command on each stream that it uses
+    int tail_count;
     struct point barrier; // of the latest node that keeps its place
     struct stream *latest;
     bool must_outlast; // the device reads a node of the op, or writes to one, as it runs
@@ -49,34 +49,34 @@ static tg_status choose_stream(const struct submission *submission, const struct
     if (*stream && (!node->device || (*stream)->device == node->device))
         return TG_OK;
     struct device *device = node->device ? node->device : submission->device;
-    for (int i = 0; i < submission->lane_count; i++) {
-        *stream = submission->lanes[i].stream;
+    for (int i = 0; i < submission->tail_count; i++) {
+        *stream = submission->tails[i].stream;
         if ((*stream)->device == device)
             return TG_OK;
     }
     return follow_tensors(node, device, stream);
 }
 
-static tg_status find_lane(struct submission *submission, struct stream *stream,
-                           struct point **lane)
+static tg_status find_tail(struct submission *submission, struct stream *stream,
+                           struct point **tail)
 {
-    for (int i = 0; i < submission->lane_count; i++) {
-        *lane = &submission->lanes[i];
-        if ((*lane)->stream == stream)
+    for (int i = 0; i < submission->tail_count; i++) {
+        *tail = &submission->tails[i];
+        if ((*tail)->stream == stream)
             return TG_OK;
     }
-    // With no room, the new lane waits for an old one and stands for both.
-    if (submission->lane_count == MAX_LANES)
-        TRY(stream_after(stream, submission->lanes[--submission->lane_count]));
-    *lane = &submission->lanes[submission->lane_count++];
-    **lane = (struct point){stream, 0};
+    // With no room, the new tail waits for an old one and stands for both.
+    if (submission->tail_count == MAX_TAILS)
+        TRY(stream_after(stream, submission->tails[--submission->tail_count]));
+    *tail = &submission->tails[submission->tail_count++];
+    **tail = (struct point){stream, 0};
     return TG_OK;
 }
 
-static tg_status after_all_lanes(const struct submission *submission, struct stream *stream)
+static tg_status after_all_tails(const struct submission *submission, struct stream *stream)
 {
-    for (int i = 0; i < submission->lane_count; i++)
-        TRY(stream_after(stream, submission->lanes[i]));
+    for (int i = 0; i < submission->tail_count; i++)
+        TRY(stream_after(stream, submission->tails[i]));
     return TG_OK;
 }
 
@@ -137,11 +137,11 @@ static bool is_spent_once_queued(const struct node *node, const struct device *d
 static tg_status queue_node(struct submission *submission, struct node *node)
 {
     struct stream *stream;
-    struct point *lane;
+    struct point *tail;
     TRY(choose_stream(submission, node, &stream));
-    TRY(find_lane(submission, stream, &lane));
+    TRY(find_tail(submission, stream, &tail));
     if (node->is_barrier)
-        TRY(after_all_lanes(submission, stream));
+        TRY(after_all_tails(submission, stream));
     else if (submission->barrier.stream)
         TRY(stream_after(stream, submission->barrier));
     if (node->point.stream) { // another consumer has run it
@@ -150,9 +150,9 @@ static tg_status queue_node(struct submission *submission, struct node *node)
     } else {
         TRY(run_node(node, stream));
     }
-    lane->sequence = stream->queued;
+    tail->sequence = stream->queued;
     if (node->is_barrier)
-        submission->barrier = *lane;
+        submission->barrier = *tail;
     submission->latest = stream;
     submission->must_outlast |= !is_spent_once_queued(node, stream->device);
     return TG_OK;
@@ -178,8 +178,8 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
     for (int i = 0; i < op->count; i++)
         TRY(queue_node(submission, op->nodes[i]));
     struct stream *stream = submission->latest;
-    if (submission->lane_count > 1) {
-        TRY(after_all_lanes(submission, stream));
+    if (submission->tail_count > 1) {
+        TRY(after_all_tails(submission, stream));
         stream->queued++;
     }
     op->pending = (struct pending){{stream, stream->queued}, retire_op, NULL};
@@ -192,7 +192,7 @@ static tg_status queue_op(struct submission *submission, struct op *op, bool is_
         return TG_OK;
     }
     if (is_awaited)
-        TRY(point_mark(op->pending.point));
+        TRY(point_record_event(op->pending.point));
 
     op->is_abandoned = !is_awaited;
     stream_add_pending(&op->pending);
@@ -207,14 +207,14 @@ struct upkeep {
     struct point backlog; // to wait for, if the caller has run too far ahead of the stream
 };
 
-__attribute__((noinline)) static void catch_up(struct stream *stream, bool wants_mark,
+__attribute__((noinline)) static void catch_up(struct stream *stream, bool wants_event,
                                                struct upkeep *upkeep)
 {
     stream->ops_since_poll = 0;
     stream_poll(stream);
     upkeep->has_polled = true;
-    if (wants_mark) // for the next poll, if it can be had
-        (void)point_mark((struct point){stream, stream->queued});
+    if (wants_event) // for the next poll, if it can be had
+        (void)point_record_event((struct point){stream, stream->queued});
     if (stream->pending_count > MAX_PENDING)
         upkeep->backlog = (struct point){stream, (stream->completed + stream->queued) / 2};
 }
@@ -222,9 +222,10 @@ __attribute__((noinline)) static void catch_up(struct stream *stream, bool wants
 // Retires ops and events now and then.
 static inline void keep_up(struct stream *stream, struct upkeep *upkeep)
 {
-    bool wants_mark = stream->pending || stream->device->state->leaving || devices_await_others;
-    if ((wants_mark || stream->marks) && stream->ops_since_poll++ >= OPS_PER_MARK)
-        catch_up(stream, wants_mark, upkeep);
+    bool wants_event =
+        stream->pending || stream->device->state->pending_free || devices_await_others;
+    if ((wants_event || stream->events) && stream->ops_since_poll++ >= OPS_PER_EVENT)
+        catch_up(stream, wants_event, upkeep);
 }
 
 static inline void finish_upkeep(const struct upkeep *upkeep)
@@ -293,8 +294,8 @@ tg_status op_submit(struct op *op, bool is_awaited)
     }
     if (node_is_captured(op->nodes[0]))
         return captured_submit(op, is_awaited);
-    struct submission submission; // its lanes are too many to clear for each launch
-    submission.lane_count = 0;
+    struct submission submission; // its tails are too many to clear for each launch
+    submission.tail_count = 0;
     submission.barrier = (struct point){0};
     submission.latest = NULL;
     submission.must_outlast = false;
@@ -307,13 +308,13 @@ tg_status op_submit(struct op *op, bool is_awaited)
     lock_for(op, &submission);
     tg_status status = queue_op(&submission, op, is_awaited);
     struct upkeep upkeep = {0};
-    for (int i = 0; status == TG_OK && i < submission.lane_count; i++)
-        keep_up(submission.lanes[i].stream, &upkeep);
+    for (int i = 0; status == TG_OK && i < submission.tail_count; i++)
+        keep_up(submission.tails[i].stream, &upkeep);
     device_unlock(submission.locked);
 
     // An op that failed midway is about to be destroyed, so the part that was queued must end.
-    for (int i = 0; status != TG_OK && i < submission.lane_count; i++) {
-        const struct stream *stream = submission.lanes[i].stream;
+    for (int i = 0; status != TG_OK && i < submission.tail_count; i++) {
+        const struct stream *stream = submission.tails[i].stream;
         stream->device->class->stream_drain(stream->device, stream->native);
     }
     finish_upkeep(&upkeep);

@@ -97,7 +97,7 @@ static bool is_free(struct stream *stream, unsigned kind)
     if (!stream->is_released || stream->kind != kind)
         return false;
     struct point end = {stream, stream->queued};
-    if (kind == STREAM_OWNED && point_mark(end) == TG_OK)
+    if (kind == STREAM_OWNED && point_record_event(end) == TG_OK)
         stream_poll(stream);
     return point_reached(end);
 }

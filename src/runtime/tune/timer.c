@@ -5,7 +5,7 @@
 
 #include <tegula/tune.h>
 
-enum { BALLAST_BYTES = 192 << 20 }; // more than any GPU's L2 cache
+enum { L2_FLUSH_BYTES = 192 << 20 }; // more than any GPU's L2 cache
 
 struct stamp_node {
     struct node node;
@@ -30,20 +30,20 @@ tg_op timer_stamp(struct device *device, struct stamp *stamp)
     return op_from_node(TG_OK, node);
 }
 
-tg_status timer_ballast(struct device *device, tg_tensor *ballast)
+tg_status timer_l2_flush(struct device *device, tg_tensor *l2_flush)
 {
     if (!device->info.is_cuda)
         return TG_OK;
     struct tensor *tensor;
-    TRY(tensor_allocate(device, TG_U32, &TG_SHAPE(BALLAST_BYTES / 4), false, &tensor));
-    *ballast = tensor_handle(TG_OK, tensor);
-    return tg_check(*ballast);
+    TRY(tensor_allocate(device, TG_U32, &TG_SHAPE(L2_FLUSH_BYTES / 4), false, &tensor));
+    *l2_flush = tensor_handle(TG_OK, tensor);
+    return tg_check(*l2_flush);
 }
 
 struct timer {
     struct device *device;
     struct stamp stamps[2];
-    tg_tensor ballast;
+    tg_tensor l2_flush;
 };
 
 // It waits for the device, or the op's wait for earlier work would be timed too.
@@ -52,13 +52,13 @@ static tg_status open_timer(struct timer *timer, const struct op *op)
     TRY(op_device(op, &timer->device));
     TRY(stamp_create(timer->device, &timer->stamps[0]));
     TRY(stamp_create(timer->device, &timer->stamps[1]));
-    TRY(timer_ballast(timer->device, &timer->ballast));
+    TRY(timer_l2_flush(timer->device, &timer->l2_flush));
     return device_wait(timer->device);
 }
 
 static tg_status run_timed(struct timer *timer, tg_op op, double *seconds)
 {
-    TRY(tg_sync(TG_CHAIN(timer->ballast.id ? tg_fill(timer->ballast, 0) : tg_nothing(),
+    TRY(tg_sync(TG_CHAIN(timer->l2_flush.id ? tg_fill(timer->l2_flush, 0) : tg_nothing(),
                          timer_stamp(timer->device, &timer->stamps[0]), op,
                          timer_stamp(timer->device, &timer->stamps[1]))));
     return stamp_interval(timer->device, &timer->stamps[0], &timer->stamps[1], seconds);
@@ -75,7 +75,7 @@ tg_status tg_time(tg_op op, double *seconds)
         status = run_timed(&timer, op_handle(TG_OK, taken), seconds);
     else
         op_release(taken);
-    tg_release(timer.ballast);
+    tg_release(timer.l2_flush);
     for (int i = 0; i < COUNT_OF(timer.stamps); i++)
         stamp_destroy(timer.device, &timer.stamps[i]);
     return status;

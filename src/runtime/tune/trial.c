@@ -33,7 +33,7 @@ tg_status trial_open(struct trial *trial, const struct node *launch)
     }
     trial->stream = tg_stream_create((tg_device){device->id});
     TRY(tg_check(trial->stream));
-    TRY(timer_ballast(device, &trial->ballast));
+    TRY(timer_l2_flush(device, &trial->l2_flush));
     for (int run = 0; run < TRIAL_MAX_RUNS; run++)
         for (int side = 0; side < 2; side++)
             TRY(stamp_create(device, &trial->stamps[run][side]));
@@ -45,7 +45,7 @@ void trial_close(struct trial *trial)
     if (!trial->original)
         return;
     tg_release(trial->stream); // which waits, so no stamp is in flight
-    tg_release(trial->ballast);
+    tg_release(trial->l2_flush);
     for (int i = 0; i < MAX_PARAMETERS; i++) {
         tensor_release(trial->copies[i]);
         tensor_release(trial->expected[i]);
@@ -99,8 +99,8 @@ tg_status trial_run(struct trial *trial, const struct node *launch, int runs, do
     tg_op op = {0};
     for (int run = 0; run < runs; run++) {
         tg_op one = timer_stamp(launch->device, &trial->stamps[run][0]);
-        if (trial->ballast.id)
-            one = tg_then(tg_fill(trial->ballast, 0), one);
+        if (trial->l2_flush.id)
+            one = tg_then(tg_fill(trial->l2_flush, 0), one);
         for (int i = 0; i < launch->access_count; i++)
             if (trial->copies[i])
                 one =

@@ -13,7 +13,7 @@ struct trial { // starts zeroed
     bool has_expected;
     struct tensor *expected[MAX_PARAMETERS]; // NULL too for a result that varies from run to run
     tg_stream stream;
-    tg_tensor ballast; // on a GPU
+    tg_tensor l2_flush; // on a GPU
     struct stamp stamps[TRIAL_MAX_RUNS][2];
 };
 

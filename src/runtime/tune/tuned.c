@@ -88,7 +88,7 @@ struct digest tuned_nearby_key(struct node *node)
     memcpy(generics, generics_of(launch), size);
     struct digest key = digest_add_text(launch->kernel->owner->digest, "nearby");
     for (int i = 0; i < node->access_count; i++) {
-        const struct given *given = &launch->given[i];
+        const struct stored_argument *given = &launch->given[i];
         if (node->accesses[i].tensor)
             key =
                 add_nearby_tensor(key, &kernel->parameters[i], node->accesses[i].tensor, generics);

@@ -1,6 +1,6 @@
 // A launch's key spells out its request in words. A hash of them picks its place, where it
 // displaces what was there.
-#include "runtime/launch/repeats.h"
+#include "runtime/launch/launch_cache.h"
 
 #include "base/fork.h"
 #include "base/memory.h"
@@ -17,7 +17,7 @@ enum {
     MARK_BITS = 2,
 };
 
-struct repeat {
+struct cached_launch {
     struct compiled *compiled;
     struct command command;
     size_t key_size, capacity; // in bytes; the second is of `words`
@@ -27,11 +27,12 @@ struct repeat {
 // Each guards one place, in every kernel. A key has its device, so devices seldom share one.
 static struct {
     _Alignas(64) struct spin_lock lock;
-} locks[1 << REPEAT_BITS];
+} locks[1 << LAUNCH_CACHE_BITS];
 
-static inline struct spin_lock *lock_of(const struct launch *launch, struct repeat *const *place)
+static inline struct spin_lock *lock_of(const struct launch *launch,
+                                        struct cached_launch *const *place)
 {
-    return &locks[place - launch->kernel->repeats].lock;
+    return &locks[place - launch->kernel->launches].lock;
 }
 
 struct key_writer {
@@ -58,15 +59,15 @@ static inline void put_request(struct key_writer *key, struct launch *launch)
     put(key, (uintptr_t)launch->node.device);
     put(key, (uint64_t)launch->flags << 32 | (uint64_t)launch->hint_count << 1 | launch->has_grid);
     for (int i = 0, count = launch->node.access_count; i < count; i++) {
-        const struct given *given = &launch->given[i];
+        const struct stored_argument *given = &launch->given[i];
         if (!accesses[i].tensor) {
             put(key, (uint64_t)given->kind << MARK_BITS | SCALAR_MARK);
             put(key, given->bits);
         } else if (given->has_piece) {
-            put(key, accesses[i].tensor->form << MARK_BITS | PIECE_MARK);
+            put(key, accesses[i].tensor->layout_id << MARK_BITS | PIECE_MARK);
             put_shape(key, &given->shape);
         } else {
-            put(key, accesses[i].tensor->form << MARK_BITS);
+            put(key, accesses[i].tensor->layout_id << MARK_BITS);
         }
     }
     for (int i = 0; i < launch->kernel->kernel->generic_count; i++)
@@ -85,17 +86,17 @@ static size_t frame_size(const struct launch *launch)
     return (size_t)launch->kernel->kernel->slot_count * sizeof(uint64_t);
 }
 
-static bool recall(struct launch *launch, struct repeat *const *place, const uint64_t *key,
+static bool recall(struct launch *launch, struct cached_launch *const *place, const uint64_t *key,
                    size_t key_size)
 {
     struct node *node = &launch->node;
     uint64_t *frame = frame_of(launch);
     spin_lock(lock_of(launch, place));
-    const struct repeat *repeat = *place;
-    if (repeat && repeat->key_size == key_size && memcmp(repeat->words, key, key_size) == 0) {
-        launch->compiled = repeat->compiled;
-        node->command = repeat->command;
-        memcpy(frame, (const char *)repeat->words + key_size, frame_size(launch));
+    const struct cached_launch *cached = *place;
+    if (cached && cached->key_size == key_size && memcmp(cached->words, key, key_size) == 0) {
+        launch->compiled = cached->compiled;
+        node->command = cached->command;
+        memcpy(frame, (const char *)cached->words + key_size, frame_size(launch));
     }
     spin_unlock(lock_of(launch, place));
     if (!launch->compiled)
@@ -109,11 +110,11 @@ static bool recall(struct launch *launch, struct repeat *const *place, const uin
     return true;
 }
 
-static bool guard_reads_address(const struct launch *launch)
+static bool checks_read_address(const struct launch *launch)
 {
     for (int i = 0; i < launch->node.access_count; i++)
         if (launch->node.accesses[i].tensor &&
-            guard_cache_reads(&launch->compiled->passed,
+            check_cache_reads(&launch->compiled->passed,
                               launch->kernel->kernel->parameters[i].slot))
             return true;
     return false;
@@ -121,47 +122,48 @@ static bool guard_reads_address(const struct launch *launch)
 
 // Without memory for it, the launch is not remembered.
 __attribute__((noinline)) static tg_status bind_and_remember(struct launch *launch,
-                                                             struct repeat **place,
+                                                             struct cached_launch **place,
                                                              const uint64_t *key, size_t key_size)
 {
     TRY(launch_bind(launch));
-    if (guard_reads_address(launch))
+    if (checks_read_address(launch))
         return TG_OK;
     size_t size = key_size + frame_size(launch);
     spin_lock(lock_of(launch, place));
-    struct repeat *repeat = *place;
-    if (!repeat || repeat->capacity < size) {
-        memory_free(repeat);
-        repeat = *place = memory_allocate(sizeof *repeat + size);
-        if (repeat)
-            repeat->capacity = size;
+    struct cached_launch *cached = *place;
+    if (!cached || cached->capacity < size) {
+        memory_free(cached);
+        cached = *place = memory_allocate(sizeof *cached + size);
+        if (cached)
+            cached->capacity = size;
     }
-    if (repeat) {
-        repeat->compiled = launch->compiled;
-        repeat->command = launch->node.command;
-        repeat->key_size = key_size;
-        memcpy(repeat->words, key, key_size);
-        memcpy((char *)repeat->words + key_size, frame_of(launch), frame_size(launch));
+    if (cached) {
+        cached->compiled = launch->compiled;
+        cached->command = launch->node.command;
+        cached->key_size = key_size;
+        memcpy(cached->words, key, key_size);
+        memcpy((char *)cached->words + key_size, frame_of(launch), frame_size(launch));
     }
     spin_unlock(lock_of(launch, place));
     return TG_OK;
 }
 
-HOT tg_status repeats_bind(struct launch *launch)
+HOT tg_status launch_cache_bind(struct launch *launch)
 {
     uint64_t key[MAX_KEY_WORDS];
     struct key_writer writer = {key, 0};
     put_request(&writer, launch);
     size_t key_size = (size_t)(writer.next - key) * sizeof *key;
-    struct repeat **place = &launch->kernel->repeats[writer.hash >> (64 - REPEAT_BITS)];
+    struct cached_launch **place =
+        &launch->kernel->launches[writer.hash >> (64 - LAUNCH_CACHE_BITS)];
     return recall(launch, place, key, key_size) ? TG_OK
                                                 : bind_and_remember(launch, place, key, key_size);
 }
 
-void repeats_release(struct loaded_kernel *kernel)
+void launch_cache_release(struct loaded_kernel *kernel)
 {
-    for (int i = 0; i < COUNT_OF(kernel->repeats); i++)
-        memory_free(kernel->repeats[i]);
+    for (int i = 0; i < COUNT_OF(kernel->launches); i++)
+        memory_free(kernel->launches[i]);
 }
 
 static void hold_for_fork(void)

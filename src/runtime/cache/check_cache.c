@@ -1,20 +1,21 @@
-// A guard's verdict depends only on the slots that it reads, so their values are compared in full.
-// A hash only picks the place; a version shows a reader that a writer came between.
-#include "runtime/cache/guard_cache.h"
+// The verdict of a plan's launch checks depends only on the slots that they read, so their values
+// are compared in full. A hash only picks the place; a version shows a reader that a writer came
+// between.
+#include "runtime/cache/check_cache.h"
 
 #include "ir/guard.h"
 
-static void note_slot(struct guard_cache *cache, int slot)
+static void note_slot(struct check_cache *cache, int slot)
 {
-    if (guard_cache_reads(cache, slot))
+    if (check_cache_reads(cache, slot))
         return;
     cache->read[slot / 64] |= UINT64_C(1) << slot % 64;
-    if (cache->slot_count < GUARD_CACHE_SLOTS)
+    if (cache->slot_count < CHECK_CACHE_SLOTS)
         cache->slots[cache->slot_count] = (int16_t)slot;
     cache->slot_count++;
 }
 
-void guard_cache_init(struct guard_cache *cache, const struct plan *plan)
+void check_cache_init(struct check_cache *cache, const struct plan *plan)
 {
     note_slot(cache, SLOT_PROGRAMS);
     for (int i = 0; i < plan->step_count; i++) {
@@ -26,19 +27,19 @@ void guard_cache_init(struct guard_cache *cache, const struct plan *plan)
     }
 }
 
-static struct guard_pass *place_of(struct guard_cache *cache, const uint64_t *frame)
+static struct passed_check *place_of(struct check_cache *cache, const uint64_t *frame)
 {
-    if (cache->slot_count > GUARD_CACHE_SLOTS)
+    if (cache->slot_count > CHECK_CACHE_SLOTS)
         return NULL;
     uint64_t hash = 0;
     for (int i = 0; i < cache->slot_count; i++)
         hash = (hash + frame[cache->slots[i]]) * UINT64_C(0x9e3779b97f4a7c15);
-    return &cache->passes[hash >> (64 - GUARD_CACHE_BITS)];
+    return &cache->passes[hash >> (64 - CHECK_CACHE_BITS)];
 }
 
-bool guard_cache_has(struct guard_cache *cache, const uint64_t *frame)
+bool check_cache_has(struct check_cache *cache, const uint64_t *frame)
 {
-    struct guard_pass *pass = place_of(cache, frame);
+    struct passed_check *pass = place_of(cache, frame);
     uint64_t version = pass ? atomic_load(&pass->version) : 0;
     if (version == 0 || version % 2 != 0)
         return false;
@@ -48,9 +49,9 @@ bool guard_cache_has(struct guard_cache *cache, const uint64_t *frame)
     return atomic_load(&pass->version) == version;
 }
 
-void guard_cache_add(struct guard_cache *cache, const uint64_t *frame)
+void check_cache_add(struct check_cache *cache, const uint64_t *frame)
 {
-    struct guard_pass *pass = place_of(cache, frame);
+    struct passed_check *pass = place_of(cache, frame);
     if (!pass)
         return;
     uint64_t version = atomic_load(&pass->version);
