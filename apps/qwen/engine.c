@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+enum { FEW_PAGES = 32 }; // are tried even where the weights leave no room by the usual rule
 enum { GPU_SEQUENCES = 256, CPU_SEQUENCES = 16, MAX_PAGES = INT_MAX / QWEN_PAGE };
 
 struct qwen_ticket {
@@ -51,7 +52,7 @@ static int pages_that_fit(const struct qwen_model *model)
     double total = (double)device.memory_bytes, used = (double)memory.in_use;
     double room = model->is_gpu ? 0.9 * total - used : (total - used) / 8;
     double pages = room / (double)qwen_page_bytes(model);
-    return pages < 1 ? 1 : least((int64_t)pages, MAX_PAGES);
+    return pages < FEW_PAGES ? FEW_PAGES : least((int64_t)pages, MAX_PAGES);
 }
 
 static bool check_limits(const struct qwen_model *model, struct qwen_limits limits)

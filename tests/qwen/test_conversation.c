@@ -297,6 +297,8 @@ static void the_program_answers_or_says_why_not(void **state)
         {"a\\nb\\nc\\nd\\n", "--context 60", 0, "to make room]\n"},
         {"/help\\n/exit\\n\\377", "", 0, "/exit   leaves"},
         {"", "--prompt z --no-think --max-tokens 1 --repetition-penalty 0", 2, "from 0.01 to 100"},
+        {"", "--bench --sequences 2 --longest 9", 2, "--longest goes with neither"},
+        {"", "--bench --sequences 3", 0, "\n        3 "},
         {"", "--port 80", 2, "--port needs --serve"},
         {"", "--serve --seed 1", 2, "--serve takes no"},
         {"", "--help", 0, "usage: tegula-qwen"},

@@ -84,6 +84,12 @@ class Scripted(Served):
                 self.chat([*HELLO, earlier, result], tools=TOOLS).usage.total_tokens, 0
             )
 
+    def test_a_reply_can_end_with_its_first_call(self) -> None:
+        options = {"parallel_tool_calls": False, "extra_body": {"ignore_eos": True}}
+        reply = self.chat(tools=TOOLS, max_tokens=20, **options)
+        self.assertEqual(reply.choices[0].finish_reason, "tool_calls")
+        self.assertEqual(reply.usage.completion_tokens, len(serving.SCRIPT) - 1)
+
     def test_a_call_that_is_cut_or_unwanted_stays_text(self) -> None:
         choice = self.chat(tools=TOOLS, max_tokens=6).choices[0]
         self.assertEqual(

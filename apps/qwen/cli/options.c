@@ -241,7 +241,7 @@ bool qwen_options_read(int count, char **arguments, struct qwen_options *options
                                      .queue = 1024,
                                      .key = getenv("TEGULA_API_KEY")};
     const char *for_a_server = NULL;
-    bool has_seed = false;
+    bool has_seed = false, has_longest = false;
     for (;;) {
         const char *word = arguments[optind];
         int index = 0, code = getopt_long(count, arguments, "+:h", known, &index);
@@ -255,9 +255,12 @@ bool qwen_options_read(int count, char **arguments, struct qwen_options *options
             return false;
         for_a_server = code >= HOST ? known[index].name : for_a_server;
         has_seed |= code == SEED;
+        has_longest |= code == LONGEST;
     }
     if (optind < count)
         return QWEN_FAIL("unexpected argument '%s'", arguments[optind]);
+    if (has_longest && (options->wants_server || options->sequences))
+        return QWEN_FAIL("--longest goes with neither --serve nor --sequences");
     if (options->wants_help || options->wants_server)
         return options->wants_help || check_server(options, has_seed);
     return for_a_server ? QWEN_FAIL("--%s needs --serve", for_a_server) : check_together(options);

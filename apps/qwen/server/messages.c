@@ -148,13 +148,13 @@ static bool take_tools(struct qwen_fields *fields, const struct qwen_chat_format
     if (tools && !json_is_array(tools))
         return QWEN_REFUSE(fields, "tools", "must be a list");
     if (json_array_size(tools) == 0 || is_word(choice, "none"))
-        return qwen_take_flag(fields, "parallel_tool_calls", &(bool){false});
+        return true;
     if (!format->has_tools)
         return QWEN_REFUSE(fields, "tools", "is not supported by this model");
     for (int i = 0; i < (int)json_array_size(tools); i++)
         if (!list_tool(fields, json_array_get(tools, i), i, list))
             return false;
-    return qwen_take_only(fields, "parallel_tool_calls", "true");
+    return true;
 }
 
 static bool take_thinking(struct qwen_fields *fields, const struct qwen_service *service,
@@ -189,7 +189,9 @@ bool qwen_take_chat(struct qwen_fields *fields, const struct qwen_service *servi
     struct qwen_turn *turns = qwen_allocate(count, sizeof *turns);
     struct qwen_dialogue dialogue = {turns, count, NULL, false};
     struct qwen_text tools = {0};
-    bool ok = turns && take_thinking(fields, service, &dialogue.thinks) &&
+    completion->may_call_again = true;
+    bool ok = turns && qwen_take_flag(fields, "parallel_tool_calls", &completion->may_call_again) &&
+              take_thinking(fields, service, &dialogue.thinks) &&
               take_tools(fields, service->format, &tools);
     for (size_t i = 0; ok && i < count; i++) {
         struct qwen_fields message;

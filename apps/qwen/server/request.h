@@ -27,7 +27,8 @@ struct qwen_refusal {
 };
 
 struct qwen_completion {
-    bool is_chat, streams, may_call, ignores_eos;
+    bool is_chat, streams, ignores_eos;
+    bool may_call, may_call_again;
     bool shows_usage, shows_running_usage; // in a stream
     struct qwen_task task;                 // without its callbacks
     struct qwen_tokens prompt;             // the task's; the caller frees it, even after a failure

@@ -286,7 +286,8 @@ enum qwen_outcome qwen_response_advance(struct qwen_response *r, double seconds,
     if (news == QWEN_TOKEN && (!qwen_reader_take(&r->reader, choice.token) ||
                                (completion->task.wants_logprobs && !note_logprobs(r, &choice))))
         return QWEN_BROKEN;
-    if (news != QWEN_TOKEN || r->reader.is_stopped)
+    if (news != QWEN_TOKEN || r->reader.is_stopped ||
+        (r->reader.calls && !completion->may_call_again))
         return finish(r, news == QWEN_NO_MORE, output) ? QWEN_COMPLETE : QWEN_BROKEN;
     if (completion->streams && has_unsent(r) &&
         !write_choices(r, unsent_choices(r, NULL), completion->shows_running_usage, output))
