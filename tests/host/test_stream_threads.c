@@ -195,6 +195,61 @@ static void one_device_does_not_wait_for_the_lock_of_another(void **state)
     assert_non_null(result);
 }
 
+enum { PLACES = 3, TRAVELLERS = 4, ROUNDS = 150 };
+
+static struct place {
+    tg_device device;
+    tg_tensor counter, one;
+} places[PLACES];
+
+static bool visit(const struct place *here, const struct place *next, int round)
+{
+    tg_scope scope = tg_scope_begin();
+    int32_t value;
+    bool works = tg_device_use(next->device) == TG_OK;
+    tg_tensor copy = tg_empty(TG_I32, TG_SHAPE(1)), result = tg_zeros(TG_I32, TG_SHAPE(1));
+    works = works && tg_submit(step(tg_mut(here->counter), here->one, 0)) == TG_OK &&
+            tg_submit(tg_copy(copy, here->counter)) == TG_OK &&
+            tg_submit(step(tg_mut(result), copy, 0)) == TG_OK &&
+            (round % 4 != 0 || tg_sync(tg_read(result, &value, sizeof value)) == TG_OK);
+    tg_release(scope);
+    return works;
+}
+
+static void *travel(void *start)
+{
+    ptrdiff_t at = (struct place *)start - places;
+    for (int round = 0; round < ROUNDS; round++, at++)
+        if (!visit(&places[at % PLACES], &places[(at + 1 + round % 2) % PLACES], round))
+            return NULL;
+    return start;
+}
+
+static void threads_move_tensors_between_devices(void **state)
+{
+    (void)state;
+    tg_device home = tg_device_current();
+    for (int i = 0; i < PLACES; i++) {
+        assert_ok(tg_device_use(i == 0 ? home : tg_device_cpu(i)));
+        places[i] = (struct place){tg_device_current(), filled(1, 0), filled(1, 1)};
+    }
+    pthread_t threads[TRAVELLERS];
+    for (int i = 0; i < TRAVELLERS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, travel, &places[i % PLACES]), 0);
+    for (int i = 0; i < TRAVELLERS; i++) {
+        void *result;
+        pthread_join(threads[i], &result);
+        assert_non_null(result);
+    }
+    uint32_t expected = 0;
+    for (int i = 0; i < TRAVELLERS * ROUNDS / PLACES; i++)
+        expected = 3 * expected + 1;
+    for (int i = 0; i < PLACES; i++) {
+        assert_holds(places[i].counter, (int32_t)expected);
+        assert_ok(tg_device_sync(places[i].device));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -205,6 +260,7 @@ int main(void)
         HOST_TEST(new_contents_end_a_failure),
         HOST_TEST(a_failure_is_followed_through_graphs_and_devices),
         HOST_TEST(one_device_does_not_wait_for_the_lock_of_another),
+        HOST_TEST(threads_move_tensors_between_devices),
     };
     return RUN_ON_EVERY_DEVICE(tests);
 }
