@@ -1,6 +1,7 @@
 // Devices, their memory and their streams. Any thread may call any of this.
 //
-// A device is opened on first use and lasts as long as the process.
+// A device is opened on first use and lasts as long as the process. The child of a fork keeps the
+// CPU devices, but can use no GPU if its parent had started CUDA.
 #ifndef TEGULA_DEVICE_H
 #define TEGULA_DEVICE_H
 

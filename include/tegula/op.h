@@ -73,7 +73,8 @@ TG_API tg_op tg_label(tg_op op, const char *label);
 TG_API tg_status tg_sync(tg_op op);
 
 // Starts the op, at the least cost, and reports only a refusal. tg_device_sync reports a later
-// failure. The op may not hold a tg_read.
+// failure; until it has, so does a wait for a tg_read or tg_touch of what depends on the op. The op
+// may not hold a tg_read.
 TG_API tg_status tg_submit(tg_op op);
 
 #endif

@@ -46,9 +46,9 @@ struct region region_of_tensor(const struct tensor *tensor)
             best_run = run;
         }
     }
-    if (best_run < best_period) {
-        uint64_t bits = (uint64_t)tg_dtype_bits(tensor->dtype);
-        region.period = (uint64_t)best_period * bits / 8;
+    uint64_t bits = (uint64_t)tg_dtype_bits(tensor->dtype);
+    region.period = best_run < best_period ? (uint64_t)best_period * bits / 8 : 0;
+    if (region.period > 0) {
         region.first = region.low % region.period;
         region.end = region.first + (uint64_t)best_run * bits / 8;
     }
