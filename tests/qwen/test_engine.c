@@ -339,6 +339,16 @@ static void logits_that_are_not_finite_fail_their_task_alone(void **state)
     qwen_model_close(model);
 }
 
+static void one_token_takes_six_launches_for_each_layer(void **state)
+{
+    (void)state;
+    struct qwen_state *s = qwen_state_open(llama, (struct qwen_capacity){64, 1, 1, 1});
+    tg_graph_info graph;
+    SUCCEED(s && qwen_succeeded(tg_graph_describe(qwen_token_graph(s, 0, QWEN_DRAW), &graph)));
+    assert_int_equal(graph.nodes, 6 * llama->config.layers + 3); // the draw, embedding and head
+    qwen_state_close(s);
+}
+
 static void assert_refused(const void *made, const char *text)
 {
     assert_null(made);
@@ -392,6 +402,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(wide_batches_agree_with_one_token_at_a_time),
         cmocka_unit_test(filters_keep_the_same_tokens_however_they_share_lanes),
         cmocka_unit_test(logits_that_are_not_finite_fail_their_task_alone),
+        cmocka_unit_test(one_token_takes_six_launches_for_each_layer),
         cmocka_unit_test(bad_limits_and_tasks_are_refused),
     };
     if (count > 1)
