@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints src/target/ptx/polynomials.h. Needs mpmath.
+"""Prints src/target/ptx/element/polynomials.h. Needs mpmath.
 
 Each fit is weighted least squares at Chebyshev's nodes, which comes close to the least greatest
 error. Terms are rounded one at a time, the lowest first, and the rest are fitted again.
@@ -104,8 +104,8 @@ def print_fit(fit: Fit) -> None:
 
 def main() -> None:
     print("// Made by scripts/fit_polynomials.py, then clang-format. Each pair is for f32 and f64.")
-    print("#ifndef TEGULA_TARGET_PTX_POLYNOMIALS_H\n#define TEGULA_TARGET_PTX_POLYNOMIALS_H\n")
-    print('#include "target/ptx/real.h"')
+    print("#ifndef TEGULA_TARGET_PTX_ELEMENT_POLYNOMIALS_H\n#define TEGULA_TARGET_PTX_POLYNOMIALS_H\n")
+    print('#include "target/ptx/element/real.h"')
     for fit in FITS:
         print_fit(fit)
     bits = int(mp.workprec(1400)(lambda: mp.floor(mp.ldexp(2 / mp.pi, 19 * 64)))())

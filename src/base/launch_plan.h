@@ -20,12 +20,13 @@ struct plan_number { // the value of an i32 or i64 slot, or a constant
     int64_t constant;
 };
 
-// A tensor map, by which a GPU's copy engine moves boxes of a tensor, with zeros beyond its edges.
+// A tensor map, by which a GPU's TMA moves boxes of a tensor, with zeros beyond its edges.
 // Axis 0 is the contiguous one. The variant's classes ensure that the driver accepts the numbers.
 struct plan_map {
     int32_t base_slot;
     int32_t element_bytes, rank;
     int32_t swizzle_bytes; // 32, 64 or 128; or 0
+    tg_dtype arithmetic;   // TG_TF32 if it rounds f32 elements as it loads them; else DTYPE_NONE
     int32_t box[PLAN_MAP_RANK];
     struct plan_number extents[PLAN_MAP_RANK], strides[PLAN_MAP_RANK]; // in elements
 };

@@ -5,11 +5,7 @@
 // that keep both in the cache.
 #include "ir/passes.h"
 
-enum {
-    BAND = 8,
-    GROUP_ACCUMULATOR = 64 * 64,  // one this large keeps a warp group busy
-    LONE_ACCUMULATOR = 128 * 256, // and one this large has a multiprocessor to itself
-};
+enum { LONE_ACCUMULATOR = 128 * 256 }; // one this large has a multiprocessor to itself
 
 struct trend { // of a value, one bit for each grid axis
     uint8_t depends, rises, falls;
@@ -18,13 +14,8 @@ struct trend { // of a value, one bit for each grid axis
 
 struct survey {
     int rank;
-    struct trend *trends;    // by id
-    unsigned longer, uneven; // the axes along which some loop grows; or changes at all
-    unsigned sliding;        // and those along which both ends of one rise
-    int64_t accumulator;     // the lanes of the largest product that bands would help
-    int64_t repeated;        // and of the largest in any loop
-    bool is_wide; // that first one has more columns than rows, so a taller band is squarer
-    bool has_atomics, has_data_bounds;
+    struct trend *trends; // by id
+    struct ir_grid_survey grid;
 };
 
 static struct trend combine(struct trend a, struct trend b, bool subtracts)
@@ -67,23 +58,24 @@ static void survey_op(struct ir_op *op, void *context)
     s->trends[op->id] = trend_of(s, op);
     for (int k = 0; k < op->result_count; k++)
         s->trends[op->results[k]->id].depends = s->trends[op->id].depends;
-    s->has_atomics |= op->opcode == IR_ATOMIC && op->attributes.access.chain != IR_CHAIN_REPORT;
+    s->grid.has_atomics |=
+        op->opcode == IR_ATOMIC && op->attributes.access.chain != IR_CHAIN_REPORT;
     if (op->opcode == IR_FOR) {
         struct trend first = s->trends[op->operands[0]->id], limit = s->trends[op->operands[1]->id];
-        s->longer |= limit.rises & ~limit.falls & ~first.rises;
-        s->sliding |= limit.rises & ~limit.falls & first.rises;
-        s->uneven |= first.depends | limit.depends;
-        s->has_data_bounds |= first.is_read || limit.is_read;
+        s->grid.longer |= limit.rises & ~limit.falls & ~first.rises;
+        s->grid.sliding |= limit.rises & ~limit.falls & first.rises;
+        s->grid.uneven |= first.depends | limit.depends;
+        s->grid.has_data_bounds |= first.is_read || limit.is_read;
     }
     if (op->opcode == IR_MMA && op->region->owner && op->region->owner->opcode == IR_FOR &&
-        ir_lanes(op->type) > s->repeated)
-        s->repeated = ir_lanes(op->type);
+        ir_lanes(op->type) > s->grid.repeated)
+        s->grid.repeated = ir_lanes(op->type);
     if ((op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED) && s->rank >= 2) {
         unsigned a = s->trends[op->operands[0]->id].depends >> (s->rank - 2);
         unsigned b = s->trends[op->operands[1]->id].depends >> (s->rank - 2);
-        if ((a & ~b) && (b & ~a) && ir_lanes(op->type) > s->accumulator) {
-            s->accumulator = ir_lanes(op->type);
-            s->is_wide = op->type.shape[op->type.rank - 1] > op->type.shape[op->type.rank - 2];
+        if ((a & ~b) && (b & ~a) && ir_lanes(op->type) > s->grid.accumulator) {
+            s->grid.accumulator = ir_lanes(op->type);
+            s->grid.is_wide = op->type.shape[op->type.rank - 1] > op->type.shape[op->type.rank - 2];
         }
     }
 }
@@ -94,18 +86,15 @@ void ir_choose_order(struct ir_function *f, const struct ir_traits *traits)
     struct survey s = {.rank = f->plan->grid_rank,
                        .trends = ARENA_NEW(f->arena, struct trend, (size_t)f->op_count)};
     ir_walk(f->body, survey_op, &s);
-    f->reversed_axes = s.longer;
+    f->reversed_axes = s.grid.longer;
     if (hints[HINT_BAND] || hints[HINT_PERSISTENT])
         return;
-    if (!s.accumulator) {
-        unsigned dealt = s.rank ? (s.longer | s.sliding) & 1U << (s.rank - 1) : 0;
-        hints[HINT_PERSISTENT] = traits->is_asynchronous && s.repeated >= 2 * GROUP_ACCUMULATOR &&
-                                 !(s.uneven & ~dealt) && !s.has_atomics && !s.has_data_bounds;
-        f->reversed_axes |= hints[HINT_PERSISTENT] ? dealt : 0; // a window may grow at first
-        return;
+    if (traits->order_programs) {
+        traits->order_programs(f, &s.grid);
+    } else if (s.grid.accumulator) {
+        hints[HINT_BAND] = IR_BAND;
+        hints[HINT_PERSISTENT] = traits->likes_persistence &&
+                                 s.grid.accumulator >= LONE_ACCUMULATOR && !s.grid.uneven &&
+                                 !s.grid.has_atomics;
     }
-    hints[HINT_BAND] = traits->is_asynchronous && s.is_wide ? 2 * BAND : BAND;
-    bool gains = traits->is_asynchronous ? s.accumulator >= GROUP_ACCUMULATOR
-                                         : s.accumulator >= LONE_ACCUMULATOR;
-    hints[HINT_PERSISTENT] = traits->likes_persistence && gains && !s.uneven && !s.has_atomics;
 }

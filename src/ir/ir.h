@@ -155,7 +155,8 @@ struct ir_function {
     int memory_count;
     struct ir_memory *memories;
     struct plan *plan;
-    struct buffer *explanation; // if set, passes say there where each check went, and why
+    struct buffer *explanation; // if set, passes say there what they did, and why, by source line
+    struct buffer *listing;     // if set, a back end that has an IR of its own prints that there
     unsigned reversed_axes;     // grid axes whose programs start from the last
     bool optimize;              // false: the builder folds constants and nothing else
     bool ignore_context;        // the builder may not use the branches and assumptions around it

@@ -8,9 +8,12 @@
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
+#include <string.h>
+
 enum { MAX_PADDED_LANES = 1 << 24, ALL_AXES = (1 << TG_MAX_RANK) - 1 };
 
 struct padding {
+    bool keeps_lengths;
     bool *is_zero; // by the id of an old value: all its padding lanes are known to have no bit set
 };
 
@@ -56,6 +59,14 @@ static struct ir_op **mapped_operands(struct ir_rewriter *rewriter, const struct
     return operands;
 }
 
+static struct ir_op *copy_with_lengths(struct ir_rewriter *rewriter, const struct ir_op *old,
+                                       struct ir_op *const *operands, const int32_t *lengths)
+{
+    struct ir_op copy = *old;
+    memcpy(copy.attributes.axes, lengths, sizeof copy.attributes.axes);
+    return ir_copy_with(rewriter, &copy, operands);
+}
+
 // The lesser of an extent and the end of a section, which may be negative or overflow.
 static struct ir_op *clip_extent(struct ir_function *f, struct ir_op *extent, struct ir_op *start,
                                  int32_t size)
@@ -75,6 +86,8 @@ static struct ir_op *pad_section(struct ir_rewriter *rewriter, const struct ir_o
     if (!is_padded(real))
         return ir_copy(rewriter, old);
     struct ir_op **operands = mapped_operands(rewriter, old);
+    if (((const struct padding *)rewriter->context)->keeps_lengths)
+        return copy_with_lengths(rewriter, old, operands, real.shape);
     struct ir_op *const *view = operands[0]->operands;
     struct ir_op *extents[TG_MAX_RANK];
     for (int k = 0; k < real.rank; k++) {
@@ -129,7 +142,12 @@ static struct ir_op *pad_product(struct ir_rewriter *rewriter, const struct ir_o
             operands[3 + side] = fill_axis(rewriter, scales, axis, one);
         }
     }
-    return ir_copy_with(rewriter, old, operands);
+    if (!((const struct padding *)rewriter->context)->keeps_lengths)
+        return ir_copy_with(rewriter, old, operands);
+    int last = old->type.rank - 1;
+    const int32_t lengths[TG_MAX_RANK] = {old->type.shape[last - 1], old->type.shape[last],
+                                          old->operands[0]->type.shape[last]};
+    return copy_with_lengths(rewriter, old, operands, lengths);
 }
 
 static bool is_legal_slice(const struct ir_op *op)
@@ -275,13 +293,13 @@ static void survey(struct ir_op *op, void *is_needed)
     *(bool *)is_needed |= needs_padding(op);
 }
 
-struct ir_function *ir_pad_tiles(const struct ir_function *f)
+struct ir_function *ir_pad_tiles(const struct ir_function *f, bool keeps_lengths)
 {
     bool is_needed = false;
     ir_walk(f->body, survey, &is_needed);
     if (!is_needed)
         return (struct ir_function *)f;
-    struct padding padding = {.is_zero = ARENA_NEW(f->arena, bool, f->op_count)};
+    struct padding padding = {keeps_lengths, ARENA_NEW(f->arena, bool, f->op_count)};
     struct ir_rewriter rewriter = {.rewrite = rewrite, .retype = retype, .context = &padding};
     return ir_rewrite(&rewriter, f);
 }

@@ -4,6 +4,18 @@
 
 #include "ir/ir.h"
 
+enum { IR_BAND = 8 }; // the usual count of rows in a band of programs
+
+// How a kernel's programs differ across the grid. A set of axes has one bit for each.
+struct ir_grid_survey {
+    unsigned longer, uneven; // the axes along which some loop grows; or changes at all
+    unsigned sliding;        // and those along which both ends of one rise
+    int64_t accumulator;     // the lanes of the largest product that bands would help
+    int64_t repeated;        // and of the largest in any loop
+    bool is_wide; // that first one has more columns than rows, so a taller band is squarer
+    bool has_atomics, has_data_bounds;
+};
+
 // What a back end can take. Passes rewrite the rest in terms of it.
 struct ir_traits {
     unsigned dtypes;  // the element types that it has; all have bool, numbers, f16, bf16 and tf32
@@ -16,7 +28,13 @@ struct ir_traits {
                          // below the width; a float converted to an integer fits it; a for counts
                          // from 0 by 1, in i32 or i64, and always yields that it goes on
     bool likes_persistence; // a block that stays for many large products overlaps their ends
-    bool is_asynchronous;   // products and loads run beside the threads, and blocks can share loads
+    bool pads_tiles;        // it lacks any_extents, but calls ir_pad_tiles itself
+
+    // Its own passes, or NULL. The first chooses the order of programs where no hint has; the
+    // second runs before masked loops are split, and the third before programs are given to blocks.
+    void (*order_programs)(struct ir_function *f, const struct ir_grid_survey *survey);
+    struct ir_function *(*pipeline_loops)(const struct ir_function *f);
+    void (*mark_loads)(struct ir_function *f);
 };
 
 enum ir_options {
@@ -52,8 +70,6 @@ struct ir_function *ir_report_checks(const struct ir_function *f);
 void ir_choose_order(struct ir_function *f, const struct ir_traits *traits);
 struct ir_function *ir_relax_math(struct ir_function *f);
 struct ir_function *ir_split_loops(const struct ir_function *f);
-struct ir_function *ir_overlap_products(const struct ir_function *f);
-void ir_pair_loads(struct ir_function *f);
 
 // Holds the element types that the traits lack as u8, and expands mma_scaled if they lack that.
 struct ir_function *ir_emulate_types(const struct ir_function *f, const struct ir_traits *traits);
@@ -62,10 +78,13 @@ struct ir_function *ir_emulate_types(const struct ir_function *f, const struct i
 struct ir_function *ir_expand_subscripts(const struct ir_function *f);
 
 // Each of these makes a function fit a back end that lacks one trait.
-struct ir_function *ir_pad_tiles(const struct ir_function *f);         // any_extents
 struct ir_function *ir_guard_sections(const struct ir_function *f);    // any_section
 struct ir_function *ir_count_loops(const struct ir_function *f);       // any_arithmetic
 struct ir_function *ir_define_arithmetic(const struct ir_function *f); // any_arithmetic
+
+// For any_extents. With `keeps_lengths`, a load, a store or a product gives its real extents in
+// `axes`, as {M, N, K} for the last; the back end must then take a section's padding to be outside.
+struct ir_function *ir_pad_tiles(const struct ir_function *f, bool keeps_lengths);
 
 // Derives program ids from block ids, in the order that the hints ask for.
 struct ir_function *ir_map_programs(const struct ir_function *f, unsigned options);

@@ -37,20 +37,20 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
     f = verified(ir_report_checks(f), "reporting checks", observer);
     if (f->optimize) {
         ir_choose_order(f, traits);
-        if (traits->is_asynchronous)
-            f = verified(ir_overlap_products(f), "overlapping products", observer);
+        if (traits->pipeline_loops)
+            f = verified(traits->pipeline_loops(f), "overlapping products", observer);
         f = verified(ir_split_loops(f), "splitting loops", observer);
         f = verified(ir_relax_math(f), "relaxing math", observer);
     }
     if (!traits->any_extents)
         f = verified(ir_expand_subscripts(f), "expanding subscripts", observer);
     f = verified(ir_emulate_types(f, traits), "emulating types", observer);
-    if (!traits->any_extents)
-        f = verified(ir_pad_tiles(f), "padding tiles", observer);
+    if (!traits->any_extents && !traits->pads_tiles)
+        f = verified(ir_pad_tiles(f, false), "padding tiles", observer);
     if (!traits->any_section)
         f = verified(ir_guard_sections(f), "guarding sections", observer);
-    if (traits->is_asynchronous)
-        ir_pair_loads(f);
+    if (traits->mark_loads)
+        traits->mark_loads(f);
     f = verified(ir_map_programs(f, options), "mapping programs", observer);
     if (!traits->any_arithmetic) {
         f = verified(ir_count_loops(f), "counting loops", observer);

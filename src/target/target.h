@@ -40,4 +40,7 @@ struct target {
 
 extern const struct target cpu_target, ptx_target, tileir_target;
 
+// As ptx_target's open_for_emit, for a driver of that version of CUDA, such as 12040; 0 is any.
+tg_status ptx_open(int architecture, int cuda, struct toolchain *toolchain);
+
 #endif

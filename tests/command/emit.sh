@@ -20,7 +20,7 @@ prints 'indexed.tile:7:[0-9]+'
 exits 0 tegula emit "$examples/add.c" add B=128 --to ptx
 prints '^\.target sm_90a' 'entry tile_add'
 exits 0 tegula emit "$examples/add.c" add B=128 --to ptx --arch sm_120
-prints '^\.target sm_80'
+prints '^\.target sm_90$'
 TEGULA_PTX_TARGET=sm_80 exits 0 tegula emit "$examples/add.c" add B=128 --to ptx
 prints '^\.target sm_80'
 exits 2 tegula emit "$examples/add.c" add B=128 --to ptx --backend tileir

@@ -23,7 +23,7 @@ static void assert_legal(struct ir_op *op, void *context)
 
 static struct ir_function *pad(const struct ir_function *f)
 {
-    struct ir_function *padded = ir_pad_tiles(f);
+    struct ir_function *padded = ir_pad_tiles(f, false);
     ir_verify(padded, "padding");
     ir_walk(padded->body, assert_legal, NULL);
     return padded;
@@ -209,7 +209,7 @@ static void huge_job(struct ir_function *f, const void *context)
 {
     (void)context;
     keep_value(f, counting_tile(f, SHAPE(5, 5, 5, 5, 5, 5, 5, 9), 0));
-    ir_pad_tiles(f);
+    ir_pad_tiles(f, false);
 }
 
 static void a_tile_that_grows_too_large_is_refused(void **state)

@@ -1,7 +1,7 @@
 // Lists the cases, and writes their kernels.
 #include "lane_cases.h"
 
-#include "target/ptx/lanes.h"
+#include "target/ptx/element/arithmetic.h"
 
 tg_dtype lane_case_operand(const struct lane_case *c, int k)
 {
@@ -164,13 +164,13 @@ static void write_kernel(struct ptx_writer *w, const struct lane_case *c)
     for (int k = 0; k < ir_opcodes[c->opcode].operand_count; k++) {
         load(w, 1 + k, lane_case_operand(c, k), given[k]);
         for (int i = 0; i < CASE_THREAD_LANES && c->is_constant[k]; i++)
-            given[k][i] = ptx_lane_constant(w, lane_case_operand(c, k), c->constant);
+            given[k][i] = ptx_element_constant(w, lane_case_operand(c, k), c->constant);
     }
     for (int i = 0; i < CASE_THREAD_LANES; i++) {
         ptx_reg operands[] = {given[0][i], given[1][i], given[2][i]};
         ptx_reg result = c->has_common_divisor
                              ? ptx_divide_by_common(w, operands[0], operands[1])
-                             : ptx_lane(w, c->opcode, c->from, c->to, c->fast, operands);
+                             : ptx_element(w, c->opcode, c->from, c->to, c->fast, operands);
         if (i >= CASE_THREAD_LANES / 2)
             result = spoil_unless_wrapped(w, c->to, ptx_copy(w, result));
         results[i] = ptx_convert(w, c->to, stored_type(c->to), result);
@@ -182,7 +182,8 @@ static void write_kernel(struct ptx_writer *w, const struct lane_case *c)
 static void make(struct arena *arena, void *context)
 {
     struct lane_cases *list = context;
-    struct ptx_module module = {arena, list->is_hopper, .preamble = {.arena = arena}};
+    struct ptx_module module = {arena, gpu_architecture_for(list->is_hopper ? 90 : 80, 0, NULL),
+                                .preamble = {.arena = arena}};
     struct buffer entries = {.arena = arena};
     list_cases(list);
     add(list, (struct lane_case){IR_DIV, TG_F32, TG_F32, .has_common_divisor = true});

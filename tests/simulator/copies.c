@@ -21,6 +21,7 @@ struct copy {
     const struct instruction *in;
     uint32_t group, lane;
     enum type reduced; // the type of a store that is a reduction
+    bool rounds;       // a load through a map of tf32
     struct mbarrier *mbarrier;
     struct block *block; // whose shared memory it needs; NULL once a store has read it
     struct copy *next;
@@ -68,6 +69,16 @@ static void remove_copy(struct machine *machine, struct copy **link)
     free(copy);
 }
 
+// To nearest, ties to even.
+static void round_to_tf32(uint8_t *element)
+{
+    uint32_t bits;
+    memcpy(&bits, element, sizeof bits);
+    bits = (bits & INT32_MAX) > 0x7f800000 ? INT32_MAX : bits + 0xfff + (bits >> 13 & 1);
+    bits &= ~0x1fffU;
+    memcpy(element, &bits, sizeof bits);
+}
+
 // `mbarrier` is what tells of it, or NULL if the lanes that issued it have waited.
 static void land(const struct copy *copy, const struct mbarrier *mbarrier)
 {
@@ -79,6 +90,8 @@ static void land(const struct copy *copy, const struct mbarrier *mbarrier)
         memset(piece->shared.bytes, 0, piece->size);
         if (piece->global_size)
             memcpy(piece->shared.bytes, piece->global, piece->global_size);
+        for (int done = 0; copy->rounds && done < piece->size; done += 4)
+            round_to_tf32(piece->shared.bytes + done);
         settle(copy->warp, copy->in, piece->shared, piece->size, stamp);
     }
 }
@@ -289,6 +302,7 @@ static struct copy *issue_box(struct warp *warp, const struct instruction *in, i
     copy->block = block;
     copy->lane = lane;
     copy->reduced = reduced_type(warp, in, box);
+    copy->rounds = kind == BULK_LOAD && box->type == TF32;
     copy->group = warp->bulk_groups[lane];
     add_box(copy, box, space, shared);
     return copy;

@@ -64,10 +64,9 @@ static void report_ptx(struct arena *arena, int architecture)
         report("ptx", "unusable: ", tg_error());
     else
         report("ptx", "",
-               arena_format(arena, "compiles for sm_%d with %s, from %s", architecture,
+               arena_format(arena, "compiles for sm_%d with %s, from %s's PTX", architecture,
                             toolchain.program[0] ? toolchain.program : "the driver",
-                            toolchain.format_version == PTX_TARGET_SM_90A ? "sm_90a's PTX"
-                                                                          : "sm_80's PTX"));
+                            gpu_architecture_of_format(toolchain.format_version)->name));
 }
 
 static void report_tileir(struct arena *arena, int architecture)

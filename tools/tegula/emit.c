@@ -10,26 +10,26 @@
 #include <string.h>
 #include <unistd.h>
 
-enum stage { STAGE_IR, STAGE_TILEIR, STAGE_PTX, STAGE_CUBIN };
+enum stage { STAGE_IR, STAGE_GPU, STAGE_TILEIR, STAGE_PTX, STAGE_CUBIN };
 enum { DEFAULT_ARCHITECTURE = 90, ALIGNED_ADDRESS = 1 << 20 };
 
 static enum stage read_stage(struct command *command)
 {
-    static const char *const names[] = {"ir", "tileir", "ptx", "cubin"};
+    static const char *const names[] = {"ir", "gpu", "tileir", "ptx", "cubin"};
     const char *name = command_option(command, OPTION_TO);
     for (int i = 0; i < COUNT_OF(names); i++)
         if (!name || strcmp(name, names[i]) == 0)
             return (enum stage)i;
-    command_misuse(command, "--to takes ir, tileir, ptx or cubin, not '%s'", name);
+    command_misuse(command, "--to takes ir, gpu, tileir, ptx or cubin, not '%s'", name);
 }
 
 static const struct target *choose_target(struct command *command, enum stage stage,
                                           int architecture)
 {
     const struct target *named = backend_named(command_option(command, OPTION_BACKEND));
-    const struct target *needed = stage == STAGE_TILEIR ? &tileir_target
-                                  : stage == STAGE_PTX  ? &ptx_target
-                                                        : NULL;
+    const struct target *needed = stage == STAGE_TILEIR                      ? &tileir_target
+                                  : stage == STAGE_PTX || stage == STAGE_GPU ? &ptx_target
+                                                                             : NULL;
     if ((named == &cpu_target && stage != STAGE_IR) || (named && needed && named != needed))
         command_misuse(command, "the %s back end has no stage '%s'", named->name,
                        command_option(command, OPTION_TO));
@@ -155,14 +155,17 @@ static void compile(struct arena *arena, void *context)
     job->is_prepared = true;
     if (job->stage == STAGE_IR)
         ir_print(function, &job->output);
-    if (job->stage == STAGE_IR && !assembles)
+    if (job->explains && !job->explanation.size)
+        buffer_print(&job->explanation, "the kernel needs no checks\n");
+    if (job->stage == STAGE_IR && !assembles &&
+        !(job->explains && toolchain->target == &ptx_target))
         return;
     struct buffer code = {.arena = arena};
-    toolchain->target->emit(toolchain, function, &code);
-    stages_emitted(&job->stages, toolchain, &code);
+    function->listing = job->stage == STAGE_GPU ? &job->output : NULL;
+    stages_emit(&job->stages, toolchain, function, &code);
     if (assembles)
         assemble(arena, job, &code);
-    else
+    else if (job->stage > STAGE_GPU)
         job->output = code;
 }
 
@@ -196,7 +199,7 @@ void subcommand_emit(struct command *command)
     const char *output = command_option(command, OPTION_OUTPUT);
     bool explains = command_option(command, OPTION_EXPLAIN) != NULL;
     enum stage stage = read_stage(command);
-    bool prints_bytes = stage != STAGE_IR && !output;
+    bool prints_bytes = stage > STAGE_GPU && !output;
     if (prints_bytes && stage != STAGE_PTX && isatty(STDOUT_FILENO))
         command_misuse(command, "that stage is not text; give -o OUT");
     struct emission job = {.stage = stage, .explains = explains};
@@ -213,8 +216,7 @@ void subcommand_emit(struct command *command)
     FILE *remarks = prints_bytes ? stderr : stdout;
     tg_status status = run_back_ends(command, &job, remarks);
     if (explains && job.is_prepared)
-        fputs(job.explanation.size ? job.explanation.bytes : "the kernel needs no checks\n",
-              remarks);
+        fputs(buffer_text(&job.explanation), remarks);
     command_require(command, status);
     if (!explains || output || command_option(command, OPTION_TO))
         command_require(command, save(output, &job.output));

@@ -29,6 +29,7 @@ enum {
     CUDA_MAP_U16 = 1,
     CUDA_MAP_U32 = 2,
     CUDA_MAP_U64 = 4,
+    CUDA_MAP_TF32 = 11,
     CUDA_MAP_SWIZZLE_32 = 1, // 0 is none
     CUDA_MAP_SWIZZLE_64 = 2,
     CUDA_MAP_SWIZZLE_128 = 3,

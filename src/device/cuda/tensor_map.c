@@ -99,7 +99,8 @@ static tg_status encode(const struct plan_map *map, const struct map_layout *lay
                                    [64 / 32] = CUDA_MAP_SWIZZLE_64,
                                    [128 / 32] = CUDA_MAP_SWIZZLE_128};
     static const unsigned steps[PLAN_MAP_RANK] = {1, 1, 1, 1, 1};
-    return CUDA(cuTensorMapEncodeTiled, encoded, types[map->element_bytes], (unsigned)map->rank,
+    int type = map->arithmetic == TG_TF32 ? CUDA_MAP_TF32 : types[map->element_bytes];
+    return CUDA(cuTensorMapEncodeTiled, encoded, type, (unsigned)map->rank,
                 address_pointer(layout->base), layout->extents, layout->stride_bytes + 1,
                 (const unsigned *)map->box, steps, 0, swizzles[map->swizzle_bytes / 32],
                 CUDA_MAP_PROMOTE_128, 0);

@@ -134,7 +134,7 @@ tg_status backend_open(const struct target *target, int architecture, struct too
     if (target == &cpu_target)
         return target->open(0, toolchain);
     if (target == &ptx_target && !is_set("TEGULA_PTXAS"))
-        return target->open_for_emit(architecture, toolchain);
+        return ptx_open(architecture, devices_driver_version(), toolchain);
     pthread_mutex_lock(&lock);
     tg_status status = open_locked(target, architecture, toolchain);
     pthread_mutex_unlock(&lock);

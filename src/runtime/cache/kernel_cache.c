@@ -96,8 +96,7 @@ static void translate(struct arena *arena, void *context)
         toolchain->target->build(toolchain, function, &job->compiled->image);
         stages_pass(job->stages, "building");
     } else {
-        toolchain->target->emit(toolchain, function, &job->code);
-        stages_emitted(job->stages, toolchain, &job->code);
+        stages_emit(job->stages, toolchain, function, &job->code);
     }
     job->plan = function->plan;
 }

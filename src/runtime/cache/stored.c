@@ -9,7 +9,7 @@
 
 static const char magic[8] = "TEGULA\0K";
 
-enum { VERSION = 2, SIZE_AT = 8, CHECKSUM_AT = 16, CHECKED_FROM = 32, KEY_AT = 36, HEAD_SIZE = 52 };
+enum { VERSION = 3, SIZE_AT = 8, CHECKSUM_AT = 16, CHECKED_FROM = 32, KEY_AT = 36, HEAD_SIZE = 52 };
 enum { PLAN_REPORTS = 1, PLAN_LOOPS = 2, PLAN_NO_DEVICE_CHECKS = 4 };
 enum { MAX_THREADS = 1024, MAX_SHARED_BYTES = 1 << 20, MAX_CLUSTER = 16, MAX_BOX = 256 };
 
@@ -96,6 +96,7 @@ static void put_launch(struct buffer *bytes, const struct plan *plan)
         put_int(bytes, map->base_slot);
         put_int(bytes, map->element_bytes);
         put_int(bytes, map->swizzle_bytes);
+        put_int(bytes, map->arithmetic);
         put_int(bytes, map->rank);
         for (int axis = 0; axis < map->rank; axis++) {
             put_int(bytes, map->box[axis]);
@@ -288,13 +289,16 @@ static void get_number(struct reader *reader, struct plan_number *number)
     require(reader, number->slot >= -1 && number->slot < MAX_SLOTS);
 }
 
-static void get_map(struct reader *reader, struct plan_map *map)
+static void get_map(struct reader *reader, int version, struct plan_map *map)
 {
     map->base_slot = get_up_to(reader, MAX_SLOTS - 1);
     int size = map->element_bytes = get_int(reader);
     require(reader, size == 1 || size == 2 || size == 4 || size == 8);
     int swizzle = map->swizzle_bytes = get_int(reader);
     require(reader, swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128);
+    int arithmetic = version >= 3 ? get_int(reader) : (int)DTYPE_NONE;
+    require(reader, arithmetic == DTYPE_NONE || (arithmetic == TG_TF32 && size == 4));
+    map->arithmetic = (tg_dtype)arithmetic;
     map->rank = get_up_to(reader, PLAN_MAP_RANK);
     require(reader, map->rank > 0);
     for (int axis = 0; axis < map->rank; axis++) {
@@ -304,7 +308,7 @@ static void get_map(struct reader *reader, struct plan_map *map)
     }
 }
 
-static void get_launch(struct reader *reader, struct plan *plan)
+static void get_launch(struct reader *reader, int version, struct plan *plan)
 {
     plan->launch.threads = get_up_to(reader, MAX_THREADS);
     plan->launch.shared_bytes = get_up_to(reader, MAX_SHARED_BYTES);
@@ -314,7 +318,7 @@ static void get_launch(struct reader *reader, struct plan *plan)
     plan->map_count = get_up_to(reader, PLAN_MAX_MAPS);
     plan->maps = ARENA_NEW(reader->arena, struct plan_map, (size_t)plan->map_count);
     for (int i = 0; i < plan->map_count; i++)
-        get_map(reader, &plan->maps[i]);
+        get_map(reader, version, &plan->maps[i]);
 }
 
 static const struct plan *get_plan(struct reader *reader, int version)
@@ -329,7 +333,7 @@ static const struct plan *get_plan(struct reader *reader, int version)
     get_layout(reader, plan);
     get_checks(reader, plan);
     if (version >= 2)
-        get_launch(reader, plan);
+        get_launch(reader, version, plan);
     return plan;
 }
 

@@ -58,10 +58,16 @@ static void after_pass(struct ir_observer *observer, const char *name, const str
     dump(stages, name, "ir", &text);
 }
 
-void stages_emitted(struct stages *stages, const struct toolchain *toolchain,
-                    const struct buffer *code)
+void stages_emit(struct stages *stages, const struct toolchain *toolchain,
+                 struct ir_function *function, struct buffer *code)
 {
+    struct buffer own = {.arena = function->arena}, *given = function->listing;
+    struct buffer *listing = function->listing = given ? given : stages->folder[0] ? &own : NULL;
+    toolchain->target->emit(toolchain, function, code);
+    function->listing = given;
     stages_pass(stages, "emitting");
+    if (listing && listing->size)
+        dump(stages, "scheduling", "gpu", listing);
     dump(stages, "emitting",
          toolchain->target == &tileir_target ? "tilebc" : toolchain->target->name, code);
 }

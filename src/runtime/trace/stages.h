@@ -28,10 +28,10 @@ void stages_begin(struct stages *stages, const char *verb, const char *subject);
 void stages_begin_kernel(struct stages *stages, const struct kernel *kernel,
                          const struct variant *variant, const struct toolchain *toolchain);
 
-// Each ends a stage. The last two are `emit` and `assemble`, with what they made.
+// Each ends a stage. The second runs `emit` first; the last takes what `assemble` made.
 void stages_pass(struct stages *stages, const char *name);
-void stages_emitted(struct stages *stages, const struct toolchain *toolchain,
-                    const struct buffer *code);
+void stages_emit(struct stages *stages, const struct toolchain *toolchain,
+                 struct ir_function *function, struct buffer *code);
 void stages_assembled(struct stages *stages, const char *name, const struct image *image);
 
 // Ends the stage that failed with the thread's message, after which `next` takes the kernel.

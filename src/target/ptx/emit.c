@@ -1,254 +1,170 @@
-// Writes a kernel's entry: the start that both roles share, then each role's way through the
-// program.
+// The order of the back end's steps.
 #include "target/ptx/emit.h"
 
-#include "target/ptx/block.h"
-#include "target/ptx/product.h"
-#include "target/ptx/staging.h"
-#include "target/ptx/streaming.h"
+#include "target/ptx/lower/lower.h"
+#include "target/ptx/passes/passes.h"
+#include "target/ptx/print/printer.h"
+#include "target/ptx/rewrite/rewrite.h"
 
-// Shared memory that a product's operands leave for the exchanges round it.
-enum { SPARE_BYTES = 35 << 10 };
+// Shared memory that a product's operands leave for the exchanges and stores round it.
+enum { SPARE_BYTES = 35 << 10, SPARE_BYTES_WITHOUT_TMA = 3 << 10 };
 
-struct ir_traits ptx_traits(int format)
+static struct ir_function *pipeline_loops(const struct ir_function *f)
 {
-    bool is_hopper = format == PTX_TARGET_SM_90A;
-    return (struct ir_traits){
+    return ptx_overlap_products(ptx_defer_sums(f));
+}
+
+struct ir_traits ptx_traits(const struct gpu_architecture *architecture)
+{
+    struct ir_traits traits = {
         .dtypes = DTYPES_BOOL | DTYPES_NUMBER | DTYPE_BIT(TG_F16) | DTYPE_BIT(TG_BF16) |
                   DTYPE_BIT(TG_TF32) |
-                  (is_hopper ? DTYPE_BIT(TG_F8E4M3) | DTYPE_BIT(TG_F8E5M2) : 0),
+                  (architecture->has_fp8 ? DTYPE_BIT(TG_F8E4M3) | DTYPE_BIT(TG_F8E5M2) : 0),
         .any_section = true,
-        .likes_persistence = is_hopper,
-        .is_asynchronous = is_hopper,
+        .pads_tiles = true,
     };
-}
-
-static void survey(struct generator *g, const struct ir_region *region, bool repeats)
-{
-    IR_EACH_OP (op, region) {
-        struct value *value = value_of(g, op);
-        value->position = g->op_count;
-        value->repeats = repeats;
-        ARENA_PUSH(g->arena, g->ops, g->op_count, op);
-        for (int k = 0; k < op->operand_count; k++)
-            value_of(g, op->operands[k])->uses++;
-        if (op->opcode == IR_FOR && g->f->plan->loops && region == g->f->body)
-            g->program_loop = op;
-        for (int k = 0; k < 2 && op->regions[k] && ir_form_of(op) == IR_FORM_CONTROL; k++)
-            survey(g, op->regions[k], repeats || (op->opcode != IR_IF && op != g->program_loop));
-        value->end = g->op_count - 1;
+    if (architecture->has_wgmma) {
+        traits.order_programs = ptx_order_programs;
+        traits.pipeline_loops = pipeline_loops;
     }
-    for (int k = 0; k < region->yield_count; k++)
-        value_of(g, region->yields[k])->uses++;
+    traits.mark_loads = architecture->has_multicast ? ptx_pair_loads : NULL;
+    return traits;
 }
 
-static struct generator new_generator(const struct ir_function *f, bool is_hopper)
+static struct concessions no_concessions(const struct ir_function *f)
 {
-    struct arena *arena = f->arena;
-    struct ptx_module *module = ARENA_NEW(arena, struct ptx_module, 1);
-    *module = (struct ptx_module){.arena = arena, .is_hopper = is_hopper, .preamble.arena = arena};
-    struct generator g = {
-        .arena = arena,
-        .w = ARENA_NEW(arena, struct ptx_writer, 1),
-        .f = f,
-        .values = ARENA_NEW(arena, struct value, (size_t)f->op_count + 1),
-        .is_hopper = is_hopper,
-        .pending = ARENA_NEW(arena, unsigned char, (size_t)f->chain_count),
-    };
-    *g.w = (struct ptx_writer){.arena = arena, .module = module, .location = f->location};
-    f->plan->map_count = 0;
-    f->plan->maps = NULL;
-    survey(&g, f->body, false);
-    return g;
+    return (struct concessions){.unstaged = ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1),
+                                .without_tma = ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1)};
 }
 
-static void meet_all(struct generator *g)
+static const bool *find_producers_loads(struct gpu_kernel k, const struct ir_function *f)
 {
-    if (!g->is_paired) {
-        ptx_effect(g->w, 0, "bar.sync 0");
-        return;
+    k.f = f;
+    struct concessions none = no_concessions(f);
+    struct choices c = choices_begin(&k, &none);
+    bool *found = ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1);
+    choose_staged(&c);
+    for (int id = 0; id < f->op_count; id++)
+        found[id] = c.of[id].staged || c.of[id].is_produced;
+    return found;
+}
+
+static const struct ir_function *rewrite(const struct gpu_kernel *k, struct ir_function *f)
+{
+    int spare = k->architecture->has_tma ? SPARE_BYTES : SPARE_BYTES_WITHOUT_TMA;
+    if (f->optimize && f->plan->hints[HINT_STAGES] != 1)
+        f = ptx_cut_steps(f, k->shared_limit - spare);
+    f = ptx_expand(ir_pad_tiles(f, true), k->shared_limit - SPARE_BYTES);
+    if (f->optimize) {
+        f = ptx_unroll_streams(f);
+        f = ptx_look_ahead(f, find_producers_loads(*k, f));
+        ptx_hoist_streams(f);
     }
-    ptx_effect(g->w, 0, "barrier.cluster.arrive.relaxed");
-    ptx_effect(g->w, 0, "barrier.cluster.wait");
+    ir_verify(f, "rewriting for PTX");
+    return f;
 }
 
-// Programs 2 i and 2 i + 1 are in one column if the rows are even in number.
-static void find_pairing(struct generator *g)
+// A load that is made once gains least by staging; and of two, the larger frees more.
+static const struct ir_op *least_worth_staging(const struct choices *c)
 {
-    for (int i = 0; i < g->ring_count && !g->is_paired; i++) {
-        if (!g->rings[i]->is_paired)
+    const struct ir_op *worst = NULL;
+    int64_t worst_rank = -1;
+    for (int i = 0; i < c->op_count; i++) {
+        const struct choice *choice = choice_of(c, c->ops[i]);
+        if (!choice->staged || choice->staged->load != c->ops[i])
             continue;
-        ptx_reg rows = ptx_variable(g->w, PTX_32);
-        ptx_define(g->w, 0, "ld.param.u32 =, [slot#]", rows, SLOT_GRID + g->f->plan->grid_rank - 2);
-        g->is_paired = ptx_u32_with(g->w, IR_EQ, ptx_u32_with(g->w, IR_AND, rows, 1), 0);
-        g->rank = ptx_special(g->w, "%cluster_ctarank");
+        int64_t rank = choice->staged->format.bytes + ((int64_t)!choice->repeats << 32);
+        worst = rank > worst_rank ? c->ops[i] : worst;
+        worst_rank = rank > worst_rank ? rank : worst_rank;
     }
+    return worst;
 }
 
-static void write_start(struct generator *g)
+// Gives up what is worth least, for more shared memory.
+static void concede(const struct choices *c)
 {
-    struct ptx_writer *w = g->w;
-    g->thread = ptx_special(w, "%tid.x");
-    ptx_reg warp = ptx_u32_with(w, IR_SHR, g->thread, WARP_BITS);
-    if (g->ring_count)
-        warp = PTX(w, PTX_32, "shfl.sync.idx.b32 =, $, 0, 31, -1", warp);
-    g->warp_thread = ptx_u32_with(w, IR_SHL, warp, WARP_BITS);
-    g->shared = ptx_special(w, "memory");
-    g->scratch_start = ptx_late_constant(w);
-    g->outbox_start = ptx_late_constant(w);
-    find_pairing(g);
-    if (g->ring_count) {
-        ptx_fetch_maps(g);
-        ptx_prepare_rings(g);
-        meet_all(g);
+    struct concessions *given_up = c->concessions;
+    const struct ir_op *load = least_worth_staging(c);
+    if (c->k->block.occupancy > 1)
+        given_up->occupancy = c->k->block.occupancy - 1;
+    else if (c->k->store_buffer_bytes)
+        given_up->no_tma_stores = true;
+    else if (!given_up->no_kept_operands)
+        given_up->no_kept_operands = true;
+    else if (load)
+        given_up->unstaged[load->id] = true;
+    else
+        source_error(c->k->arena, c->k->f->location, "use smaller tiles",
+                     "the kernel needs more shared memory than this GPU has");
+}
+
+// Gives false if it must start again, with one more concession.
+static bool build(struct gpu_kernel *k, struct concessions *concessions)
+{
+    k->f->plan->map_count = 0;
+    k->f->plan->maps = NULL;
+    struct choices c = choices_begin(k, concessions);
+    if (!choose_all(&c))
+        return false;
+    lower_workers(&c);
+    gpu_schedule(k);
+    gpu_merge_rings(k);
+    gpu_pipeline(k);
+    if (!gpu_allocate(k)) {
+        concede(&c);
+        return false;
     }
+    gpu_synchronize(k);
+    gpu_ping_pong(k);
+    lower_producer(&c);
+    gpu_share_registers(k);
+    gpu_verify(k);
+    return true;
 }
 
-// Nothing in global memory is touched until the kernel before has ended.
-static void write_role(struct generator *g)
-{
-    if (g->is_hopper) {
-        ptx_prefetch(g);
-        ptx_effect(g->w, 0, "griddepcontrol.wait");
-        ptx_effect(g->w, 0, "griddepcontrol.launch_dependents");
-    }
-    ptx_rewind_rings(g);
-    ptx_write_region(g, g->f->body);
-}
-
-// A block must outlive what it and its pair still do in its shared memory.
-static void write_end(struct generator *g)
-{
-    if (g->is_paired)
-        meet_all(g);
-    ptx_effect(g->w, 0, "ret");
-}
-
-static void write_workers(struct generator *g, const struct block *block)
-{
-    if (block->registers)
-        ptx_effect(g->w, 0, "setmaxnreg.inc.sync.aligned.u32 #", block->worker_registers);
-    ptx_begin_turns(g);
-    write_role(g);
-    if (g->outbox_bytes)
-        ptx_effect(g->w, 0, "cp.async.bulk.wait_group.read 0");
-    write_end(g);
-}
-
-static void write_producer(struct generator *g, const struct block *block)
-{
-    struct ptx_writer *w = g->w;
-    struct generator producer = *g;
-    producer.pending = ARENA_NEW(g->arena, unsigned char, (size_t)g->f->chain_count);
-    int outer = ptx_scope_begin(w);
-    int workers = 1 << g->thread_bits, done = ptx_label(w);
-    producer.is_producer = true;
-    producer.thread_bits = GROUP_BITS;
-    producer.thread = ptx_u32_with(w, IR_SUB, g->thread, workers);
-    producer.warp_thread = ptx_u32_with(w, IR_SUB, g->warp_thread, workers);
-    if (block->registers)
-        ptx_effect(w, 0, "setmaxnreg.dec.sync.aligned.u32 #", block->producer_registers);
-    if (!g->has_copying_threads)
-        ptx_jump(w, ptx_u32_with(w, IR_NE, producer.warp_thread, 0), done);
-    write_role(&producer);
-    if (g->has_copying_threads)
-        ptx_effect(w, 0, "cp.async.wait_all");
-    ptx_scope_end(w, outer);
-    ptx_place(w, done);
-    write_end(g);
-}
-
-static bool write_body(struct generator *g, struct block *block)
-{
-    g->thread_bits = WARP_BITS + bits_of(block->warps);
-    g->may_pair = g->is_hopper && g->f->plan->loops;
-    if (block->stages)
-        ptx_choose_staged(g);
-    block_share_registers(g, block);
-    ptx_find_passing(g);
-    ptx_plan_products(g);
-    ptx_assign_layouts(g);
-    g->takes_turns = block_takes_turns(g);
-
-    write_start(g);
-    if (g->ring_count) {
-        int workers = ptx_label(g->w);
-        ptx_jump(g->w, ptx_u32_with(g->w, IR_LT, g->warp_thread, 1 << g->thread_bits), workers);
-        write_producer(g, block);
-        ptx_place(g->w, workers);
-    }
-    write_workers(g, block);
-    return block_share_memory(g, block);
-}
-
-static void print_head(const struct generator *g, const struct block *block, struct buffer *code)
-{
-    const struct plan *plan = g->f->plan;
-    buffer_print(code, ".visible .entry " IMAGE_ENTRY_PREFIX "%s(", g->f->name);
-    for (int i = 0; i < plan->slot_count; i++)
-        buffer_print(code, "%s\n\t.param .u%d slot%d", i ? "," : "",
-                     8 * dtype_size(plan->slots[i].dtype), plan->slots[i].slot);
-    for (int i = 0; i < plan->map_count; i++)
-        buffer_print(code, ",\n\t.param .align 64 .b8 map%d[128]", i);
-    buffer_print(code, ")\n.reqntid %d, 1, 1\n", block->threads);
-    if (block->occupancy)
-        buffer_print(code, ".minnctapersm %d\n", block->occupancy);
-    if (block->registers)
-        buffer_print(code, ".maxnreg %d\n", block->registers);
-    if (g->is_paired)
-        buffer_print(code, ".reqnctapercluster 2, 1, 1\n");
-}
-
-// The assembler takes only plain characters in a file's name.
-static void print_files(const struct ptx_module *module, struct buffer *code)
-{
-    for (int i = 0; i < module->file_count; i++) {
-        buffer_print(code, ".file %d \"", i + 1);
-        for (const unsigned char *c = (const unsigned char *)module->files[i]; *c; c++)
-            buffer_byte(code, *c < ' ' || *c > '~' || *c == '"' || *c == '\\' ? '_' : *c);
-        buffer_print(code, "\"\n");
-    }
-}
-
-static void print_module(const struct generator *g, const struct block *block, struct buffer *code)
-{
-    const struct ptx_module *module = g->w->module;
-    buffer_print(code, ".version %s\n.target %s\n.address_size 64\n\n",
-                 g->is_hopper ? "8.0" : "7.1", g->is_hopper ? "sm_90a" : "sm_80");
-    buffer_print(code, ".extern .shared .align %d .b8 memory[];\n%s\n", SHARED_ALIGNMENT,
-                 buffer_text(&module->preamble));
-    print_head(g, block, code);
-    buffer_print(code, "{\n");
-    ptx_print_body(g->w, code);
-    buffer_print(code, "}\n");
-    print_files(module, code);
-}
-
-static void record_launch(const struct generator *g, const struct block *block)
+static void record_launch(const struct gpu_kernel *k)
 {
     enum { USUAL_THREADS = 1024 }; // on a multiprocessor
-    struct plan *plan = g->f->plan;
-    plan->launch = (struct plan_launch){block->threads, block->shared_bytes, g->is_paired ? 2 : 1,
-                                        g->is_hopper};
+    struct plan *plan = k->f->plan;
+    const struct gpu_block *block = &k->block;
+    plan->launch =
+        (struct plan_launch){block->threads, block->shared_bytes, k->has_multicast ? 2 : 1,
+                             k->architecture->has_dependent_launch};
     plan->hints[HINT_WARPS] = block->warps;
     plan->hints[HINT_CLUSTER] = plan->launch.cluster;
     plan->hints[HINT_OCCUPANCY] =
         block->occupancy ? block->occupancy : USUAL_THREADS / block->threads;
 }
 
+static void remark_on_concessions(struct gpu_kernel *k, const struct concessions *given_up)
+{
+    if (given_up->no_tma_stores)
+        gpu_remark(k, NULL,
+                   "results are not stored by TMA: its buffers do not fit in shared memory "
+                   "beside the stages; use smaller tiles");
+    if (k->block.occupancy < k->f->plan->hints[HINT_OCCUPANCY])
+        gpu_remark(k, NULL,
+                   "the occupancy is %d, not the %d of the hint: there is no room for more "
+                   "blocks; use smaller tiles or fewer warps",
+                   k->block.occupancy, k->f->plan->hints[HINT_OCCUPANCY]);
+}
+
 void ptx_emit(const struct toolchain *toolchain, struct ir_function *function, struct buffer *code)
 {
-    bool is_hopper = toolchain->format_version == PTX_TARGET_SM_90A;
-    const struct ir_function *f =
-        ptx_expand(function, block_shared_limit(toolchain->architecture) - SPARE_BYTES);
-    struct generator g = new_generator(f, is_hopper);
-    struct block block = block_choose(&g, toolchain->architecture);
-    while (!write_body(&g, &block)) {
-        if (!block_retreat(&block))
-            source_error(f->arena, f->location, "use smaller tiles",
-                         "the kernel needs more shared memory than this GPU has");
-        g = new_generator(f, is_hopper);
-    }
-    print_module(&g, &block, code);
-    record_launch(&g, &block);
+    struct gpu_kernel blank = {.arena = function->arena,
+                               .architecture =
+                                   gpu_architecture_of_format(toolchain->format_version),
+                               .shared_limit = gpu_shared_limit(toolchain->architecture)};
+    blank.f = rewrite(&blank, function);
+    struct concessions concessions = no_concessions(blank.f);
+    struct gpu_kernel k = blank;
+    while (!build(&k, &concessions))
+        k = blank;
+    remark_on_concessions(&k, &concessions);
+    if (function->explanation)
+        gpu_explain(&k, function->explanation);
+    if (function->listing)
+        gpu_dump(&k, function->listing);
+    gpu_print(&k, code);
+    record_launch(&k);
 }

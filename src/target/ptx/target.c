@@ -4,9 +4,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { OLDEST_ARCHITECTURE = 80, HOPPER = 90, OLDEST_PTXAS = 1200 };
+enum { OLDEST_ARCHITECTURE = 80, OLDEST_PTXAS = 1200 };
 
 static const struct assembler ptxas = {
     .name = "ptxas",
@@ -18,34 +17,35 @@ static const struct assembler ptxas = {
     .oldest_version = OLDEST_PTXAS,
 };
 
-static tg_status choose_format(int architecture, int *format)
-{
-    const char *name = getenv("TEGULA_PTX_TARGET");
-    bool is_named = name && *name;
-    if (is_named && strcmp(name, "sm_80") != 0)
-        return FAIL(TG_INVALID, "TEGULA_PTX_TARGET is '%s'; it may only be sm_80", name);
-    *format = architecture == HOPPER && !is_named ? PTX_TARGET_SM_90A : PTX_TARGET_SM_80;
-    return TG_OK;
-}
-
-static tg_status open_for_emit(int architecture, struct toolchain *toolchain)
+tg_status ptx_open(int architecture, int cuda, struct toolchain *toolchain)
 {
     if (architecture < OLDEST_ARCHITECTURE)
         return FAIL(TG_UNAVAILABLE,
                     "Tegula needs a GPU of sm_%d or later, not sm_%d: set TEGULA_BACKEND=cpu to "
                     "run without it",
                     OLDEST_ARCHITECTURE, architecture);
-    int format = 0;
-    TRY(choose_format(architecture, &format));
+    const char *name = getenv("TEGULA_PTX_TARGET");
+    const struct gpu_architecture *chosen =
+        gpu_architecture_for(architecture, cuda, name && *name ? name : NULL);
+    if (!chosen)
+        return FAIL(TG_INVALID,
+                    "TEGULA_PTX_TARGET is '%s'; it may only be sm_80, sm_89, sm_90 or sm_90a, and "
+                    "one that sm_%d and its driver can run",
+                    name, architecture);
     *toolchain = (struct toolchain){
         .target = &ptx_target,
         .architecture = architecture,
-        .traits = ptx_traits(format),
-        .format_version = format,
+        .traits = ptx_traits(chosen),
+        .format_version = chosen->format,
     };
-    snprintf(toolchain->identity, sizeof toolchain->identity, "PTX for %s",
-             format == PTX_TARGET_SM_90A ? "sm_90a" : "sm_80");
+    snprintf(toolchain->identity, sizeof toolchain->identity, "PTX for %s, format %d", chosen->name,
+             chosen->format);
     return TG_OK;
+}
+
+static tg_status open_for_emit(int architecture, struct toolchain *toolchain)
+{
+    return ptx_open(architecture, 0, toolchain);
 }
 
 static tg_status open_with_assembler(int architecture, struct toolchain *toolchain)
@@ -59,7 +59,7 @@ tg_status ptxas_run(const struct toolchain *toolchain, const struct buffer *code
 {
     char gpu[32];
     snprintf(gpu, sizeof gpu, "--gpu-name=sm_%d%s", toolchain->architecture,
-             toolchain->format_version == PTX_TARGET_SM_90A ? "a" : "");
+             gpu_architecture_of_format(toolchain->format_version)->has_wgmma ? "a" : "");
     const char *options[] = {gpu, "--generate-line-info", "--verbose", NULL};
     return assembler_run(&ptxas, toolchain, options, code, cubin, said);
 }

@@ -1,0 +1,104 @@
+// Places everything in shared memory: mbarriers and small buffers, TMA's store buffers, the other
+// buffers by liveness, and then rings as deep as the rest allows.
+#include "target/ptx/passes/passes.h"
+
+enum {
+    SYSTEM_BYTES = 1024, // for each block
+    L1_BYTES = 32 << 10, // the step by which the hardware trades shared memory for that cache
+    SMALL_BYTES = 512,
+    MAX_SMALL_TOTAL = 2048,
+    LEAST_STREAMING_DEPTH = 2,
+    GOOD_DEPTH = 3,
+    NOT_PLACED = -1,
+};
+
+// Room that is not used again needs no barrier before it is written.
+static int place_small_buffers(struct gpu_kernel *k, int used)
+{
+    GPU_WALK (op, k->workers) {
+        if (op->opcode != GPU_ALLOCATE)
+            continue;
+        bool is_small = op->count < SMALL_BYTES && used + op->count <= MAX_SMALL_TOTAL;
+        op->offset = is_small ? used : NOT_PLACED;
+        used += is_small ? op->count : 0;
+    }
+    return used;
+}
+
+// First fit. `live` is in the order of addresses.
+static int place_buffers(struct gpu_kernel *k, int start)
+{
+    struct gpu_op **live = ARENA_NEW(k->arena, struct gpu_op *, (size_t)k->op_count + 1);
+    int count = 0, end = start;
+    GPU_WALK (op, k->workers) {
+        if (op->opcode != GPU_ALLOCATE || op->offset != NOT_PLACED)
+            continue;
+        int kept = 0, place = 0;
+        for (int i = 0; i < count; i++)
+            if (live[i]->last_user->end >= op->position)
+                live[kept++] = live[i];
+        op->offset = start;
+        for (; place < kept && live[place]->offset < op->offset + op->count; place++)
+            op->offset = round_up(live[place]->offset + live[place]->count, SHARED_ALIGNMENT);
+        for (count = kept + 1; kept > place; kept--)
+            live[kept] = live[kept - 1];
+        live[place] = op;
+        end = op->offset + op->count > end ? op->offset + op->count : end;
+    }
+    return round_up(end, SHARED_ALIGNMENT);
+}
+
+static int choose_depth(const struct gpu_kernel *k, int room)
+{
+    int iteration_bytes = 0, asked = k->f->plan->hints[HINT_STAGES];
+    for (int i = 0; i < k->ring_count; i++)
+        if (k->rings[i]->streams)
+            iteration_bytes += k->rings[i]->slot_bytes;
+        else
+            room -= k->rings[i]->slot_bytes * k->rings[i]->least_depth;
+    int depth = room < 0 ? 0 : iteration_bytes ? room / iteration_bytes : MAX_RING_DEPTH;
+    bool is_guess = k->block.occupancy > 1 && !k->f->plan->hints[HINT_OCCUPANCY] && !asked;
+    if (depth < (is_guess ? GOOD_DEPTH : LEAST_STREAMING_DEPTH))
+        return 0;
+    if (k->needs_l1 && !asked && iteration_bytes &&
+        (room - L1_BYTES) / iteration_bytes > GOOD_DEPTH)
+        depth = (room - L1_BYTES) / iteration_bytes;
+    depth = depth < MAX_RING_DEPTH ? depth : MAX_RING_DEPTH;
+    return asked && asked < depth ? asked : depth;
+}
+
+static int place_rings(struct gpu_kernel *k, int used, int room, int depth)
+{
+    int spare = room - used;
+    for (int i = 0; i < k->ring_count; i++) {
+        struct gpu_ring *ring = k->rings[i];
+        ring->depth = ring->streams ? depth : ring->least_depth;
+        spare -= ring->slot_bytes * ring->depth;
+    }
+    for (int i = 0; i < k->ring_count; i++) {
+        struct gpu_ring *ring = k->rings[i];
+        // What a program loads once can be loaded for the next program, while this one runs.
+        if (ring->depth == 1 && k->program_loop && ring->slot_bytes <= spare) {
+            spare -= ring->slot_bytes;
+            ring->depth = 2;
+        }
+        ring->offset = used;
+        used += ring->slot_bytes * ring->depth;
+    }
+    return used;
+}
+
+bool gpu_allocate(struct gpu_kernel *k)
+{
+    int sharers = k->block.occupancy ? k->block.occupancy : 1;
+    int room = (k->shared_limit + SYSTEM_BYTES) / sharers - SYSTEM_BYTES, used = 0;
+    for (int i = 0; i < k->ring_count; i++, used += 2 * MAX_RING_DEPTH * MBARRIER_BYTES)
+        k->rings[i]->barriers_offset = used;
+    used = k->store_buffers_offset = round_up(place_small_buffers(k, used), SHARED_ALIGNMENT);
+    used += k->block.warps * k->store_buffer_bytes;
+    used = place_buffers(k, used);
+    int depth = choose_depth(k, room - used);
+    if (depth)
+        k->block.shared_bytes = place_rings(k, used, room, depth);
+    return depth > 0;
+}

@@ -1,0 +1,80 @@
+// Moves a wgmma up beside an earlier one, past arithmetic that does not need it, so that the tensor
+// cores are busy meanwhile. That keeps its sums alive for longer, which the registers must allow.
+#include "target/ptx/passes/passes.h"
+
+enum { SCALAR_REGISTERS = 24, MAX_DISTANCE = 256, MAX_MOVES = 64 };
+
+struct scheduler {
+    struct gpu_kernel *k;
+    const int *pressure;
+    int *needed_by; // by id: the id of the wgmma that would take it along, plus 1
+    int moves;
+};
+
+static void need_operands(const struct scheduler *s, const struct gpu_op *op, int mark)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        s->needed_by[op->operands[i]->id] = mark;
+}
+
+static bool is_obstacle(const struct gpu_op *op)
+{
+    return gpu_is_control(op) || op->opcode == GPU_BARRIER || op->opcode == GPU_WRITE;
+}
+
+// The earliest wgmma that it could follow, with only views and acquires moving too; or NULL.
+static struct gpu_op *find_place(const struct scheduler *s, const struct gpu_op *product)
+{
+    int budget = s->k->block.worker_registers - SCALAR_REGISTERS - gpu_registers(product);
+    int mark = product->id + 1, distance = 0;
+    struct gpu_op *place = NULL;
+    bool passes_work = false;
+    need_operands(s, product, mark);
+    for (struct gpu_op *op = product->previous; op && !is_obstacle(op) && distance < MAX_DISTANCE;
+         op = op->previous, distance++) {
+        bool is_needed = s->needed_by[op->id] == mark;
+        if (op->opcode == GPU_WGMMA && s->pressure[op->position] > budget)
+            break;
+        if (op->opcode == GPU_WGMMA && passes_work)
+            place = op;
+        if (is_needed && op->opcode != GPU_VIEW && op->opcode != GPU_ACQUIRE)
+            break;
+        if (is_needed)
+            need_operands(s, op, mark);
+        passes_work |= gpu_registers(op) && op->opcode != GPU_WGMMA;
+    }
+    return place;
+}
+
+static void move_after(const struct scheduler *s, struct gpu_op *product, struct gpu_op *place)
+{
+    struct gpu_op *before = place->next, *end = product->next;
+    for (struct gpu_op *op = before, *next; op != end; op = next) {
+        next = op->next;
+        if (op != product && s->needed_by[op->id] != product->id + 1)
+            continue;
+        if (op == before) {
+            before = next;
+        } else {
+            gpu_remove(op);
+            gpu_insert(op->region, before, op);
+        }
+    }
+}
+
+void gpu_schedule(struct gpu_kernel *k)
+{
+    struct scheduler s = {k, .needed_by = ARENA_NEW(k->arena, int, (size_t)k->op_count + 1)};
+    GPU_WALK (op, k->workers) {
+        if (op->opcode != GPU_WGMMA || op->part.mask || !gpu_repeats(k, op) || s.moves == MAX_MOVES)
+            continue;
+        s.pressure = s.pressure ? s.pressure : gpu_pressure(k, k->workers);
+        struct gpu_op *place = find_place(&s, op);
+        if (!place)
+            continue;
+        move_after(&s, op, place);
+        gpu_number(k->workers);
+        s.pressure = NULL;
+        s.moves++;
+    }
+}

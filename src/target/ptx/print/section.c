@@ -1,0 +1,199 @@
+// Loads, stores and prefetches of a tensor's sections, by the threads themselves.
+#include "target/ptx/print/printer.h"
+
+enum { MAX_IMMEDIATE_STRIDE = 64 };
+
+struct placed_section place_section(const struct printer *p, const struct gpu_op *op)
+{
+    struct placed_section s = {.known = section_of(op->source)};
+    int rank = s.known.type.rank;
+    struct gpu_op *const *starts = op->operands + op->operand_count - rank;
+    struct gpu_op *const *tensor = starts[-1]->operands;
+    s.base = scalar_of(p, tensor[0]);
+    s.offset = scalar_of(p, tensor[1]);
+    for (int axis = 0; axis < rank; axis++) {
+        s.starts[axis] = scalar_of(p, starts[axis]);
+        s.extents[axis] = scalar_of(p, tensor[2 + axis]);
+        s.strides[axis] = scalar_of(p, tensor[2 + rank + axis]);
+    }
+    return s;
+}
+
+ptx_reg ptx_section_index(struct printer *p, const struct placed_section *s, struct layout layout,
+                          int axis, uint32_t element)
+{
+    ptx_reg first =
+        ptx_u32(p->w, IR_ADD, s->starts[axis], ptx_thread_index(p, layout, s->known.type, axis));
+    return ptx_u32_with(p->w, IR_ADD, first, axis_index(s->known.type, axis, element));
+}
+
+ptx_reg ptx_section_is_real(struct printer *p, const struct placed_section *s, struct layout layout,
+                            uint32_t element)
+{
+    struct ir_type type = s->known.type;
+    ptx_reg is_real = ptx_true(p->w);
+    for (int axis = 0; axis < type.rank; axis++) {
+        int left = s->known.lengths[axis] - axis_index(type, axis, element);
+        if (left <= 0)
+            return ptx_not(p->w, ptx_true(p->w));
+        if (axis_index(type, axis, layout_thread_mask(layout)) >= left)
+            is_real =
+                ptx_both(p->w, is_real,
+                         ptx_u32_with(p->w, IR_LT, ptx_thread_index(p, layout, type, axis), left));
+    }
+    return is_real;
+}
+
+// An index that is negative, or has passed 2^31, is beyond any extent when taken as unsigned.
+ptx_reg ptx_section_has(struct printer *p, const struct placed_section *s, struct layout layout,
+                        uint32_t element)
+{
+    ptx_reg has = ptx_section_is_real(p, s, layout, element);
+    for (int axis = 0; axis < s->known.type.rank; axis++) {
+        struct ir_facts start = s->known.starts[axis]->facts;
+        if (start.low < 0 ||
+            start.high + s->known.lengths[axis] > s->known.extents[axis]->facts.low)
+            has = ptx_both(p->w, has,
+                           ptx_u32(p->w, IR_LT, ptx_section_index(p, s, layout, axis, element),
+                                   s->extents[axis]));
+    }
+    return has;
+}
+
+ptx_reg ptx_section_address(struct printer *p, const struct placed_section *s, struct layout layout,
+                            uint32_t element, int *offset)
+{
+    struct ptx_writer *w = p->w;
+    int size = dtype_size(s->known.type.dtype);
+    ptx_reg elements = s->offset;
+    for (int axis = 0; axis < s->known.type.rank; axis++) {
+        // An index wraps only where this element and all of the thread's later ones are outside.
+        ptx_reg index = ptx_convert(w, s->known.starts[axis]->facts.low < 0 ? TG_I32 : TG_U32,
+                                    TG_I64, ptx_section_index(p, s, layout, axis, 0));
+        elements = ptx_i64(w, IR_ADD, elements, ptx_i64(w, IR_MUL, index, s->strides[axis]));
+    }
+    ptx_reg address = ptx_i64(w, IR_ADD, s->base, ptx_i64_with(w, IR_MUL, elements, size));
+    *offset = 0;
+    for (int axis = 0; axis < s->known.type.rank; axis++) {
+        const struct ir_op *stride = s->known.strides[axis];
+        int bytes = axis_index(s->known.type, axis, element) * size;
+        if (ir_is_constant(stride) && stride->facts.low >= 0 &&
+            stride->facts.low <= MAX_IMMEDIATE_STRIDE)
+            *offset += bytes * (int)stride->facts.low;
+        else if (bytes)
+            address = ptx_i64(w, IR_ADD, address, ptx_i64_with(w, IR_MUL, s->strides[axis], bytes));
+    }
+    return address;
+}
+
+// Loads the tile's elements if there is a padding; else stores them.
+static void access_runs(struct printer *p, const struct placed_section *s, struct tile tile,
+                        int run_bits, ptx_reg guard, ptx_reg padding)
+{
+    struct layout layout = tile.layout;
+    int shift = axis_shift(s->known.type, s->known.axis);
+    int step = run_bits ? layout_register(layout, 1U << shift) : 1;
+    bool fills_sectors =
+        layout.threads[0] == shift + run_bits && !layout_owners(layout, p->thread_bits).mask;
+    struct run run = {.space =
+                          s->bypasses_l1 && fills_sectors ? "global.L1::no_allocate" : "global",
+                      .dtype = s->known.type.dtype,
+                      .count = 1 << run_bits};
+    for (int r = 0, count = layout_registers(layout); r < count; r++) {
+        uint32_t element = layout_element(layout, r);
+        if (element >> shift & (uint32_t)(run.count - 1))
+            continue;
+        run.guard = ptx_both(p->w, guard, ptx_section_has(p, s, layout, element));
+        run.address = ptx_section_address(p, s, layout, element, &run.offset);
+        ptx_reg elements[VECTOR_BYTES] = {0};
+        if (padding)
+            ptx_load_run(p->w, run, padding, elements);
+        for (int i = 0; i < run.count; i++)
+            if (padding)
+                tile.elements[r + i * step] = elements[i];
+            else
+                elements[i] = tile.elements[r + i * step];
+        if (!padding)
+            ptx_store_run(p->w, run, elements);
+    }
+}
+
+static int run_bits_in(const struct placed_section *s, struct layout layout, int most)
+{
+    uint32_t registers = layout_register_mask(layout) >> axis_shift(s->known.type, s->known.axis);
+    return vector_bits(s->known.type.dtype,
+                       most < bits_of(~registers) ? most : bits_of(~registers));
+}
+
+// Where the view's end may cut a run, only the sections that cross it go element by element.
+static void access_section(struct printer *p, const struct placed_section *s, struct tile tile,
+                           ptx_reg guard, ptx_reg padding)
+{
+    struct ptx_writer *w = p->w;
+    int run_bits[] = {run_bits_in(s, tile.layout, s->known.align_bits),
+                      run_bits_in(s, tile.layout, s->known.whole_bits)};
+    if (run_bits[0] == run_bits[1]) {
+        access_runs(p, s, tile, run_bits[0], guard, padding);
+        return;
+    }
+    ptx_reg room = ptx_u32(w, IR_SUB, s->extents[s->known.axis], s->starts[s->known.axis]);
+    int edge = ptx_label(w), end = ptx_label(w), count = layout_registers(tile.layout);
+    struct tile part = padding ? ptx_new_tile(p, tile.layout) : tile;
+    for (int r = 0; r < count && padding; r++)
+        tile.elements[r] = ptx_variable(w, ptx_width_of(s->known.type.dtype));
+    ptx_jump(w, ptx_u32_with(w, IR_LT, room, s->known.lengths[s->known.axis]), edge);
+    for (int k = 0; k < 2; k++) {
+        int outer = ptx_scope_begin(w);
+        access_runs(p, s, part, run_bits[k], guard, padding);
+        for (int r = 0; r < count && padding; r++)
+            ptx_assign(w, tile.elements[r], part.elements[r]);
+        ptx_scope_end(w, outer);
+        if (k == 0)
+            ptx_jump(w, 0, end);
+        ptx_place(w, k == 0 ? edge : end);
+    }
+}
+
+struct tile print_load(struct printer *p, const struct gpu_op *op)
+{
+    struct placed_section s = place_section(p, op);
+    struct tile tile = ptx_new_tile(p, op->layout);
+    s.bypasses_l1 = op->count & GPU_BYPASSES_L1;
+    access_section(p, &s, tile, ptx_true(p->w), scalar_of(p, op->operands[0]));
+    // The assembler would save registers by putting loads off. It moves none past a warp's barrier.
+    if (op->count & GPU_PINS_WORK)
+        ptx_end_block(p->w);
+    else if (op->count & GPU_PINS_LOADS)
+        ptx_effect(p->w, 0, "bar.warp.sync -1");
+    return tile;
+}
+
+void print_store(struct printer *p, const struct gpu_op *op)
+{
+    struct placed_section s = place_section(p, op);
+    access_section(p, &s, tile_of(p, op->operands[0]), ptx_thread_is(p, op->threads), 0);
+}
+
+// The first bytes of each line.
+void print_prefetch(struct printer *p, const struct gpu_op *op)
+{
+    struct ptx_writer *w = p->w;
+    struct placed_section s = place_section(p, op);
+    int axis = s.known.axis, size = dtype_size(s.known.type.dtype);
+    uint32_t lines = ((1U << op->layout.bits) - 1) & ~axis_mask(s.known.type, axis), element = 0;
+    int length = (op->count >> __builtin_popcount(lines)) / size;
+    length = length < s.known.lengths[axis] ? length : s.known.lengths[axis];
+    ptx_reg room = ptx_u32(w, IR_SUB, s.extents[axis], s.starts[axis]);
+    ptx_reg bytes = ptx_u32_with(w, IR_MUL, ptx_u32_with(w, IR_MIN, room, length), size);
+    ptx_reg guard = ptx_thread_is(p, layout_owners(op->layout, p->thread_bits));
+    if (op->threads.mask)
+        guard = ptx_both(w, guard, ptx_u32_with(w, IR_EQ, ptx_special(w, "%ctaid.x"), 0));
+    lines &= layout_register_mask(op->layout);
+    do {
+        int offset;
+        ptx_reg address = ptx_section_address(p, &s, op->layout, element, &offset);
+        ptx_effect(w, ptx_both(w, guard, ptx_section_has(p, &s, op->layout, element)),
+                   "cp.async.bulk.prefetch.L2.global [$+#], $", address, offset, bytes);
+        element = (element - lines) & lines;
+    } while (element);
+}

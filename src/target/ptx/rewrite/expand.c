@@ -1,0 +1,96 @@
+// Rewrites the ops that the GPU IR lacks. What it builds keeps to the back end's traits.
+#include "ir/pad_tiles.h"
+#include "target/ptx/choose/choices.h"
+#include "target/ptx/rewrite/rewrite.h"
+
+// A row for each element, with the places of its bytes.
+static struct ir_op *byte_shifts(struct ir_function *f, struct ir_type elements, tg_dtype word)
+{
+    struct ir_type rows =
+        ir_tile(word, 2, (int32_t[]){(int32_t)ir_lanes(elements), dtype_size(word)});
+    return ir_convert(f, ir_binary_with(f, IR_MUL, ir_lane_index(f, rows, 1), 8), word);
+}
+
+static struct ir_op *pack(struct ir_function *f, struct ir_op *tile, struct ir_type bytes)
+{
+    tg_dtype word = dtype_integer(8 * dtype_size(tile->type.dtype), false);
+    struct ir_op *shifts = byte_shifts(f, tile->type, word);
+    struct ir_type column = ir_tile(word, 2, (int32_t[]){shifts->type.shape[0], 1});
+    struct ir_op *words = ir_reshape(f, ir_bitcast(f, tile, word), column);
+    return ir_reshape(f, ir_convert(f, ir_binary(f, IR_SHR, words, shifts), TG_U8), bytes);
+}
+
+static struct ir_op *unpack(struct ir_function *f, struct ir_op *bytes, struct ir_type type)
+{
+    tg_dtype word = dtype_integer(8 * dtype_size(type.dtype), false);
+    struct ir_op *shifts = byte_shifts(f, type, word);
+    struct ir_op *parts =
+        ir_binary(f, IR_SHL, ir_convert(f, ir_reshape(f, bytes, shifts->type), word), shifts);
+    return ir_bitcast(f, ir_reshape(f, ir_combine(f, IR_REDUCE, parts, 1, IR_OR), type),
+                      type.dtype);
+}
+
+static struct ir_op *half_of(struct ir_function *f, struct ir_op *tile, int axis, int which)
+{
+    int size = tile->type.shape[axis] / 2;
+    return ir_slice(f, tile, axis, which * size, size);
+}
+
+// Halves a product, along its longest axis, until its operands fit in shared memory.
+static struct ir_op *multiply(struct ir_function *f, const struct ir_attributes *attributes,
+                              struct ir_op *const *x, int room)
+{
+    struct ir_type a = x[0]->type, sum = x[2]->type;
+    struct ir_op draft = {.type = sum, .operands = (struct ir_op **)x};
+    int size = product_instruction(&draft, false, false) == USES_FMA ? dtype_size(sum.dtype)
+               : dtype_is_float(a.dtype) && dtype_size(a.dtype) == 1 ? dtype_size(TG_F16)
+                                                                     : dtype_size(a.dtype);
+    if ((ir_lanes(a) + ir_lanes(x[1]->type)) * size <= room)
+        return ir_build(f, IR_MMA, sum, attributes, 3, x);
+
+    int rows = a.rank - 2, columns = a.rank - 1, depth = a.shape[columns];
+    int axis = sum.shape[rows] > sum.shape[columns] ? rows : columns;
+    bool is_by_depth = depth * size > STEP_BYTES && 4 * depth >= sum.shape[axis];
+    if (a.rank == 3 && a.shape[0] > 1) {
+        axis = 0;
+        is_by_depth = false;
+    }
+    struct ir_op *halves[2] = {x[2]};
+    struct ir_attributes padded = {.fast = attributes->fast};
+    for (int i = 0; i < 2; i++) {
+        struct ir_op *part[3] = {is_by_depth       ? half_of(f, x[0], columns, i)
+                                 : axis == columns ? x[0]
+                                                   : half_of(f, x[0], axis, i)};
+        part[1] = is_by_depth    ? half_of(f, x[1], rows, i)
+                  : axis == rows ? x[1]
+                                 : half_of(f, x[1], axis, i);
+        part[2] = is_by_depth ? halves[0] : half_of(f, x[2], axis, i);
+        halves[i] = multiply(f, &padded, part, room);
+    }
+    return is_by_depth ? halves[1] : ir_concat(f, halves[0], halves[1], axis);
+}
+
+static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
+{
+    enum ir_opcode code = old->opcode;
+    struct ir_op *quotient = code == IR_DIV || code == IR_REM ? ptx_divide(r, old) : NULL;
+    if (quotient)
+        return quotient;
+    if (code != IR_PACK && code != IR_UNPACK && code != IR_MMA && code != IR_PRINT)
+        return ir_copy(r, old);
+    struct ir_op **x = ARENA_NEW(r->f->arena, struct ir_op *, (size_t)old->operand_count + 1);
+    for (int k = 0; k < old->operand_count; k++)
+        x[k] = ir_mapped(r, old->operands[k]);
+    if (code == IR_PRINT) {
+        padded_print(r->f, old, x, true);
+        return NULL;
+    }
+    return code == IR_PACK     ? pack(r->f, x[0], old->type)
+           : code == IR_UNPACK ? unpack(r->f, x[0], old->type)
+                               : multiply(r->f, &old->attributes, x, *(const int *)r->context);
+}
+
+struct ir_function *ptx_expand(const struct ir_function *f, int room)
+{
+    return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &room}, f);
+}

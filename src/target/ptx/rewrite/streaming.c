@@ -1,0 +1,133 @@
+// Unrolls short loops of streaming loads, and moves a region's such loads up beside its first load.
+#include "target/ptx/rewrite/rewrite.h"
+
+enum { MAX_BYTES = 64 << 10 }; // that are held in registers at once
+enum { MAX_ROUNDS = 16, MAX_UNROLLED_OPS = 1024 };
+
+static void trace(struct ir_op *op, void *context)
+{
+    unsigned char *origins = context;
+    bool is_scalar = op->opcode == IR_VIEW || (ir_is_pure(op) && op->type.rank == 0);
+    origins[op->id] = op->opcode == IR_BLOCK_ID ? FROM_BLOCK : is_scalar ? 0 : FROM_MEMORY;
+    for (int k = 0; k < op->operand_count; k++)
+        origins[op->id] |= origins[op->operands[k]->id];
+    for (int k = 0; k < op->result_count; k++)
+        origins[op->results[k]->id] = origins[op->id];
+    for (int k = 0; op->regions[0] && k < op->regions[0]->argument_count; k++)
+        origins[op->regions[0]->arguments[k]->id] = origins[op->id];
+}
+
+const unsigned char *ptx_trace_origins(const struct ir_function *f)
+{
+    unsigned char *origins = ARENA_NEW(f->arena, unsigned char, (size_t)f->op_count + 1);
+    ir_walk(f->body, trace, origins);
+    return origins;
+}
+
+bool ptx_streams(const unsigned char *origins, const struct ir_op *op)
+{
+    return op->opcode == IR_LOAD && op->attributes.access.chain == IR_CHAIN_NONE &&
+           origins[op->id] & FROM_BLOCK;
+}
+
+static int64_t bytes_of(const struct ir_op *op)
+{
+    return ir_lanes(op->type) * dtype_size(op->type.dtype);
+}
+
+// Nothing passes a product, whose loads are staged, nor what has a region or an effect.
+static bool is_barrier(const struct ir_op *op)
+{
+    return op->opcode == IR_MMA || (ir_form_of(op) > IR_FORM_READ && op->opcode != IR_ASSUME);
+}
+
+static bool is_worth_unrolling(const unsigned char *origins, const struct ir_op *loop)
+{
+    const struct ir_op *rounds = loop->operands[1];
+    if (!ir_is_constant(rounds) || rounds->facts.low > MAX_ROUNDS)
+        return false;
+    int64_t bytes = 0, ops = 0;
+    IR_EACH_OP (op, loop->regions[0]) {
+        if (is_barrier(op))
+            return false;
+        bytes += ptx_streams(origins, op) ? bytes_of(op) : 0;
+        ops++;
+    }
+    return bytes && bytes * rounds->facts.low <= MAX_BYTES &&
+           ops * rounds->facts.low <= MAX_UNROLLED_OPS;
+}
+
+static struct ir_op *unroll(struct ir_rewriter *r, const struct ir_op *old)
+{
+    if (old->opcode != IR_FOR || !is_worth_unrolling(r->context, old))
+        return ir_copy(r, old);
+    const struct ir_region *body = old->regions[0];
+    for (int k = 0; k < old->result_count; k++)
+        r->values[old->results[k]->id] =
+            ir_mapped(r, old->operands[ir_first_carried_operand(old) + k]);
+    for (int round = 0; round < old->operands[1]->facts.low; round++) {
+        r->values[body->arguments[0]->id] = ir_integer(r->f, old->operands[1]->type.dtype, round);
+        for (int k = 0; k < old->result_count; k++)
+            r->values[body->arguments[1 + k]->id] = ir_mapped(r, old->results[k]);
+        ir_rewrite_region(r, body);
+        for (int k = 0; k < old->result_count; k++)
+            r->values[old->results[k]->id] = ir_mapped(r, body->yields[1 + k]);
+    }
+    return NULL;
+}
+
+struct hoister {
+    const unsigned char *origins;
+    bool *stays; // by id, among the ops that are being sorted
+};
+
+// Sorts the ops after `first`, up to the next barrier, and gives the last of them.
+static struct ir_op *hoist_after(const struct hoister *h, struct ir_op *first)
+{
+    struct ir_op *moved = first, *before = first;
+    int64_t bytes = ptx_streams(h->origins, first) ? bytes_of(first) : 0;
+    h->stays[first->id] = true;
+    for (struct ir_op *op = first->next; op && !is_barrier(op); op = before->next) {
+        bool is_scalar = op->opcode == IR_VIEW || (ir_is_pure(op) && op->type.rank == 0);
+        bool *stays = &h->stays[op->id];
+        *stays = !is_scalar && !ptx_streams(h->origins, op);
+        for (int k = 0; k < op->operand_count; k++)
+            *stays |= h->stays[op->operands[k]->id];
+        if (!*stays && !is_scalar)
+            *stays = (bytes += bytes_of(op)) > MAX_BYTES;
+        if (*stays || before == moved) {
+            moved = *stays ? moved : op;
+            before = op;
+            continue;
+        }
+        before->next = op->next;
+        op->next = moved->next;
+        moved = moved->next = op;
+    }
+    for (const struct ir_op *op = first; op != before->next; op = op->next)
+        h->stays[op->id] = false;
+    return before;
+}
+
+static void hoist_in(const struct hoister *h, struct ir_region *region)
+{
+    for (struct ir_op *op = region->first; op; op = op->next) {
+        if (op->opcode == IR_LOAD)
+            op = hoist_after(h, op);
+        for (int k = 0; k < 2 && op->regions[k]; k++)
+            hoist_in(h, op->regions[k]);
+        region->last = op;
+    }
+}
+
+struct ir_function *ptx_unroll_streams(const struct ir_function *f)
+{
+    struct ir_rewriter r = {.rewrite = unroll, .context = (void *)ptx_trace_origins(f)};
+    return ir_rewrite(&r, f);
+}
+
+void ptx_hoist_streams(struct ir_function *f)
+{
+    struct hoister h = {ptx_trace_origins(f), ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1)};
+    hoist_in(&h, f->body);
+}
