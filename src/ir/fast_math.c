@@ -54,7 +54,20 @@ static struct ir_op *multiply_add(struct ir_function *f, struct ir_op *a, struct
     return ir_build(f, IR_FMA, a->type, NULL, 3, operands);
 }
 
+// `unit`, times about 2^24 / |shift| where that is below 1. Subtracting bits divides roughly.
+static struct ir_op *damped(struct ir_function *f, double unit, struct ir_op *shift)
+{
+    const double start = 0x1p24;
+    struct ir_op *size =
+        ir_binary(f, IR_FMAX, ir_unary(f, IR_ABS, shift), ir_real(f, TG_F32, start));
+    struct ir_op *sum =
+        ir_integer(f, TG_U32, dtype_encode(TG_F32, unit) + dtype_encode(TG_F32, start));
+    return ir_bitcast(f, ir_binary(f, IR_SUB, sum, ir_bitcast(f, size, TG_U32)), TG_F32);
+}
+
 // exp(t * s - p) is exp2(t * (s log2 e) - p log2 e), which pays if p is one value for many lanes.
+// But t * s is then not rounded as p was, so where the two were equal they leave up to two of p's
+// last places. A large p therefore shrinks the whole exponent, until those are worth about 1.
 static struct ir_op *exponential(struct ir_function *f, const struct ir_op *old, struct ir_op *x)
 {
     bool is_natural = old->opcode == IR_EXP;
@@ -63,6 +76,8 @@ static struct ir_op *exponential(struct ir_function *f, const struct ir_op *old,
     struct scaled product = as_scaled(f, is_shifted ? x->operands[0] : x);
     if (!product.tile)
         return ir_unary(f, IR_EXP2, is_natural ? ir_binary(f, IR_MUL, x, unit) : x);
+    if (is_shifted)
+        unit = damped(f, is_natural ? M_LOG2E : 1, x->operands[1]);
     struct ir_op *scale = ir_binary(f, IR_MUL, product.scale, unit);
     if (!is_shifted)
         return ir_unary(f, IR_EXP2, ir_binary(f, IR_MUL, product.tile, scale));
@@ -108,10 +123,33 @@ static struct ir_op *move_scale(struct ir_rewriter *r, const struct ir_op *old)
     return NULL;
 }
 
+// Whether it may be the greatest or the least of some values, perhaps scaled.
+static bool is_extreme(const struct ir_op *op, int depth)
+{
+    enum ir_opcode code = op->opcode == IR_REDUCE ? ir_combiner(op) : op->opcode;
+    if (code == IR_MAX || code == IR_MIN || code == IR_FMAX || code == IR_FMIN)
+        return true;
+    if (code == IR_RESULT && op->owner->opcode != IR_IF)
+        return depth &&
+               is_extreme(op->owner->regions[0]->yields[1 + op->attributes.index], depth - 1);
+    bool passes_on = ir_form_of(op) == IR_FORM_SHAPE || code == IR_MUL || code == IR_SELECT;
+    for (int k = 0; k < op->operand_count && passes_on && depth; k++)
+        if (is_extreme(op->operands[k], depth - 1))
+            return true;
+    return false;
+}
+
+// A value less the greatest of its kind must be 0 for the greatest, so it is never fused.
 static struct ir_op *contract(struct ir_rewriter *r, const struct ir_op *old)
 {
+    enum { SEARCH_DEPTH = 6 };
     if ((old->opcode != IR_ADD && old->opcode != IR_SUB) || !old->attributes.fast)
         return NULL;
+    if (old->opcode == IR_SUB && is_extreme(old->operands[1], SEARCH_DEPTH)) {
+        r->f->fast_math = false;
+        return ir_binary(r->f, IR_SUB, ir_mapped(r, old->operands[0]),
+                         ir_mapped(r, old->operands[1]));
+    }
     for (int k = 0; k < 2; k++) {
         struct ir_op *product = ir_mapped(r, old->operands[k]),
                      *other = ir_mapped(r, old->operands[1 - k]);
