@@ -2,6 +2,7 @@
 #include "host/mock_device.h"
 #include "simulator.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -124,7 +125,11 @@ int mock_run(const struct mock_kernel *kernel)
     char report[REPORT_BYTES] = "the kernel does not allow this block or cluster";
     pthread_mutex_lock(&turn);
     launch.seed = ((uint64_t)setting("SIMULATOR_SEED", 0) << 32) + launches++;
+    fenv_t callers; // any thread may come to run a launch, in any floating-point mode
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
     int fault = is_shape_allowed(&launch) ? (int)simulate(&launch, report) : INVALID_VALUE;
+    fesetenv(&callers);
     pthread_mutex_unlock(&turn);
     if (fault)
         (void)fprintf(stderr, "simulator: %s: %s\n", entry->function.name, report);

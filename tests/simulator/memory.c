@@ -148,7 +148,8 @@ static uint64_t combine_floats(const struct instruction *in, enum type whole, ui
     uint64_t result = 0;
     for (int shift = 0; shift < type_bits(whole); shift += type_bits(type)) {
         double x = float_value(type, a >> shift), y = float_value(type, b >> shift);
-        bool flushes = type == F32 && in->spaces[0] != SHARED;
+        bool flushes = type == F32 && in->spaces[0] != SHARED &&
+                       in->spaces[1] != SHARED; // a bulk one does not
         double value = !HAS(in, ADD) ? extreme_of(x, y, HAS(in, MAX))
                        : flushes     ? flushed(F32, flushed(F32, x) + flushed(F32, y))
                                      : sum_to_odd(x, y);
