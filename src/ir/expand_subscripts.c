@@ -1,11 +1,15 @@
-// Makes take and put of ops that every back end has: each index is compared with each place, and a
-// reduce picks or sums the matches. So the work grows with the product of their counts. A loop over
+// Fits take and put to a back end that lacks any_extents.
+//
+// One that can index a row gets that form. Otherwise each index is compared with each place, and a
+// reduce picks or sums the matches, so the work grows with the product of their counts. A loop over
 // chunks bounds the size of the comparison.
 #include "ir/pad_tiles.h"
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
 enum { MOST_COMPARED = 1 << 13 }; // at once, unless one chunk of a single place has more
+
+enum { FEW = 4 }; // so few indices or places cost less to compare than to pass through memory
 
 // All tiles here are [outer][place][index][inner], with extent 1 where they lack an axis.
 enum { PLACE = 1, INDEX = 2 };
@@ -126,6 +130,63 @@ static struct ir_op *put(struct ir_function *f, enum ir_put kind, struct ir_op *
     return end_chunks(f, &c, ir_select(f, is_hit, next, c.carried));
 }
 
+// The tile as one row, with zeros that bring each of its extents to a power of two.
+static struct ir_op *padded_row(struct ir_function *f, struct ir_op *tile)
+{
+    for (int axis = 0; axis < tile->type.rank; axis++) {
+        struct ir_type rest = tile->type;
+        if ((rest.shape[axis] = padded_extent(rest.shape[axis]) - rest.shape[axis]))
+            tile = ir_concat(f, tile, ir_constant(f, rest, 0), axis);
+    }
+    return ir_reshape(f, tile, ir_tile(TG_I32, 1, (int32_t[]){(int32_t)ir_lanes(tile->type)}));
+}
+
+static struct ir_op *from_padded_row(struct ir_function *f, struct ir_op *row, struct ir_type type)
+{
+    struct ir_op *tile = ir_reshape(f, row, padded_type(type));
+    for (int axis = 0; axis < type.rank; axis++)
+        tile = ir_slice(f, tile, axis, 0, type.shape[axis]);
+    return tile;
+}
+
+// For each element of `part`, its place in the tile's padded row; or -1, where `mask` is false too.
+static struct ir_op *places_in_row(struct ir_function *f, struct ir_type tile, struct ir_type part,
+                                   struct ir_op *indices, struct ir_op *mask)
+{
+    struct ir_type padded = padded_type(part), line = {TG_I32, 4, {1, 1, padded.shape[INDEX], 1}};
+    indices = ir_reshape(f, padded_row(f, indices), line);
+    struct ir_op *is_inside = ir_within(f, indices, ir_integer(f, TG_I32, tile.shape[PLACE]));
+    if (mask)
+        is_inside = ir_binary(f, IR_AND, is_inside, ir_reshape(f, padded_row(f, mask), padded));
+    struct ir_op *places =
+        ir_binary_with(f, IR_MUL, ir_lane_index(f, padded, 0), padded_extent(tile.shape[PLACE]));
+    places = ir_binary_with(f, IR_MUL, ir_binary(f, IR_ADD, places, indices), padded.shape[3]);
+    places = ir_binary(f, IR_ADD, places, ir_lane_index(f, padded, 3));
+    return padded_row(f, ir_select(f, is_inside, places, ir_integer(f, TG_I32, -1)));
+}
+
+// What a put adds in.
+static tg_dtype word_type(const struct ir_op *op)
+{
+    bool adds = op->opcode == IR_PUT && op->attributes.bits == IR_PUT_ADD;
+    return adds && dtype_size(op->type.dtype) < 4 ? TG_U32 : op->type.dtype;
+}
+
+static struct ir_op *in_one_row(struct ir_function *f, const struct ir_op *old,
+                                struct ir_op *const *operands)
+{
+    struct ir_type tile = operands[0]->type, part = tile;
+    part.shape[PLACE] = 1;
+    part.shape[INDEX] = operands[1]->type.shape[INDEX];
+    struct ir_op *places = places_in_row(f, tile, part, operands[1], operands[3]);
+    struct ir_op *row = padded_row(f, ir_convert(f, operands[0], word_type(old)));
+    if (old->opcode == IR_TAKE)
+        return from_padded_row(f, ir_take(f, row, 0, places), part);
+    struct ir_op *values = padded_row(f, ir_convert(f, operands[2], word_type(old)));
+    row = ir_put(f, (enum ir_put)old->attributes.bits, row, 0, places, values, ir_bool(f, true));
+    return ir_convert(f, from_padded_row(f, row, tile), tile.dtype);
+}
+
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 {
     if (old->opcode != IR_TAKE && old->opcode != IR_PUT)
@@ -135,10 +196,15 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     for (int k = 0; k < (old->opcode == IR_TAKE ? 2 : 4); k++)
         operands[k] = lay_along(f, ir_mapped(r, old->operands[k]),
                                 k == 1 ? 0 : old->attributes.index, k == 0 ? PLACE : INDEX);
-    return ir_reshape(f,
-                      old->opcode == IR_TAKE ? take(f, operands[0], operands[1])
-                                             : put(f, (enum ir_put)old->attributes.bits, operands),
-                      old->type);
+    const struct ir_traits *traits = r->context;
+    int64_t bytes = ir_lanes(padded_type(operands[0]->type)) * dtype_size(word_type(old));
+    bool is_indexed = bytes <= traits->indexed_bytes && operands[0]->type.shape[PLACE] > FEW &&
+                      operands[1]->type.shape[INDEX] > FEW;
+    struct ir_op *result = is_indexed ? in_one_row(f, old, operands)
+                           : old->opcode == IR_TAKE
+                               ? take(f, operands[0], operands[1])
+                               : put(f, (enum ir_put)old->attributes.bits, operands);
+    return ir_reshape(f, result, old->type);
 }
 
 static void survey(struct ir_op *op, void *is_needed)
@@ -146,10 +212,12 @@ static void survey(struct ir_op *op, void *is_needed)
     *(bool *)is_needed |= op->opcode == IR_TAKE || op->opcode == IR_PUT;
 }
 
-struct ir_function *ir_expand_subscripts(const struct ir_function *f)
+struct ir_function *ir_expand_subscripts(const struct ir_function *f,
+                                         const struct ir_traits *traits)
 {
     bool is_needed = false;
     ir_walk(f->body, survey, &is_needed);
-    return is_needed ? ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite}, f)
-                     : (struct ir_function *)f;
+    return is_needed
+               ? ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = (void *)traits}, f)
+               : (struct ir_function *)f;
 }

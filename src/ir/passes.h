@@ -27,6 +27,8 @@ struct ir_traits {
     bool any_arithmetic; // else: no integer is divided by 0, nor the lowest by -1; shift counts are
                          // below the width; a float converted to an integer fits it; a for counts
                          // from 0 by 1, in i32 or i64, and always yields that it goes on
+    int indexed_bytes;   // without any_extents, the longest row that it takes from and puts in; its
+                         // puts have no mask, and add only 32 or 64 bits
     bool likes_persistence; // a block that stays for many large products overlaps their ends
     bool pads_tiles;        // it lacks any_extents, but calls ir_pad_tiles itself
 
@@ -74,8 +76,9 @@ struct ir_function *ir_split_loops(const struct ir_function *f);
 // Holds the element types that the traits lack as u8, and expands mma_scaled if they lack that.
 struct ir_function *ir_emulate_types(const struct ir_function *f, const struct ir_traits *traits);
 
-// Makes each take and put of comparisons and reductions, for a back end without any_extents.
-struct ir_function *ir_expand_subscripts(const struct ir_function *f);
+// Leaves only the takes and puts that indexed_bytes allows, for a back end without any_extents.
+struct ir_function *ir_expand_subscripts(const struct ir_function *f,
+                                         const struct ir_traits *traits);
 
 // Each of these makes a function fit a back end that lacks one trait.
 struct ir_function *ir_guard_sections(const struct ir_function *f);    // any_section

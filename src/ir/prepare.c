@@ -43,7 +43,7 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
         f = verified(ir_relax_math(f), "relaxing math", observer);
     }
     if (!traits->any_extents)
-        f = verified(ir_expand_subscripts(f), "expanding subscripts", observer);
+        f = verified(ir_expand_subscripts(f, traits), "expanding subscripts", observer);
     f = verified(ir_emulate_types(f, traits), "emulating types", observer);
     if (!traits->any_extents && !traits->pads_tiles)
         f = verified(ir_pad_tiles(f, false), "padding tiles", observer);

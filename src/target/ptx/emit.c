@@ -9,6 +9,9 @@
 // Shared memory that a product's operands leave for the exchanges and stores round it.
 enum { SPARE_BYTES = 35 << 10, SPARE_BYTES_WITHOUT_TMA = 3 << 10 };
 
+// Of a tile whose run-time subscripts go through shared memory.
+enum { MAX_INDEXED_BYTES = 32 << 10 };
+
 static struct ir_function *pipeline_loops(const struct ir_function *f)
 {
     return ptx_overlap_products(ptx_defer_sums(f));
@@ -22,6 +25,7 @@ struct ir_traits ptx_traits(const struct gpu_architecture *architecture)
                   (architecture->has_fp8 ? DTYPE_BIT(TG_F8E4M3) | DTYPE_BIT(TG_F8E5M2) : 0),
         .any_section = true,
         .pads_tiles = true,
+        .indexed_bytes = MAX_INDEXED_BYTES,
     };
     if (architecture->has_wgmma) {
         traits.order_programs = ptx_order_programs;

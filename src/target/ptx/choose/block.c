@@ -36,7 +36,8 @@ static struct sizes measure(const struct choices *c)
     struct sizes sizes = {.narrowest = sizeof(uint64_t), .only_multiplies = true};
     for (int i = 0; i < c->op_count; i++) {
         const struct ir_op *op = c->ops[i];
-        sizes.shares |= op->opcode == IR_REDUCE || op->opcode == IR_SCAN ||
+        sizes.shares |= op->opcode == IR_REDUCE || op->opcode == IR_SCAN || op->opcode == IR_TAKE ||
+                        op->opcode == IR_PUT ||
                         (op->opcode == IR_BROADCAST && op->operands[0]->type.rank);
         if (op->opcode == IR_VIEW && dtype_size(op->type.dtype) < sizes.narrowest)
             sizes.narrowest = dtype_size(op->type.dtype);

@@ -97,15 +97,32 @@ static bool unpacks(const struct ir_op *broadcast)
            ir_lanes(from) * to.shape[to.rank - 1] == ir_lanes(to) && from.shape[to.rank - 1] == 1;
 }
 
+// Whether it gives both of each pair their combination, as a step of a sort does.
+static bool is_butterfly(const struct ir_op *op)
+{
+    const struct ir_op *reduce = op->operands[0];
+    return op->opcode == IR_BROADCAST && reduce->opcode == IR_REDUCE &&
+           op->type.shape[reduce->attributes.index] == 2 &&
+           ir_same_shape(op->type, reduce->operands[0]->type);
+}
+
 // A layout never spreads to a much larger tile, of which each thread would hold too much.
 static void link_shape(struct assigner *a, const struct ir_op *op)
 {
+    if (is_butterfly(op))
+        tie(a, op, op->operands[0]->operands[0]);
     for (int k = 0; k < op->operand_count; k++) {
         if (op->opcode != IR_SLICE && op->opcode != IR_REDUCE)
             add_link(a, op, (struct link){op->operands[k], op, false, NULL});
         if (op->opcode != IR_BROADCAST || unpacks(op))
             add_link(a, op->operands[k], (struct link){op, op, true, NULL});
     }
+}
+
+// The row passes through shared memory, so its layout is apart from that of the places.
+static void link_subscript(struct assigner *a, const struct ir_op *op)
+{
+    tie(a, op->operands[1], op->opcode == IR_TAKE ? op : op->operands[2]);
 }
 
 static void link_op(struct assigner *a, const struct ir_op *op)
@@ -117,6 +134,8 @@ static void link_op(struct assigner *a, const struct ir_op *op)
         link_control(a, op);
     else if (ir_form_of(op) == IR_FORM_SHAPE || op->opcode == IR_REDUCE)
         link_shape(a, op);
+    else if (op->opcode == IR_TAKE || op->opcode == IR_PUT)
+        link_subscript(a, op);
     else if (op->opcode == IR_MMA)
         tie(a, op, op->operands[2]);
     else if (op->opcode != IR_STORE && op->opcode != IR_ASSUME &&

@@ -35,6 +35,8 @@ static bool may_be_computable(const struct ir_op *op)
         return !dtype_is_float(op->type.dtype) && is_exact(ir_combiner(op)) &&
                ir_lanes(op->operands[0]->type) <= MAX_ELEMENTS;
     case IR_SCAN:
+    case IR_TAKE:
+    case IR_PUT:
     case IR_MMA:
         return false;
     default:

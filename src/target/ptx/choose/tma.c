@@ -183,6 +183,13 @@ static bool only_adds(const struct choices *c, const struct ir_op *op)
            op->attributes.access.order == IR_RELAXED && !choice_of(c, op)->uses;
 }
 
+// Whether a program makes only one of the two, as they stand in the two sides of one branch.
+static bool are_alternatives(const struct choices *c, const struct ir_op *a, const struct ir_op *b)
+{
+    return a->region != b->region && a->region->owner == b->region->owner &&
+           !choice_of(c, a)->repeats;
+}
+
 // Nothing waits for a write by TMA to land, so nothing may need it to. Additions need no order.
 static bool needs_no_order(const struct choices *c, const struct ir_op *store)
 {
@@ -190,6 +197,7 @@ static bool needs_no_order(const struct choices *c, const struct ir_op *store)
     for (int i = 0; i < c->op_count; i++) {
         const struct ir_op *op = c->ops[i];
         if (is_access(op) && op != store && !(adds && only_adds(c, op)) &&
+            !are_alternatives(c, op, store) &&
             (op->opcode == IR_FENCE || op->attributes.access.order > IR_RELAXED ||
              op->attributes.access.chain == store->attributes.access.chain))
             return false;

@@ -30,7 +30,8 @@ bool gpu_access_of(const struct gpu_op *op, int index, struct gpu_access *access
         const struct gpu_op *buffer = gpu_memory_of(op->operands[i]);
         if (buffer && buffer->opcode == GPU_ALLOCATE && index-- == 0) {
             *access = (struct gpu_access){GPU_SHARED_CHAIN, buffer->offset,
-                                          buffer->offset + buffer->count, op->opcode == GPU_WRITE};
+                                          buffer->offset + buffer->count,
+                                          op->opcode == GPU_WRITE || op->opcode == GPU_WRITE_AT};
             return true;
         }
     }

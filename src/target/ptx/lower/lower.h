@@ -52,7 +52,8 @@ struct gpu_op *lower_view(struct lowering *l, struct gpu_op *memory, struct ir_t
 struct gpu_op *lower_buffer(struct lowering *l, const struct ir_op *source, struct ir_type type,
                             struct shared_format format); // a view of all of a new one
 
-// combine.c and products.c
+// combine.c, subscripts.c and products.c
+struct gpu_op *lower_subscript(struct lowering *l, const struct ir_op *op, struct layout layout);
 struct gpu_op *lower_reduce(struct lowering *l, const struct ir_op *op, struct layout layout);
 struct gpu_op *lower_scan(struct lowering *l, const struct ir_op *op);
 struct gpu_op *lower_product(struct lowering *l, const struct ir_op *op);

@@ -105,6 +105,9 @@ struct gpu_op *lower_compute(struct lowering *l, const struct ir_op *op, struct 
         return lower_reduce(l, op, layout);
     case IR_SCAN:
         return lower_scan(l, op);
+    case IR_TAKE:
+    case IR_PUT:
+        return lower_subscript(l, op, layout);
     case IR_MMA:
         return lower_product(l, op);
     case IR_PROGRAM_ID:

@@ -19,7 +19,8 @@ static void need_operands(const struct scheduler *s, const struct gpu_op *op, in
 
 static bool is_obstacle(const struct gpu_op *op)
 {
-    return gpu_is_control(op) || op->opcode == GPU_BARRIER || op->opcode == GPU_WRITE;
+    return gpu_is_control(op) || op->opcode == GPU_BARRIER || op->opcode == GPU_WRITE ||
+           op->opcode == GPU_WRITE_AT;
 }
 
 // The earliest wgmma that it could follow, with only views and acquires moving too; or NULL.

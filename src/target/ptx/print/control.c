@@ -171,6 +171,8 @@ static const struct {
     [GPU_PRINT] = {.effect = print_printf},
     [GPU_WRITE] = {.effect = print_write},
     [GPU_READ] = {.value = print_read},
+    [GPU_READ_AT] = {.value = print_read_at},
+    [GPU_WRITE_AT] = {.effect = print_write_at},
     [GPU_ACQUIRE] = {.value = print_acquire},
     [GPU_NO_SLOT] = {.value = print_no_slot},
     [GPU_RELEASE] = {.effect = print_release},

@@ -141,6 +141,10 @@ struct tile ptx_read_shared(struct printer *p, const struct shared_tile *shared,
 void print_write(struct printer *p, const struct gpu_op *op);
 struct tile print_read(struct printer *p, const struct gpu_op *op);
 
+// subscripts.c
+struct tile print_read_at(struct printer *p, const struct gpu_op *op);
+void print_write_at(struct printer *p, const struct gpu_op *op);
+
 // barriers.c
 void ptx_initialize_rings(struct printer *p);
 ptx_reg ptx_full_barrier(struct printer *p, const struct gpu_op *slot);
