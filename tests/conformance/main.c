@@ -74,7 +74,8 @@ static enum outcome reason_to_skip(const struct suite *suite, const struct way *
         return has_gpu ? PASSED : NO_GPU;
     if (has_gpu)
         return HAS_GPU;
-    bool is_taken = !way->is_sample || suite->all_samples || script_has_flag(test, "everywhere") ||
+    bool is_sample = way->is_sample || script_has_flag(test, "sampled");
+    bool is_taken = !is_sample || suite->all_samples || script_has_flag(test, "everywhere") ||
                     (number + 5 * (way - ways)) % SAMPLE_PERIOD == 0;
     return is_taken ? PASSED : NOT_SAMPLED;
 }

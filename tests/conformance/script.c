@@ -107,7 +107,7 @@ static void run_statement(struct script *script)
             script_complain(script, "it is false");
     } else if (scan_symbol(scanner, "needs")) {
         script->needed_architecture = (int)script_integer(script);
-    } else if (!scan_symbol(scanner, "large")) {
+    } else if (!scan_symbol(scanner, "large") && !scan_symbol(scanner, "sampled")) {
         scan_symbol(scanner, "everywhere");
     }
     if (!scan_is_done(scanner))
