@@ -22,6 +22,13 @@ TG_API tg_status tg_precompile_to(const tg_op *launches, int count, int architec
                                   void (*write)(void *context, const void *bytes, size_t size),
                                   void *context);
 
+// Consumes a launch, runs nothing, and hands `write` the text of `tegula emit --explain` for it, on
+// the calling thread. The text is for people, and its wording may change. Architecture 0 is that of
+// the launch's GPU, or 90 if it has none.
+TG_API tg_status tg_explain(tg_op launch, int architecture,
+                            void (*write)(void *context, const void *bytes, size_t size),
+                            void *context);
+
 // Writes the cache folder's path: TEGULA_CACHE_DIR, else `tegula` in XDG_CACHE_HOME or ~/.cache.
 TG_API tg_status tg_cache_folder(char *path, size_t size);
 

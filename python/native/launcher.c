@@ -100,6 +100,39 @@ static PyObject *choose(PyObject *self, PyObject *const *objects, Py_ssize_t cou
     return settings;
 }
 
+static void keep_text(void *context, const void *bytes, size_t size)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    *(PyObject **)context = PyUnicode_DecodeUTF8(bytes, (Py_ssize_t)size, "replace");
+    PyGILState_Release(state);
+}
+
+static PyObject *explain(PyObject *self, PyObject *const *objects, Py_ssize_t count,
+                         PyObject *keywords)
+{
+    const struct launcher *launcher = (struct launcher *)self;
+    struct request request;
+    struct arrays arrays;
+    struct loan loan;
+    tg_op op;
+    int architecture;
+    if (count < 1)
+        return PyErr_Format(PyExc_TypeError, "the architecture is missing");
+    if (!PyArg_Parse(objects[0], "i", &architecture) ||
+        !request_read(&request, launcher, objects + 1, count - 1, keywords) ||
+        !sort_arrays(&arrays, launcher, objects + 1) ||
+        !make_op(launcher, &request, &arrays, &loan, &op, NULL))
+        return NULL;
+    PyObject *text = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    tg_status status = tg_explain(op, architecture, keep_text, &text);
+    PyEval_RestoreThread(thread);
+    if (status != TG_OK)
+        raise_status(status);
+    loan_end(&loan);
+    return text;
+}
+
 // -1 if it has raised.
 static int needs_python(const struct launcher *launcher, PyObject *const *objects, Py_ssize_t count)
 {
@@ -206,6 +239,7 @@ static PyGetSetDef properties[] = {
 static PyMethodDef methods[] = {
     {"_launch", WITH_KEYWORDS(launch), "Launches now, whoever may be tracing."},
     {"_choose", WITH_KEYWORDS(choose), "Gives the settings with which `_launch` would."},
+    {"_explain", WITH_KEYWORDS(explain), "Explains a launch for an architecture, given first."},
     {"_prepare_for_xla", WITH_KEYWORDS(xla_prepare), "Keeps a call under a number, given first."},
     {"_describe", describe, METH_NOARGS, "Its parameters, its generics, and if it has state."},
     {0},

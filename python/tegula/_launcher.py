@@ -70,6 +70,15 @@ class Launcher(_native.Launcher):
 class Kernel(Launcher):
     """A kernel. Call it with its arguments, then its generics, `hints` and `grid` by keyword."""
 
+    def explain(self, /, *arguments: object, **keywords: Any) -> str:
+        """What `tegula emit --explain` says of such a launch, which does not run.
+
+        It is for the arrays' GPU, or for sm_90 if they are on the CPU. `arch=80` names another.
+        """
+        arguments = self._by_position(arguments, keywords)
+        architecture = 0 if "arch" in self._generics else keywords.pop("arch", 0)
+        return self._explain(architecture, *arguments, **keywords)
+
     def __repr__(self) -> str:
         return f"<tegula.{type(self).__name__} {self.signature}>"
 

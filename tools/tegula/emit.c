@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "bindings.h"
 #include "runtime/cache/backend.h"
+#include "runtime/cache/explain.h"
 #include "runtime/launch/bind.h"
 #include "runtime/trace/stages.h"
 
@@ -116,11 +117,10 @@ struct emission {
     const struct kernel *kernel;
     struct variant variant;
     enum stage stage;
-    bool explains;
     struct toolchain toolchain;
     struct stages stages;
     bool is_prepared; // so a failure is the back end's
-    struct buffer explanation, output;
+    struct buffer output;
 };
 
 static void assemble(struct arena *arena, struct emission *job, const struct buffer *code)
@@ -130,49 +130,34 @@ static void assemble(struct arena *arena, struct emission *job, const struct buf
     if (status != TG_OK)
         arena_unwind(arena, status);
     stages_assembled(&job->stages, "assembling", &image);
-    if (job->stage == STAGE_CUBIN)
-        buffer_append(&job->output, image.cubin.bytes, image.cubin.size);
+    buffer_append(&job->output, image.cubin.bytes, image.cubin.size);
     image_release(&image);
-}
-
-// Whether another back end would take the kernel shows only when this one has assembled it.
-static bool tries_assembler(struct emission *job)
-{
-    const struct target *target = job->toolchain.target;
-    return job->explains && job->stage == STAGE_IR &&
-           backend_fallback(target, 0, TG_INTERNAL_ERROR) &&
-           backend_open(target, job->toolchain.architecture, &job->toolchain) == TG_OK;
 }
 
 static void compile(struct arena *arena, void *context)
 {
     struct emission *job = context;
     const struct toolchain *toolchain = &job->toolchain;
-    bool assembles = job->stage == STAGE_CUBIN || tries_assembler(job);
     struct ir_function *function = module_lower(arena, job->module, job->kernel, &job->variant);
-    function->explanation = job->explains ? &job->explanation : NULL;
     function = ir_prepare_observed(function, &toolchain->traits, 0, &job->stages.observer);
     job->is_prepared = true;
-    if (job->stage == STAGE_IR)
+    if (job->stage == STAGE_IR) {
         ir_print(function, &job->output);
-    if (job->explains && !job->explanation.size)
-        buffer_print(&job->explanation, "the kernel needs no checks\n");
-    if (job->stage == STAGE_IR && !assembles &&
-        !(job->explains && toolchain->target == &ptx_target))
         return;
+    }
     struct buffer code = {.arena = arena};
     function->listing = job->stage == STAGE_GPU ? &job->output : NULL;
     stages_emit(&job->stages, toolchain, function, &code);
-    if (assembles)
+    if (job->stage == STAGE_CUBIN)
         assemble(arena, job, &code);
     else if (job->stage > STAGE_GPU)
         job->output = code;
 }
 
 // Compiles as a launch would, so with another back end if the default one fails.
-static tg_status run_back_ends(struct command *command, struct emission *job, FILE *remarks)
+static tg_status run_back_ends(struct command *command, struct emission *job)
 {
-    job->explanation = job->output = (struct buffer){.arena = command->arena};
+    job->output = (struct buffer){.arena = command->arena};
     job->is_prepared = false;
     stages_begin_kernel(&job->stages, job->kernel, &job->variant, &job->toolchain);
     tg_status status = arena_try(command->arena, compile, job);
@@ -184,12 +169,19 @@ static tg_status run_back_ends(struct command *command, struct emission *job, FI
     stages_end(&job->stages);
     if (!next)
         return status;
-    if (job->explains)
-        fprintf(remarks, "%s cannot compile the kernel, so %s takes it: %s\n", failed->name,
-                next->name, tg_error());
     TRY((job->stage == STAGE_CUBIN ? next->open : next->open_for_emit)(job->toolchain.architecture,
                                                                        &job->toolchain));
-    return run_back_ends(command, job, remarks);
+    return run_back_ends(command, job);
+}
+
+static void explain(struct command *command, const struct emission *job, FILE *file)
+{
+    struct buffer text = {0};
+    tg_status status =
+        explain_variant(job->module, job->kernel, &job->variant, &job->toolchain, &text);
+    fputs(buffer_text(&text), file);
+    buffer_release(&text);
+    command_require(command, status);
 }
 
 void subcommand_emit(struct command *command)
@@ -202,7 +194,7 @@ void subcommand_emit(struct command *command)
     bool prints_bytes = stage > STAGE_GPU && !output;
     if (prints_bytes && stage != STAGE_PTX && isatty(STDOUT_FILENO))
         command_misuse(command, "that stage is not text; give -o OUT");
-    struct emission job = {.stage = stage, .explains = explains};
+    struct emission job = {.stage = stage};
     open_toolchain(command, stage, &job.toolchain);
 
     command_load(command, path);
@@ -213,11 +205,10 @@ void subcommand_emit(struct command *command)
         bindings_make(command, job.kernel, command->operands, FOR_COMPILING);
     select_variant(command, bindings, job.toolchain.architecture, &job.variant);
 
-    FILE *remarks = prints_bytes ? stderr : stdout;
-    tg_status status = run_back_ends(command, &job, remarks);
-    if (explains && job.is_prepared)
-        fputs(buffer_text(&job.explanation), remarks);
-    command_require(command, status);
-    if (!explains || output || command_option(command, OPTION_TO))
-        command_require(command, save(output, &job.output));
+    if (explains)
+        explain(command, &job, prints_bytes ? stderr : stdout);
+    if (explains && !output && !command_option(command, OPTION_TO))
+        return;
+    command_require(command, run_back_ends(command, &job));
+    command_require(command, save(output, &job.output));
 }

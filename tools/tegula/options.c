@@ -19,7 +19,7 @@ static const struct spelling {
     [OPTION_BACKEND] = {"--backend", "NAME", "ptx, tileir or cpu"},
     [OPTION_TO] = {"--to", "STAGE", "ir (the default), tileir, ptx or cubin"},
     [OPTION_ARCH] = {"--arch", "sm_NN", "compile for this GPU, which need not be present"},
-    [OPTION_EXPLAIN] = {"--explain", NULL, "say where each check went, and why"},
+    [OPTION_EXPLAIN] = {"--explain", NULL, "say what became of each check, load and product"},
     [OPTION_HINT] = {"--hint", "NAME=VALUE", "a hint for the launch, such as warps=8"},
     [OPTION_GRID] = {"--grid", "N[,N...]", "the grid, or a prefix of the pieces"},
     [OPTION_OUT] = {"--out", "NAME=FILE.npy", "save a tensor once the kernel has succeeded"},

@@ -1,5 +1,7 @@
-// Compiles launches without running them, on several threads: to warm up, or to precompile.
+// Compiles launches without running them, on several threads: to warm up, precompile or explain.
 #include "base/memory.h"
+#include "runtime/cache/backend.h"
+#include "runtime/cache/explain.h"
 #include "runtime/cache/precompiled.h"
 #include "runtime/launch/launch.h"
 
@@ -172,4 +174,37 @@ tg_status tg_precompile_to(const tg_op *launches, int count, int architecture,
         write(context, records.bytes, records.size);
     buffer_release(&records);
     return end_batch(&batch, status);
+}
+
+static tg_status explain_launch(struct node *node, int architecture, struct buffer *text)
+{
+    enum { USUAL_ARCHITECTURE = 90 };
+    if (architecture < 0)
+        return FAIL(TG_INVALID, "tg_explain needs a GPU's architecture, such as 90, or 0; not %d",
+                    architecture);
+    if (!architecture && node->device)
+        architecture = node->device->info.architecture;
+    architecture = architecture ? architecture : USUAL_ARCHITECTURE;
+    struct launch_variants variants;
+    struct toolchain toolchain;
+    TRY(launch_compile(node, architecture, &variants));
+    const struct variant *variant = &variants.compiled[variants.count - 1]->variant;
+    TRY(backend_open(backend_choose(architecture, variant->flags), architecture, &toolchain));
+    return explain_variant(variants.kernel->owner->module, variants.kernel->kernel, variant,
+                           &toolchain, text);
+}
+
+tg_status tg_explain(tg_op launch, int architecture,
+                     void (*write)(void *context, const void *bytes, size_t size), void *context)
+{
+    struct node *node;
+    struct buffer text = {0};
+    TRY(launch_take(launch, __func__, &node));
+    tg_status status = write ? explain_launch(node, architecture, &text)
+                             : FAIL(TG_INVALID, "tg_explain needs a function to call");
+    if (status == TG_OK && write)
+        write(context, buffer_text(&text), text.size);
+    buffer_release(&text);
+    node_release(node);
+    return status;
 }
