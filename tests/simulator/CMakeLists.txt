@@ -49,6 +49,7 @@ foreach(family attention attention_backward elementwise gemm layout reduce rows 
 endforeach()
 add_simulated_test(math 90 ptx_test_math 0)
 add_simulated_test(launches 90 host_test_kernels)
+add_simulated_test(stored_maps 90 launch_test_stored_maps)
 if(TEGULA_EXAMPLES)
     add_simulated_test(examples 90 examples_test_kernels)
 endif()
