@@ -117,6 +117,24 @@ static void empty_tensors(void **state)
     check((struct problem){TG_F16, 1, 2, 1, 0, 5, 64, .is_ragged = false});
 }
 
+// Scores near 1e9, where one rounding of an exponent is more than its whole range. Each result is a
+// mean of values, whichever keys win.
+static void huge_scores_give_finite_results(void **state)
+{
+    (void)state;
+    tg_shape shape = TG_SHAPE(1, 1, 70, 64);
+    struct sample q = sample_uniform(TG_F16, shape, -2e4, 2e4);
+    struct sample k = sample_uniform(TG_F16, shape, -2e4, 2e4);
+    struct sample v = sample_uniform(TG_F16, shape, 1, 3), o = sample_output(TG_F16, shape);
+    for (int64_t i = 0; i < o.count; i++)
+        o.values[i] = 2;
+    for (int causal = 0; causal < 2; causal++) {
+        assert_runs(tg_attention(o.tensor, q.tensor, k.tensor, v.tensor,
+                                 &(tg_attention_options){.causal = causal}));
+        assert_holds(o, 1 + 4 * sample_epsilon(TG_F16), 0);
+    }
+}
+
 static void long_sequences(void **state)
 {
     (void)state;
@@ -264,9 +282,13 @@ static void mismatches_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SAMPLES_TEST(each_mask_and_head_size), SAMPLES_TEST(empty_tensors),
-        SAMPLES_TEST(long_sequences),          SAMPLES_TEST(ragged_lengths),
-        SAMPLES_TEST(one_query_on_a_cache),    SAMPLES_TEST(packed_queries_on_pages),
+        SAMPLES_TEST(each_mask_and_head_size),
+        SAMPLES_TEST(empty_tensors),
+        SAMPLES_TEST(huge_scores_give_finite_results),
+        SAMPLES_TEST(long_sequences),
+        SAMPLES_TEST(ragged_lengths),
+        SAMPLES_TEST(one_query_on_a_cache),
+        SAMPLES_TEST(packed_queries_on_pages),
         SAMPLES_TEST(mismatches_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

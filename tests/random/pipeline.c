@@ -13,6 +13,7 @@ struct pipeline {
     enum { ANY_ROUNDS, ONE_PRODUCT, NO_PRODUCT } kind; // the last two have routes of their own
     bool is_transposed[2], is_batched;
     const char *operand, *sum; // types
+    bool adds_tiles;           // to `bins`, which then holds floats
 };
 
 static void write_start_of(struct pipeline *p, const char *start)
@@ -20,9 +21,20 @@ static void write_start_of(struct pipeline *p, const char *start)
     struct generator *g = p->g;
     emit(g, NULL, "%s", start);
     if (chance(g, 10))
-        emit(g, NULL, chance(g, 50) ? " + %d" : " - %d", chance(g, 75) ? ALIGNED_STEP : 1);
+        emit(g, NULL, chance(g, 50) ? " + %d" : " - %d",
+             chance(g, 50) ? ALIGNED_STEP : 1 << below(g, 4));
     else if (chance(g, 4))
         emit(g, NULL, " + ids[3] * %d", ALIGNED_STEP);
+}
+
+// Of which some are repeated, or outside the tensor.
+static void write_gathered_rows(struct pipeline *p, const char *start, int count)
+{
+    emit(p->g, NULL, "%s + iota<%d>()", start, count);
+    if (chance(p->g, 50))
+        emit(p->g, NULL, " + ids[(%s + iota<%d>()) & 3]", start, count);
+    else
+        emit(p->g, NULL, " / 8 * 16 %% 40 + iota<%d>() %% 8", count);
 }
 
 // Input `k` as a tile of [first : rows][second : columns].
@@ -31,30 +43,45 @@ static void write_section(struct pipeline *p, int k, const char *first, int rows
 {
     static const char *const batches[] = {"[s & 1]", "[s & 1]", "[ids[0] & 1]", "[ids[0] + 1]"};
     struct generator *g = p->g;
-    bool is_transposed = p->is_transposed[k], is_padded = chance(g, 3);
+    bool is_transposed = p->is_transposed[k], is_gathered = chance(g, 10);
+    bool is_padded = is_gathered || chance(g, 3);
     int batch = p->is_batched ? below(g, COUNT_OF(batches)) : -1;
     g->trial->may_fail |= batch == COUNT_OF(batches) - 1;
     emit(g, NULL, "(%s)%s(%s%c%s[", p->operand, is_transposed ? "transpose" : "",
          is_padded ? "pad(" : "", "ab"[k], batch < 0 ? "" : batches[batch]);
-    write_start_of(p, is_transposed ? second : first);
-    emit(g, NULL, " : %d][", is_transposed ? columns : rows);
+    if (is_gathered) {
+        write_gathered_rows(p, is_transposed ? second : first, is_transposed ? columns : rows);
+        emit(g, NULL, "][");
+    } else {
+        write_start_of(p, is_transposed ? second : first);
+        emit(g, NULL, " : %d][", is_transposed ? columns : rows);
+    }
     write_start_of(p, is_transposed ? first : second);
-    emit(g, NULL, " : %d]%s)", is_transposed ? rows : columns, is_padded ? ", 1)" : "");
+    emit(g, NULL, " : %d]%s)", is_transposed ? rows : columns,
+         !is_padded                     ? ""
+         : is_gathered && chance(g, 85) ? ", 0)"
+                                        : ", 1)");
 }
 
 // Fills $A and $B with operands at k, $Q and $K with those of a score, $V with what follows it,
-// and $F with $B at 0; some are computed from their sections. $T and $S are types; $M, $N, $D and
-// $J extents.
+// $F with $B at 0, $H with half of $B's columns, and $C and $R with a column and a row beside the
+// operands; some are computed from their sections. $T and $S are types; $M, $N, $D and $J extents.
 static void write_rule(struct pipeline *p, const char *rule)
 {
-    static const char holes[] = "ABQKVF";
+    static const char holes[] = "ABQKVFHCR";
     const struct {
         int input;
         const char *first, *second;
         int rows, columns;
-    } sections[] = {{0, "m", "k", p->rows, p->depth},   {1, "k", "n", p->depth, p->columns},
-                    {0, "m", "0", p->rows, p->depth},   {1, "0", "k", p->depth, p->keys},
-                    {1, "k", "n", p->keys, p->columns}, {1, "0", "n", p->depth, p->columns}};
+    } sections[] = {{0, "m", "k", p->rows, p->depth},
+                    {1, "k", "n", p->depth, p->columns},
+                    {0, "m", "0", p->rows, p->depth},
+                    {1, "0", "k", p->depth, p->keys},
+                    {1, "k", "n", p->keys, p->columns},
+                    {1, "0", "n", p->depth, p->columns},
+                    {1, "k", "n", p->depth, p->columns / 2},
+                    {0, "m", "k", p->rows, 1},
+                    {1, "k", "n", 1, p->columns}};
     struct generator *g = p->g;
     for (; *rule; rule++) {
         if (*rule != '$') {
@@ -97,6 +124,17 @@ static void write_round(struct pipeline *p)
         "{ auto x = $A; sum = mma(($T)((f32)x * 2), $B, sum); other = mma($A, $B, other); }",
         "{ auto x = sum; sum = mma($A, $B, other); other = x; }",
         "sum = mma($A, $B, mma($A, $B, sum));",
+        "sum += mma($A, $B) * ($S)$C + ($S)$R;",
+        "sum = mma($A, ($T)((f16)$B * (f16)$R - 1), sum);",
+        "sum = mma(($T)((bf16)$A * 2 + (bf16)$C), $B, sum);",
+        "sum = mma($A, ($T)((bf16)unpack<i4>((u8)((int)$H * 17)) * (bf16)$R), sum);",
+        ("{ auto x = ($T)min(max(mma(transpose($K), transpose(query)), 0), 2); "
+         "sum = mma(transpose(x), $V, sum); }"),
+        ("{ auto x = min(max(mma(query, $K), 0), 2); sum = mma(($T)x, $V, sum); "
+         "other = mma(($T)(x * min(max(mma($Q, $K), -1), 1)), $V, other); }"),
+        ("{ auto v = $V; auto x = ($T)min(max(mma(query, $K), 0), 2); sum = mma(x, v, sum); "
+         "auto y = ($T)min(max(mma($Q, $K), -1), 1); other = mma(y, v, other); "
+         "sum += transpose(mma(transpose(v), transpose(y))); }"),
         "z[m : $M][n : $N] = (Z)(mma($A, $B) + 1);",
         "top = max(top, reduce_max(sum, 1));",
         "near[m : $M][n : $N] += (f32)sum;",
@@ -140,6 +178,7 @@ static void write_loop(struct pipeline *p)
         "for (int k = 0; k * k < t * t; k += $D)",
         "for (int k = t / $D * $D; k >= 0; k -= $D)",
         "for (int k = 0; k < (ids[2] + 2) * $D; k += $D)",
+        "for (int k = 0; k < (int)reduce_sum(abs(ids[0 : 4]), 0) * $D / 2; k += $D)",
         "for (int j = 0; j < s; j++) for (int k = j * $D; k < t; k += $D)",
         "if (m > 0) for (int k = 0; k < t; k += $D)",
         "for (int k = 0; k < 1; k++)",
@@ -180,15 +219,24 @@ static void write_kernel(struct pipeline *p)
         "z[m : $M][n : $N] = (Z)(sum + top + 1); atomic_add(bins[0 : $N], "
         "(int)reshape<$N>(reduce_max(other, 0)));",
     };
+    static const char *const additions[] = {
+        "z[m : $M][n : $N] = (Z)(sum + other + top + 1); "
+        "bins[m : $M][0 : $N] += (W)min(max(sum, -9), 9);",
+        "z[m : $M][n : $N] = (Z)(other + top + 1); where (iota<$M, 1>() % 3 != s) "
+        "bins[m : $M][0 : $N] += (W)min(max(sum, -9), 9);",
+    };
     struct generator *g = p->g;
     const struct layout *tensors = g->trial->tensors;
     const char *batch = p->is_batched ? "[2]" : "";
     emit(g, NULL, "#define Z %s\n", tg_dtype_name(tensors[TENSOR_Z].dtype));
+    emit(g, NULL, "#define W %s\n", tg_dtype_name(tensors[TENSOR_BINS].dtype));
     write_hints(g);
     write_rule(p, "kernel void trial(mut Z z[M][N] at [m : $M][n : $N], mut int mark[M][N] at [m : "
                   "$M][n : $N], "
                   "mut f32 near[M][N] at [m : $M][n : $N], mut u32 trace[M][N] at [m : $M][n : "
-                  "$N], atomic int bins[L], ");
+                  "$N], ");
+    emit(g, NULL, "atomic W bins[L]");
+    write_rule(p, p->adds_tiles ? "[$N], " : ", ");
     emit(g, NULL, "const %s a%s[P][Q], const %s b%s[R][U], ",
          tg_dtype_name(tensors[TENSOR_A].dtype), batch, tg_dtype_name(tensors[TENSOR_B].dtype),
          batch);
@@ -199,7 +247,7 @@ static void write_kernel(struct pipeline *p)
     for (int count = chance(g, 75) ? 1 : 2; count > 0; count--)
         write_loop(p);
     expand(g, NULL, "    ");
-    write_rule(p, PICK(g, endings));
+    write_rule(p, p->adds_tiles ? PICK(g, additions) : PICK(g, endings));
     expand(g, NULL, "\n}\n");
 }
 
@@ -233,21 +281,26 @@ static void choose_tensors(struct pipeline *p, tg_dtype operand)
     tensors[TENSOR_Z].dtype = PICK(g, results);
     tensors[TENSOR_NEAR].dtype = TG_F32;
     tensors[TENSOR_TRACE].dtype = TG_U32;
-    tensors[TENSOR_BINS].shape = TG_SHAPE(p->columns);
+    tensors[TENSOR_BINS].shape = p->adds_tiles ? TG_SHAPE(rows, p->columns) : TG_SHAPE(p->columns);
+    if (p->adds_tiles)
+        tensors[TENSOR_BINS].dtype = results[below(g, 3)];
     g->trial->s = below(g, 3);
     g->trial->t = chance(g, 5) ? 0 : (int32_t)depth;
 }
 
 void write_pipeline(struct generator *g)
 {
-    static const tg_dtype operands[] = {TG_F16,  TG_F16, TG_F16,    TG_BF16,   TG_BF16,
-                                        TG_TF32, TG_I8,  TG_F8E4M3, TG_F8E5M2, TG_F32};
-    static const int rows[] = {8, 16, 32, 48, 64, 64, 64, 128, 128, 128, 256};
-    static const int columns[] = {8, 16, 32, 40, 64, 64, 128, 128, 256};
-    static const int depths[] = {16, 24, 32, 32, 64, 64, 64, 128};
+    static const tg_dtype operands[] = {TG_F16, TG_F16,    TG_F16,    TG_BF16, TG_BF16, TG_TF32,
+                                        TG_I8,  TG_F8E4M3, TG_F8E5M2, TG_F32,  TG_F64};
+    static const int rows[] = {8, 16, 32, 48, 64, 64, 64, 96, 128, 128, 128, 160, 192, 256};
+    static const int columns[] = {8, 16, 32, 40, 64, 64, 96, 128, 128, 160, 192, 256};
+    static const int depths[] = {16, 24, 32, 32, 64, 64, 64, 96, 128};
+    static const int deep[] = {160, 192, 256, 512};
     tg_dtype operand = PICK(g, operands);
     struct pipeline p = {g, .operand = tg_dtype_name(operand),
-                         .sum = operand == TG_I8 ? "int" : "f32"};
+                         .sum = operand == TG_I8    ? "int"
+                                : operand == TG_F64 ? "f64"
+                                                    : "f32"};
     g->trial->piece[0] = p.rows = PICK(g, rows);
     do
         g->trial->piece[1] = p.columns = PICK(g, columns);
@@ -255,6 +308,8 @@ void write_pipeline(struct generator *g)
     p.depth = PICK(g, depths);
     p.keys = PICK(g, depths);
     p.kind = chance(g, 65) ? ANY_ROUNDS : chance(g, 60) ? ONE_PRODUCT : NO_PRODUCT;
+    if (p.kind == ONE_PRODUCT && chance(g, 25))
+        p.depth = PICK(g, deep);
     if (p.kind == NO_PRODUCT) {
         g->trial->piece[0] = p.rows = 2 << below(g, 5);
         g->trial->piece[1] = p.columns = 8;
@@ -264,6 +319,7 @@ void write_pipeline(struct generator *g)
     p.is_transposed[0] = chance(g, 25);
     p.is_transposed[1] = chance(g, 50);
     p.is_batched = chance(g, 25);
+    p.adds_tiles = chance(g, 20);
     choose_tensors(&p, operand);
     write_kernel(&p);
 }
