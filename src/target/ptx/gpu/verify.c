@@ -25,6 +25,13 @@ static bool are_alike(const struct gpu_op *a, const struct gpu_op *b)
     return ir_same_type(a->type, b->type) && layout_equals(a->layout, b->layout);
 }
 
+static bool releases(const struct gpu_op *from, const struct gpu_op *slot)
+{
+    while (from && (from->opcode != GPU_RELEASE || from->operands[0] != slot))
+        from = from->next;
+    return from;
+}
+
 static void verify_control(const struct gpu_kernel *k, const struct gpu_op *op)
 {
     for (int i = 0; i < op->result_count; i++) {
@@ -33,6 +40,11 @@ static void verify_control(const struct gpu_kernel *k, const struct gpu_op *op)
                     "a region yields another type or layout than the result has");
         require(k, op, !gpu_is_loop(op) || are_alike(op->operands[i], op->results[i]),
                 "an initial value has another type or layout than the result has");
+        require(k, op,
+                !op->results[i]->ring ||
+                    (releases(op->regions[0]->first, op->regions[0]->arguments[i]) &&
+                     releases(op, op->results[i])),
+                "a slot that it carries is not released in the next iteration, or after the last");
     }
 }
 
