@@ -1,5 +1,6 @@
-// The example and library kernels, at the sizes that the library chooses on an H100, must come out
-// of ptxas with no spills, and with no warning such as that their wgmma was serialised.
+// The example, benchmark and library kernels, at the sizes that the library chooses on an H100,
+// must come out of ptxas with no spills, and with no warning such as that their wgmma was
+// serialised.
 //
 // The mock driver only stands for the GPU while those sizes are chosen: nothing runs.
 #include "support.h"
@@ -165,13 +166,59 @@ static void examples(void **state)
     expect_no_faults();
 }
 
+#define BREADTH(file, name, ...) EXAMPLE("../bench/breadth/" file ".tile", name, __VA_ARGS__)
+#define LIKE(dtype, ...) tg_like_argument((dtype), TG_SHAPE(__VA_ARGS__))
+
+// Spellings that differ only in their loop's form become `plain`.
+static void breadth_products(void **state)
+{
+    (void)state;
+    tg_argument x = LIKE(TG_BF16, 4096, 4096), ids = LIKE(TG_I32, 4096);
+    ASSEMBLE(BREADTH("spellings", "plain", x, x, x));
+    ASSEMBLE(BREADTH("spellings", "reduced_bound", x, x, x, ids));
+    ASSEMBLE(BREADTH("spellings", "scaled_operand", x, x, x, tg_real_argument(2)));
+    ASSEMBLE(BREADTH("spellings", "gathered_rows", x, x, x, ids));
+    ASSEMBLE(
+        BREADTH("experts", "experts", x, x, LIKE(TG_BF16, 8, 4096, 4096), ids, LIKE(TG_I32, 32)));
+    tg_argument pixels = LIKE(TG_BF16, 4096, 256), side = tg_signed_argument(64);
+    ASSEMBLE(BREADTH("convolution", "convolution", pixels, pixels, LIKE(TG_BF16, 256, 3, 3, 256),
+                     side, side));
+    tg_argument bytes = LIKE(TG_F8E4M3, 4096, 4096), codes = LIKE(TG_U8, 4096, 2048);
+    ASSEMBLE(BREADTH("block_scaled", "matmul", x, bytes, bytes, LIKE(TG_F32, 32, 4096),
+                     LIKE(TG_F32, 32, 32)));
+    tg_argument groups = LIKE(TG_BF16, 4096, 32), vector = LIKE(TG_BF16, 4096);
+    ASSEMBLE(BREADTH("four_bit", "matmul", x, x, codes, groups, groups));
+    ASSEMBLE(BREADTH("four_bit", "matvec", vector, vector, codes, groups, groups));
+    tg_argument singles = LIKE(TG_F32, 4096, 4096), doubles = LIKE(TG_F64, 4096, 4096);
+    ASSEMBLE(BREADTH("wide_floats", "tf32_kn", singles, singles, singles));
+    ASSEMBLE(BREADTH("wide_floats", "tf32_nk", singles, singles, singles));
+    ASSEMBLE(BREADTH("wide_floats", "matmul", singles, singles, singles));
+    ASSEMBLE(BREADTH("wide_floats", "matmul", doubles, doubles, doubles));
+    expect_no_faults();
+}
+
+static void breadth_others(void **state)
+{
+    (void)state;
+    tg_argument x = LIKE(TG_BF16, 1, 8, 4096, 128), row = LIKE(TG_F32, 1, 8, 4096);
+    tg_argument scale = tg_real_argument(1), table = LIKE(TG_F32, 4096, 1024);
+    ASSEMBLE(BREADTH("attention_backward", "deltas", row, x, x));
+    ASSEMBLE(BREADTH("attention_backward", "keys", x, x, x, x, x, x, row, row, scale));
+    ASSEMBLE(BREADTH("attention_backward", "queries", x, x, x, x, x, row, row, scale));
+    ASSEMBLE(BREADTH("attention_backward", "one_pass", x, x, LIKE(TG_F32, 1, 8, 4096, 128), x, x, x,
+                     x, row, row, scale));
+    ASSEMBLE(BREADTH("add_rows", "add_rows", table, table, LIKE(TG_I32, 4096)));
+    ASSEMBLE(BREADTH("scans", "sort_rows", table, table));
+    ASSEMBLE(BREADTH("scans", "histogram", LIKE(TG_I32, 256), LIKE(TG_U8, 1 << 20)));
+    ASSEMBLE(BREADTH("scans", "attention", x, x, x, x, scale));
+    expect_no_faults();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        HOST_TEST(products),
-        HOST_TEST(attention),
-        HOST_TEST(rows),
-        HOST_TEST(examples),
+        HOST_TEST(products), HOST_TEST(attention),        HOST_TEST(rows),
+        HOST_TEST(examples), HOST_TEST(breadth_products), HOST_TEST(breadth_others),
     };
     unsetenv("TEGULA_PTX_TARGET");
     if (ptx_target.open(ARCHITECTURE, &toolchain) != TG_OK) {

@@ -1,0 +1,159 @@
+# Each fast path of the ptx back end is taken where it should be, and `--explain` says when one is
+# not. Results cannot show this, and it needs neither a GPU nor an assembler.
+. "$(dirname "$0")/common.sh"
+export TEGULA_BACKEND=ptx
+unset TEGULA_PTX_TARGET TEGULA_PTXAS
+breadth=$root/bench/breadth
+
+# Leaves the remarks and the GPU IR for `prints`.
+explain() { exits 0 tegula emit "$@" --explain --to gpu; }
+lacks() { ! grep -Eq -- "$1" stdout || fail "stdout has /$1/: $(grep -E -m 1 -- "$1" stdout)"; }
+fast() { explain "$@" && lacks 'slow:'; }
+ptx() { exits 0 tegula emit "$@" --to ptx; }
+
+in_flight='product: wgmma .*in flight into the next iteration'
+overlapped='product: wgmma .*overlapped with the next product'
+exchanged='product: wgmma .*operands exchanged, one from registers'
+by_tma='load: staged by TMA.*, [2-9] stages'
+multicast='load: staged by TMA with multicast'
+gathered='gather: staged by cp.async of 16 bytes, [2-9] stages'
+
+# A loop of one product, whose operands come straight from their stages.
+streams() {
+    fast "$@"
+    prints "$in_flight" "$by_tma" 'store: by TMA' 'wgmma_wait count\(1\)' ' tma_store '
+}
+
+streams "$examples/matmul.tile" matmul T=f16
+prints "$multicast" persistent
+for kernel in plain plus_equals while_loop counts_down with_break with_if; do
+    streams "$breadth/spellings.tile" $kernel T=f16
+    prints "$multicast" 'tma_load .* multicast' persistent m64n256k16
+done
+streams "$breadth/spellings.tile" reduced_bound T=f16
+streams "$examples/experts.tile" experts T=bf16
+streams "$breadth/spellings.tile" gathered_rows T=f16
+prints "$gathered"
+streams "$breadth/experts.tile" experts T=bf16
+prints "$gathered"
+streams "$breadth/convolution.tile" convolution T=bf16 R=3
+prints "$gathered"
+
+# Extents of 192 are not padded, and deep steps are cut.
+for extents in BN=192 'BM=192 BN=128'; do
+    streams "$breadth/spellings.tile" plain T=f16 $extents
+    prints m64n192k16 'stages of 24576 bytes'
+done
+for depth in 96 256; do
+    streams "$breadth/spellings.tile" plain T=f16 BK=$depth
+    lacks ', [12] stages? of'
+done
+
+# Computed operands stay in registers, and are computed two at a time.
+fast "$breadth/spellings.tile" scaled_operand T=f16
+prints "$exchanged" "$multicast"
+ptx "$breadth/spellings.tile" scaled_operand T=f16
+prints 'fma\.rn\.f16x2'
+lacks 'mul(\.rn)?\.f32'
+for extents in '' 'BM=16 BN=64'; do
+    fast "$breadth/four_bit.tile" matmul T=bf16 $extents
+    prints "$exchanged" "$by_tma"
+done
+fast "$breadth/four_bit.tile" matvec T=bf16
+for kernel in matmul matvec; do
+    ptx "$breadth/four_bit.tile" $kernel T=bf16
+    prints 'fma\.rn\.bf16x2'
+    lacks 'cvt\.rn\.f32\.s32'
+done
+fast "$breadth/block_scaled.tile" matmul T=bf16
+prints 'wgmma m64n128k32 of f8e4m3' "$multicast" 'load: staged .* stages of 512 bytes'
+
+# Wide floats.
+streams "$breadth/wide_floats.tile" tf32_nk
+prints 'which rounds it to tf32'
+fast "$breadth/wide_floats.tile" tf32_kn
+prints "$exchanged" 'which rounds it to tf32'
+fast "$breadth/wide_floats.tile" matmul T=f64
+prints 'mma.sync m16n8k[0-9]+ of f64' "$by_tma"
+explain "$breadth/wide_floats.tile" matmul T=f32
+prints 'product: FMA of f32, 64 sums' "$by_tma" 'slow: .* cast its operands to tf32'
+
+# Loops of several products.
+attends() {
+    explain "$@" T=bf16 D=128
+    prints "$overlapped" "$by_tma" 'one from registers' ping-pong take_turn 'store: by TMA'
+    lacks 'likely to spill|not staged|mma.sync'
+}
+for arguments in "$examples/attention.tile attention" "$breadth/scans.tile attention" \
+    "$examples/packed_attention.tile packed_attention" "$breadth/scans.tile packed_attention" \
+    "$breadth/attention_backward.tile keys" "$breadth/attention_backward.tile queries"; do
+    attends "${arguments% *}" "${arguments##* }"
+    lacks 'slow:'
+done
+attends "$breadth/attention_backward.tile" one_pass
+prints 'atomic: by TMA' ' bulk_add ' 'load: staged .* stages of 256 bytes'
+
+# Kernels with no product.
+for type in f32 bf16; do
+    fast "$breadth/add_rows.tile" add_rows T=$type
+    prints 'atomic: in vectors of 16 bytes'
+done
+fast "$examples/indexed.tile" embed T=f16 D=128
+prints 'gather: in vectors of 16 bytes'
+fast "$examples/indexed.tile" append T=f16 D=128
+fast "$examples/indexed.tile" histogram
+fast "$examples/softmax.tile" softmax T=f16
+fast "$examples/fft.tile" fft N=1024
+fast "$examples/recurrence.tile" recurrence
+fast "$examples/welford.tile" welford T=f32
+fast "$examples/experts.tile" route E=64
+fast "$breadth/attention_backward.tile" deltas T=bf16 D=128
+fast "$breadth/scans.tile" sort_rows T=f32 C=1024
+fast "$breadth/scans.tile" histogram
+
+# Other GPUs.
+fast "$examples/matmul.tile" matmul T=f16 --arch sm_80
+prints 'mma.sync m16n8k16 of f16' 'staged by cp.async of 16 bytes, [2-9] stages'
+fast "$breadth/block_scaled.tile" matmul T=bf16 --arch sm_89
+prints 'mma.sync m16n8k32 of f8e4m3'
+fast "$examples/matmul.tile" matmul T=f16 --arch sm_120
+prints 'mma.sync m16n8k16 of f16' "$by_tma" 'store: by TMA'
+
+# Each remark, for a kernel that deserves it.
+cat >slow.tile <<'END'
+kernel void k<int BM = 128, int BN = 128, int BK = 64>(
+    mut f16 c[M][N] at [m : BM][n : BN], const f16 a[M][K], const f16 b[K][N])
+{
+    f32 sum[BM][BN] = 0;
+    for (int k = 0; k < K; k += BK) {
+        auto x = a[m : BM][k : BK];
+        auto y = b[k : BK][n : BN];
+        sum = mma(OPERANDS, sum);
+    }
+    c[m : BM][n : BN] = (f16)sum;
+}
+END
+# slow REMARK OPERANDS ARGUMENT...
+slow() {
+    explain slow.tile k -D "OPERANDS=$2" "${@:3}"
+    prints "^slow.tile:[0-9]+:[0-9]+: slow: .*$1"
+}
+fast slow.tile k -D 'OPERANDS=x, y'
+slow 'not staged .*aligned to 4 bytes' 'a[m : BM][k + 1 : BK], y'
+prints 'slow: this section is accessed 2 bytes at a time'
+slow 'not staged .*pads with a value other than 0' 'pad(a[m : BM][k : BK], 1), y'
+slow 'not staged .*only the workers compute' \
+    'a[m : BM][(int)reduce_max(reduce_max(sum, 0), 1) * 8 : BK], y'
+slow 'not staged .*may write its tensor' 'c[m : BM][n : BN], b[k : BN][n : BN]'
+slow 'not staged .*do not fit in shared memory' \
+    'reshape<BM, BK>(a[m : BK / 2][k : 2 * BM]), y' BM=256 BK=256
+slow 'cp.async, not TMA: .*aligned to 16 bytes' 'a[m : BM][k + 4 : BK], y'
+slow "cp.async, not TMA: .*tensor's edges" 'window(a[m : BM][k : 48])[0 : BM][0 : BK], y'
+slow 'cp.async, not TMA: its padding' 'x, y' BK=24
+slow 'goes through shared memory in each iteration' 'abs(x), abs(y)'
+slow 'uses mma.sync, not wgmma' 'x, y' BM=32 BN=32
+slow 'does not use the tensor cores: they need sides' 'x, y' BK=8
+slow 'no room for a producer' 'x, y' --hint warps=32
+slow 'likely to spill' 'x, y' BM=256 BN=256 --hint warps=4
+slow 'the occupancy is [0-9], not the 4' 'x, y' --hint occupancy=4
+slow 'results are not stored by TMA' '(f16)(x - reduce_max(x, 1)), y' BN=256 BK=256
