@@ -90,6 +90,9 @@ for arguments in "$examples/attention.tile attention" "$breadth/scans.tile atten
     attends "${arguments% *}" "${arguments##* }"
     lacks 'slow:'
 done
+# Under fast_math a row keeps 8 sums, which need no shuffle until the loop has ended.
+attends "$breadth/scans.tile" attention
+prints '= reduce .* : f32\[128\]\[1\]\[8\]'
 attends "$breadth/attention_backward.tile" one_pass
 prints 'atomic: by TMA' ' bulk_add ' 'load: staged .* stages of 256 bytes'
 

@@ -142,6 +142,28 @@ static void any_allocation_may_fail(void **state)
     }
 }
 
+static void collect(void *text, const void *bytes, size_t size)
+{
+    buffer_append(text, bytes, size);
+}
+
+static void a_launch_is_explained_and_not_run(void **state)
+{
+    (void)state;
+    tg_module module = KEEP(tg_module, with_define("VALUE=2"));
+    tg_tensor y = TENSOR(tg_empty(TG_I32, TG_SHAPE(1)));
+    EXPECT_OK(tg_sync(tg_fill(y, 7)));
+    struct buffer text = {0};
+    EXPECT_OK(tg_explain(launch_set(module, y), 0, collect, &text));
+    assert_non_null(strstr(buffer_text(&text), "check"));
+    buffer_release(&text);
+    EXPECT_VALUES(y, 7);
+    EXPECT_FAILURE(tg_explain(launch_set(module, y), -1, collect, &text), TG_INVALID, "not -1");
+    EXPECT_FAILURE(tg_explain(launch_set(module, y), 90, NULL, NULL), TG_INVALID, "a function");
+    EXPECT_FAILURE(tg_explain(tg_touch(y), 90, collect, &text), TG_INVALID, "tg_explain");
+    assert_int_equal(text.size, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +174,7 @@ int main(void)
         TEST(launchers_of_a_later_version_are_refused),
         TEST(a_forced_back_end_never_gives_way),
         TEST(any_allocation_may_fail),
+        TEST(a_launch_is_explained_and_not_run),
     };
     return run_on_each_device(tests, COUNT_OF(tests));
 }
