@@ -346,6 +346,16 @@ static struct ir_op *put_by_index_tiles(struct ir_function *f, const struct sele
     return ir_permute(f, ir_reshape(f, tile, moved->type), back);
 }
 
+// Joining would cut a wide tile into parts of odd widths, whose elements a GPU must move between
+// threads. This keeps its shape.
+static struct ir_op *replace_column(struct ir_function *f, struct ir_op *tile, int index,
+                                    struct ir_op *column)
+{
+    struct ir_op *places = ir_lane_index(f, tile->type, tile->type.rank - 1);
+    struct ir_op *is_new = ir_broadcast(f, ir_binary_with(f, IR_EQ, places, index), tile->type);
+    return ir_select(f, is_new, ir_broadcast(f, column, tile->type), tile);
+}
+
 static struct ir_op *write_from(struct lowering *l, const struct selection *s, int k,
                                 enum ir_put kind, struct ir_op *tile, struct ir_op *values)
 {
@@ -359,6 +369,10 @@ static struct ir_op *write_from(struct lowering *l, const struct selection *s, i
     if (step->indices)
         return put(f, step, IR_PUT_SET, tile, part, ir_bool(f, true));
     int axis = step->axis, end = step->start + step->size, extent = tile->type.shape[axis];
+    enum { LEAST_COLUMNS = 16, LEAST_ROWS = 32 };
+    if (step->size == 1 && axis == tile->type.rank - 1 && extent >= LEAST_COLUMNS &&
+        ir_lanes(part->type) >= LEAST_ROWS)
+        return replace_column(f, tile, step->start, part);
     if (step->start > 0)
         part = ir_concat(f, slice(f, tile, axis, 0, step->start), part, axis);
     return end < extent ? ir_concat(f, part, slice(f, tile, axis, end, extent - end), axis) : part;

@@ -114,6 +114,18 @@ fast "$breadth/attention_backward.tile" deltas T=bf16 D=128
 fast "$breadth/scans.tile" sort_rows T=f32 C=1024
 fast "$breadth/scans.tile" histogram
 
+# A tile whose columns are updated in turn stays in the registers of its rows' threads.
+cat >columns.tile <<END
+kernel void k(mut f32 z[M][64] at [m : 128][:])
+{
+    auto t = z[m : 128][:];
+    $(for c in $(seq 63); do echo "t[:][$c] += t[:][$c - 1] * 0.5f;"; done)
+    z[m : 128][:] = t;
+}
+END
+fast columns.tile k
+[ "$(grep -Ec '^ *barrier| = shuffle' stdout)" -lt 16 ] || fail "columns move between threads"
+
 # Other GPUs.
 fast "$examples/matmul.tile" matmul T=f16 --arch sm_80
 prints 'mma.sync m16n8k16 of f16' 'staged by cp.async of 16 bytes, [2-9] stages'
