@@ -104,7 +104,8 @@ def print_fit(fit: Fit) -> None:
 
 def main() -> None:
     print("// Made by scripts/fit_polynomials.py, then clang-format. Each pair is for f32 and f64.")
-    print("#ifndef TEGULA_TARGET_PTX_ELEMENT_POLYNOMIALS_H\n#define TEGULA_TARGET_PTX_POLYNOMIALS_H\n")
+    print("#ifndef TEGULA_TARGET_PTX_ELEMENT_POLYNOMIALS_H")
+    print("#define TEGULA_TARGET_PTX_ELEMENT_POLYNOMIALS_H\n")
     print('#include "target/ptx/element/real.h"')
     for fit in FITS:
         print_fit(fit)
