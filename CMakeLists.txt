@@ -105,6 +105,8 @@ file(GLOB builder_sources CONFIGURE_DEPENDS src/base/*.c src/target/tileir/build
 add_library(tegula_tileir_objects OBJECT
     ${builder_sources} src/target/assembler.c src/target/process.c)
 set_target_properties(tegula_tileir_objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# clang-tidy would read each file twice, and clang 14 loses track of va_start after the first.
+set_target_properties(tegula_tileir_objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_link_libraries(tegula_tileir_objects PRIVATE tegula_internal)
 tegula_add_archive(tegula_tileir tileir_static tegula_tileir_objects
     --wildcard --keep-global-symbol=tg_tileir_*)

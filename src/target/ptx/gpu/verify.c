@@ -77,7 +77,7 @@ static void verify_op(const struct gpu_kernel *k, const struct gpu_op *op, bool 
                 "an operand has another layout");
     }
     for (int bit = WARP_BITS; bit < MAX_THREAD_BITS && op->opcode == GPU_REDUCE; bit++) {
-        int element_bit = op->operands[0]->layout.threads[bit];
+        signed char element_bit = op->operands[0]->layout.threads[bit];
         require(k, op, element_bit == NO_BIT || !(op->part.mask >> element_bit & 1),
                 "it combines across warps");
     }

@@ -108,7 +108,7 @@ static int choose_part(struct cutter *c)
         return 0;
     while (part > least && c->bytes * part / depth * GOOD_STAGES > c->room)
         part /= 2;
-    return part >= least && part < depth && depth / part <= MAX_PARTS ? part : 0;
+    return part >= least && part < depth && depth <= part * MAX_PARTS ? part : 0;
 }
 
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
