@@ -2,7 +2,9 @@
 #include "kernels.tile.h"
 #include "support.h"
 
+#include <glob.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,8 +12,28 @@ enum { SECONDS_FOR_A_CHILD = 30, SIZE = 4096 };
 
 static tg_tensor x, y;
 
+__attribute__((unused)) static int threads_awake(void)
+{
+    glob_t threads;
+    int count = 0;
+    assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "r");
+        char state = 0;
+        count += !file || fscanf(file, "%*d (%*[^)]) %c", &state) != 1 || state != 'S';
+        if (file)
+            fclose(file);
+    }
+    globfree(&threads);
+    return count;
+}
+
 static void in_child(bool (*check)(void))
 {
+#ifdef __SANITIZE_ADDRESS__ // gcc 12's does not hold its allocator's locks across a fork
+    for (int calm = 0; calm < 3; calm = threads_awake() == 1 ? calm + 1 : 0)
+        usleep(1000);
+#endif
     pid_t child = fork();
     if (child == 0) {
         alarm(SECONDS_FOR_A_CHILD);
@@ -132,7 +154,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HOST_TEST(a_child_goes_on_from_what_was_submitted),
         HOST_TEST(what_waits_for_a_callback_runs_only_in_the_parent),
-#ifndef __SANITIZE_ADDRESS__ // gcc 12's does not hold its allocator's locks across a fork
+#ifndef __SANITIZE_ADDRESS__ // see in_child
         HOST_TEST(other_threads_may_be_at_work),
 #endif
         HOST_TEST(a_child_is_refused_the_gpu),
