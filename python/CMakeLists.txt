@@ -40,6 +40,7 @@ endforeach()
 if(TEGULA_TESTS AND NOT TEGULA_SANITIZERS)
     tegula_add_test(python.package ${CMAKE_COMMAND} -E env PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
         ${Python_EXECUTABLE} -m unittest discover -s ${CMAKE_CURRENT_SOURCE_DIR}/tests)
+    tegula_start_early(python.package)
     tegula_add_test(bench.breadth ${CMAKE_COMMAND} -E env PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
         ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/bench/compare/check.py)
     tegula_add_test(docs.headline

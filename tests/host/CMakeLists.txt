@@ -62,6 +62,7 @@ foreach(backend ptx tileir)
         LD_LIBRARY_PATH=$<TARGET_FILE_DIR:mock_cuda> TEGULA_BACKEND=${backend}
         ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:host_test_machine_code_by_gpu>)
 endforeach()
+tegula_start_early(host.machine_code_by_gpu_tileir)
 
 find_library(JANSSON_LIBRARY jansson)
 find_path(JANSSON_INCLUDE_DIR jansson.h)
