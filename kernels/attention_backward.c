@@ -38,8 +38,9 @@ tg_op tg_attention_backward(tg_tensor dq, tg_tensor dk, tg_tensor dv, tg_tensor 
         tg_op op = key_gradients(tg_mut(dk), tg_mut(dv), d_o, lse, delta, q, k, v, settled.window,
                                  settled.scale);
         op = tg_generic(tg_generic(op, "KEYS", turn == 0), "VALUES", turn == is_wide);
-        // Beside two sums of 128 columns, the scores of 64 queries would spill.
-        call_add(&call, tiled(op, q, &settled, kernels_extent(q, 3) > 64 ? 32 : 64));
+        // Beside two sums of 128 columns, the scores of 64 queries fit only with wgmma.
+        bool is_tight = kernels_extent(q, 3) > 64 && kernels_device(q).architecture != 90;
+        call_add(&call, tiled(op, q, &settled, is_tight ? 32 : 64));
     }
     tg_op op = query_gradients(tg_mut(dq), d_o, lse, delta, q, k, v, settled.window, settled.scale);
     return call_end(&call, tiled(op, q, &settled, 64));

@@ -73,8 +73,12 @@ static struct tiling choose_tiling(const struct problem *problem)
         return (struct tiling){.rows = kernels_tile_size(problem->rows, 8, 128),
                                .columns = kernels_tile_size(problem->columns, 16, 128),
                                .depth = 64};
-    if (problem->dtype == TG_F32) // no tensor core multiplies it exactly
-        return (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0, 0, 0};
+    if (problem->dtype == TG_F32) { // no tensor core multiplies it exactly
+        struct tiling large = {128, 128, 16, 0, 0, 0};
+        bool fills = problem->uses_ptx && problem->rows > 64 && waves(problem, large) >= 0.9;
+        return fills ? large
+                     : (struct tiling){kernels_tile_size(problem->rows, 16, 64), 64, 16, 0, 0, 0};
+    }
 
     if (problem->uses_ptx && problem->device.architecture == 90 &&
         waves(problem, (struct tiling){128, 64, depth, 0, 0, 0}) > 0.5)

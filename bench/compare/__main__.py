@@ -18,6 +18,7 @@ SECTIONS = (
     "plain",
     "spellings",
     "breadth",
+    "assorted",
     "scans",
     "library",
     "tuner",

@@ -8,12 +8,15 @@ except ImportError:
     print("skipped: the benchmark's references need PyTorch")
     sys.exit(77)
 
+import assorted
 import breadth
 import library
 import scans
 import spellings
 
 torch.manual_seed(0)
-for work, make in (spellings.ROWS | breadth.ROWS | scans.ROWS | library.ROWS).items():
+for work, make in (
+    spellings.ROWS | breadth.ROWS | assorted.ROWS | scans.ROWS | library.ROWS
+).items():
     print(work, flush=True)
     make(True).check()

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 
+import assorted
 import breadth
 import library
 import problems
@@ -259,6 +260,11 @@ def spellings_tasks() -> Iterator[Task]:
 def breadth_tasks() -> Iterator[Task]:
     for work, make in breadth.ROWS.items():
         yield Task(work, "breadth", partial(_trial, make))
+
+
+def assorted_tasks() -> Iterator[Task]:
+    for work, make in assorted.ROWS.items():
+        yield Task(work, "assorted", partial(_trial, make))
 
 
 def scans_tasks() -> Iterator[Task]:

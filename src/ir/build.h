@@ -61,6 +61,10 @@ struct ir_op *ir_put(struct ir_function *f, enum ir_put kind, struct ir_op *tile
 struct ir_op *ir_combine(struct ir_function *f, enum ir_opcode reduce_or_scan, struct ir_op *a,
                          int axis, enum ir_opcode combiner);
 
+// mma_scaled of {a, its f32 scales, b, its scales}, as a product for each run, which is then
+// scaled.
+struct ir_op *ir_scale_products(struct ir_function *f, struct ir_op *const *x, struct ir_op *sum);
+
 struct ir_op *ir_view(struct ir_function *f, tg_dtype dtype, int rank, struct ir_op *base,
                       struct ir_op *offset, struct ir_op *const *extents,
                       struct ir_op *const *strides);

@@ -169,12 +169,39 @@ static struct ir_op *pad_slice(struct ir_rewriter *rewriter, const struct ir_op 
     return tile;
 }
 
+// A padded tile of that type that has the old value's lanes from `start` on, if no lane need move
+// for that: as when one index of a tile is assigned, and the rest are slices of it. Else NULL.
+static struct ir_op *in_place(struct ir_rewriter *rewriter, const struct ir_op *old, int axis,
+                              int start, struct ir_type whole, int depth)
+{
+    struct ir_function *f = rewriter->f;
+    const struct ir_op *first = old->operand_count ? old->operands[0] : NULL;
+    if (old->opcode == IR_SLICE && old->attributes.axes[axis] == start &&
+        ir_same_type(first->type, whole))
+        return ir_mapped(rewriter, first);
+    if (old->type.shape[axis] == 1)
+        return ir_broadcast(f, ir_mapped(rewriter, old), padded_type(whole));
+    if (old->opcode != IR_CONCAT || old->attributes.index != axis || !depth)
+        return NULL;
+    int middle = start + first->type.shape[axis];
+    struct ir_op *a = in_place(rewriter, first, axis, start, whole, depth - 1);
+    struct ir_op *b = in_place(rewriter, old->operands[1], axis, middle, whole, depth - 1);
+    if (!a || !b)
+        return NULL;
+    struct ir_type line = whole;
+    for (int k = 0; k < line.rank; k++)
+        line.shape[k] = k == axis ? padded_extent(whole.shape[k]) : 1;
+    return ir_select(f, ir_binary_with(f, IR_LT, ir_lane_index(f, line, axis), middle), a, b);
+}
+
 static struct ir_op *pad_concat(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
     const struct ir_op *a = old->operands[0], *b = old->operands[1];
     int axis = old->attributes.index;
-    return padded_concat(rewriter->f, ir_mapped(rewriter, a), a->type.shape[axis],
-                         ir_mapped(rewriter, b), b->type.shape[axis], axis);
+    struct ir_op *selected = in_place(rewriter, old, axis, 0, old->type, 2);
+    return selected ? selected
+                    : padded_concat(rewriter->f, ir_mapped(rewriter, a), a->type.shape[axis],
+                                    ir_mapped(rewriter, b), b->type.shape[axis], axis);
 }
 
 static bool same_but_for_unit_axes(struct ir_type a, struct ir_type b)

@@ -294,3 +294,21 @@ void ir_assume(struct ir_function *f, struct ir_op *condition)
     if (!ir_is_constant(condition))
         ir_build(f, IR_ASSUME, ir_scalar(DTYPE_NONE), NULL, 1, &condition);
 }
+
+struct ir_op *ir_scale_products(struct ir_function *f, struct ir_op *const *x, struct ir_op *sum)
+{
+    int32_t runs = x[1]->type.shape[1], depth = x[0]->type.shape[1] / runs;
+    tg_dtype dtype = x[0]->type.dtype == TG_F4E2M1 ? TG_F16 : x[0]->type.dtype;
+    for (int run = 0; run < runs; run++) {
+        struct ir_op *operands[3] = {[2] = ir_constant(f, sum->type, 0)}, *scales[2];
+        for (int side = 0; side < 2; side++) {
+            struct ir_op *whole = ir_convert(f, x[side ? 2 : 0], dtype);
+            operands[side] = ir_slice(f, whole, 1 - side, run * depth, depth);
+            scales[side] = ir_slice(f, x[side ? 3 : 1], 1 - side, run, 1);
+        }
+        struct ir_op *product = ir_build(f, IR_MMA, sum->type, NULL, 3, operands);
+        struct ir_op *scale = ir_binary(f, IR_MUL, scales[0], scales[1]);
+        sum = ir_build(f, IR_FMA, sum->type, NULL, 3, (struct ir_op *[]){product, scale, sum});
+    }
+    return sum;
+}

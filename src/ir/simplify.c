@@ -140,6 +140,12 @@ static struct ir_op *simplify_shape(struct ir_function *f, const struct ir_op *o
         return ir_broadcast(f, a->operands[0], op->type);
     if (op->opcode == IR_RESHAPE && a->type.rank == 0)
         return ir_broadcast(f, op->operands[0], op->type);
+    if (op->opcode == IR_SLICE && a->opcode == IR_SLICE) {
+        struct ir_attributes both = op->attributes;
+        for (int axis = 0; axis < op->type.rank; axis++)
+            both.axes[axis] += a->attributes.axes[axis];
+        return ir_build(f, IR_SLICE, op->type, &both, 1, a->operands);
+    }
     if (op->opcode == IR_RESHAPE && a->opcode == IR_RESHAPE)
         return ir_reshape(f, a->operands[0], op->type);
     return NULL;

@@ -119,26 +119,6 @@ struct value builtin_mma(struct lowering *l, const struct call *call)
     return data_value(ir_build(l->f, IR_MMA, type, NULL, 3, operands));
 }
 
-// No hardware takes scales of f32, so each run's product is made alone, then scaled.
-static struct ir_op *scale_products(struct ir_function *f, struct ir_op *const *x,
-                                    struct ir_op *sum)
-{
-    int32_t runs = x[1]->type.shape[1], depth = x[0]->type.shape[1] / runs;
-    tg_dtype dtype = x[0]->type.dtype == TG_F4E2M1 ? TG_F16 : x[0]->type.dtype;
-    for (int run = 0; run < runs; run++) {
-        struct ir_op *operands[3] = {[2] = ir_constant(f, sum->type, 0)}, *scales[2];
-        for (int side = 0; side < 2; side++) {
-            struct ir_op *whole = ir_convert(f, x[side ? 2 : 0], dtype);
-            operands[side] = ir_slice(f, whole, 1 - side, run * depth, depth);
-            scales[side] = ir_slice(f, x[side ? 3 : 1], 1 - side, run, 1);
-        }
-        struct ir_op *product = ir_build(f, IR_MMA, sum->type, NULL, 3, operands);
-        struct ir_op *scale = ir_binary(f, IR_MUL, scales[0], scales[1]);
-        sum = ir_build(f, IR_FMA, sum->type, NULL, 3, (struct ir_op *[]){product, scale, sum});
-    }
-    return sum;
-}
-
 struct value builtin_mma_scaled(struct lowering *l, const struct call *call)
 {
     struct ir_op *x[4];
@@ -162,8 +142,8 @@ struct value builtin_mma_scaled(struct lowering *l, const struct call *call)
                     "for runs of V along K, the scales are [M][K / V] and [K / V][N]",
                     "scales of %s and %s do not suit %s times %s", tile_text(l, x[1]->type),
                     tile_text(l, x[3]->type), tile_text(l, x[0]->type), tile_text(l, x[2]->type));
-    if (x[1]->type.dtype == TG_F32)
-        return data_value(scale_products(l->f, x, accumulator(l, call, type)));
+    if (x[1]->type.dtype == TG_F32) // no hardware takes such scales
+        return data_value(ir_scale_products(l->f, x, accumulator(l, call, type)));
     return data_value(
         ir_build(l->f, IR_MMA_SCALED, type, NULL, 5,
                  (struct ir_op *[]){x[0], x[2], accumulator(l, call, type), x[1], x[3]}));

@@ -156,7 +156,8 @@ slow() {
 fast slow.tile k -D 'OPERANDS=x, y'
 slow 'not staged .*aligned to 4 bytes' 'a[m : BM][k + 1 : BK], y'
 prints 'slow: this section is accessed 2 bytes at a time'
-slow 'not staged .*pads with a value other than 0' 'pad(a[m : BM][k : BK], 1), y'
+fast slow.tile k -D 'OPERANDS=pad(a[m : BM][k : BK], 1), y'
+slow 'not staged .*pads with a value other than 0' 'pad(a[iota<BM>() * 2 + m][k : BK], 1), y'
 slow 'not staged .*only the workers compute' \
     'a[m : BM][(int)reduce_max(reduce_max(sum, 0), 1) * 8 : BK], y'
 slow 'not staged .*may write its tensor' 'c[m : BM][n : BN], b[k : BN][n : BN]'

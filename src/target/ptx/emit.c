@@ -14,7 +14,7 @@ enum { MAX_INDEXED_BYTES = 32 << 10 };
 
 static struct ir_function *pipeline_loops(const struct ir_function *f)
 {
-    return ptx_overlap_products(ptx_defer_sums(f));
+    return ptx_overlap_products(ptx_defer_sums(ptx_scale_products(f)));
 }
 
 struct ir_traits ptx_traits(const struct gpu_architecture *architecture)
@@ -41,16 +41,16 @@ static struct concessions no_concessions(const struct ir_function *f)
                                 .without_tma = ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1)};
 }
 
-static const bool *find_producers_loads(struct gpu_kernel k, const struct ir_function *f)
+// Which loads would be staged, and which products exchanged, for the rewrites that depend on that.
+static struct choices foresee(const struct gpu_kernel *blank, const struct ir_function *f)
 {
-    k.f = f;
+    struct gpu_kernel *k = arena_copy(f->arena, blank, 1, sizeof *blank);
     struct concessions none = no_concessions(f);
-    struct choices c = choices_begin(&k, &none);
-    bool *found = ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1);
+    k->f = f;
+    struct choices c = choices_begin(k, arena_copy(f->arena, &none, 1, sizeof none));
     choose_staged(&c);
-    for (int id = 0; id < f->op_count; id++)
-        found[id] = c.of[id].staged || c.of[id].is_produced;
-    return found;
+    orient_products(&c);
+    return c;
 }
 
 static const struct ir_function *rewrite(const struct gpu_kernel *k, struct ir_function *f)
@@ -61,7 +61,12 @@ static const struct ir_function *rewrite(const struct gpu_kernel *k, struct ir_f
     f = ptx_expand(ir_pad_tiles(f, true), k->shared_limit - SPARE_BYTES);
     if (f->optimize) {
         f = ptx_unroll_streams(f);
-        f = ptx_look_ahead(f, find_producers_loads(*k, f));
+        struct choices c = foresee(k, f);
+        f = ptx_look_ahead(&c);
+        if (k->architecture->has_wgmma && stages_any(&c)) {
+            c = foresee(k, f);
+            f = ptx_unroll_products(&c);
+        }
         ptx_hoist_streams(f);
     }
     ir_verify(f, "rewriting for PTX");

@@ -19,7 +19,8 @@ struct sizes {
     int64_t bytes;        // of the largest load of u8
     int32_t rows;         // of the tallest product
     int narrowest;        // the bytes of the smallest element that is loaded or stored
-    bool only_multiplies; // each product is a wgmma of staged operands, with no math round it
+    bool only_multiplies; // a loop has one wgmma of staged operands, and there is no math
+    bool gathers;         // for a product
     bool shares;          // elements are combined, or one value serves many of them
 };
 
@@ -34,8 +35,10 @@ static bool is_plain_wgmma(const struct choices *c, const struct ir_op *mma)
 static struct sizes measure(const struct choices *c)
 {
     struct sizes sizes = {.narrowest = sizeof(uint64_t), .only_multiplies = true};
+    const struct ir_op *product = NULL;
     for (int i = 0; i < c->op_count; i++) {
         const struct ir_op *op = c->ops[i];
+        sizes.gathers |= op->opcode == IR_GATHER && choice_of(c, op)->staged;
         sizes.shares |= op->opcode == IR_REDUCE || op->opcode == IR_SCAN || op->opcode == IR_TAKE ||
                         op->opcode == IR_PUT ||
                         (op->opcode == IR_BROADCAST && op->operands[0]->type.rank);
@@ -50,7 +53,9 @@ static struct sizes measure(const struct choices *c)
         sizes.only_multiplies &= ir_form_of(op) != IR_FORM_MATH;
         if (op->opcode != IR_MMA)
             continue;
-        sizes.only_multiplies &= is_plain_wgmma(c, op);
+        sizes.only_multiplies &=
+            is_plain_wgmma(c, op) && (!product || product->region != op->region);
+        product = op;
         int32_t rows = op->type.shape[op->type.rank - 2 + choice_of(c, op)->product->is_exchanged];
         sizes.sum = elements > sizes.sum ? elements : sizes.sum;
         sizes.rows = rows > sizes.rows ? rows : sizes.rows;
@@ -58,9 +63,14 @@ static struct sizes measure(const struct choices *c)
     return sizes;
 }
 
+static bool is_for_one_group(struct sizes sizes)
+{
+    return sizes.sum == 128 * 128 && sizes.tile == sizes.sum && sizes.only_multiplies;
+}
+
 static int warps_for(struct sizes sizes)
 {
-    if (sizes.sum == 128 * 128 && sizes.tile == sizes.sum && sizes.only_multiplies)
+    if (is_for_one_group(sizes))
         return 4;
     if (sizes.sum && sizes.tile <= 256 * 256)
         return sizes.sum >= 256 * 256 ? 16 : sizes.sum >= 128 * 128 || sizes.rows >= 128 ? 8 : 4;
@@ -90,6 +100,10 @@ void choose_warps(struct choices *c)
     c->k->thread_bits = WARP_BITS + bits_of(block->warps);
     // A small product leaves room for a second block, whose sums fill the first one's waits.
     if (!block->occupancy && sizes.sum && sizes.sum <= 64 * 128 && block->warps <= 4)
+        block->occupancy = 2;
+    // So does one warp group whose producer may fall behind: at each program's start, or gathering.
+    if (!block->occupancy && is_for_one_group(sizes) && block->warps == 4 &&
+        (!c->k->program_loop || (sizes.gathers && !c->k->needs_l1)))
         block->occupancy = 2;
     if (c->concessions->occupancy && block->occupancy > c->concessions->occupancy)
         block->occupancy = c->concessions->occupancy;

@@ -40,7 +40,7 @@ struct choices choices_begin(struct gpu_kernel *k, struct concessions *concessio
     return c;
 }
 
-static bool stages_any(const struct choices *c)
+bool stages_any(const struct choices *c)
 {
     for (int i = 0; i < c->op_count; i++)
         if (choice_of(c, c->ops[i])->staged)
@@ -51,6 +51,7 @@ static bool stages_any(const struct choices *c)
 bool choose_all(struct choices *c)
 {
     choose_staged(c);
+    choose_caching(c);
     orient_products(c);
     choose_warps(c);
     choose_threads(c, stages_any(c));
@@ -58,7 +59,6 @@ bool choose_all(struct choices *c)
     if (!choose_batches(c))
         return false;
     choose_threads(c, stages_any(c)); // now that it is known whether they all copy
-    choose_caching(c);
     choose_layouts(c);
     return true;
 }

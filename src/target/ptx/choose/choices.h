@@ -53,6 +53,7 @@ struct choice {
     bool is_produced;         // and the producer needs it
     struct staged *staged;    // of a staged load, and of the views that only rearrange it
     struct bit_map to_staged; // from a view's elements to the load's
+    uint32_t staged_origin;   // the load's element that is the view's first
     int load_options;
 
     struct product *product;
@@ -80,6 +81,7 @@ static inline struct choice *choice_of(const struct choices *c, const struct ir_
 // choices.c. The second gives false if it had to make a concession, and must start again.
 struct choices choices_begin(struct gpu_kernel *k, struct concessions *concessions);
 bool choose_all(struct choices *c);
+bool stages_any(const struct choices *c);
 
 // producer.c
 void find_computable(struct choices *c);

@@ -152,13 +152,14 @@ static bool trace_view(struct choices *c, const struct ir_op *op)
     if (!from || !from->staged || !op->type.rank)
         return false;
     bool rounds = is_rounded_by_tma(c, op);
-    if (!rounds && op->opcode != IR_RESHAPE && op->opcode != IR_PERMUTE)
+    if (!rounds && op->opcode != IR_RESHAPE && op->opcode != IR_PERMUTE && op->opcode != IR_SLICE)
         return false;
     struct choice *choice = choice_of(c, op);
     choice->staged = from->staged;
     choice->staged->rounds |= rounds;
     choice->staged->uses += choice->uses - 1;
     choice->to_staged = bit_map_of(op);
+    choice->staged_origin = from->staged_origin | bit_map_apply(&from->to_staged, slice_start(op));
     for (int bit = 0; bit < choice->to_staged.from_bits; bit++)
         choice->to_staged.to[bit] = from->to_staged.to[choice->to_staged.to[bit]];
     return true;
@@ -212,5 +213,7 @@ void choose_staged(struct choices *c)
 struct shared_format staged_format(const struct choices *c, const struct ir_op *view)
 {
     const struct choice *choice = choice_of(c, view);
-    return shared_format_mapped(choice->staged->format, choice->to_staged);
+    struct shared_format format = shared_format_mapped(choice->staged->format, choice->to_staged);
+    format.origin = shared_offset(&choice->staged->format, choice->staged_origin);
+    return format;
 }

@@ -109,6 +109,14 @@ struct bit_map bit_map_of(const struct ir_op *op)
     }
 }
 
+uint32_t slice_start(const struct ir_op *op)
+{
+    uint32_t start = 0;
+    for (int axis = 0; axis < op->type.rank && op->opcode == IR_SLICE; axis++)
+        start |= (uint32_t)op->attributes.axes[axis] << axis_shift(op->operands[0]->type, axis);
+    return start;
+}
+
 uint32_t bit_map_apply(const struct bit_map *map, uint32_t element)
 {
     uint32_t mapped = 0;

@@ -47,6 +47,7 @@ int axis_index(struct ir_type type, int axis, uint32_t element);
 
 // From the result of a shape op or a reduce to its operand.
 struct bit_map bit_map_of(const struct ir_op *op);
+uint32_t slice_start(const struct ir_op *op); // the operand's element that is its first; else 0
 struct bit_map bit_map_permuting(struct ir_type operand, const int32_t *axes);
 struct bit_map bit_map_transposing(struct ir_type operand); // its last two axes
 struct bit_map bit_map_dropping(int bits, uint32_t dropped);

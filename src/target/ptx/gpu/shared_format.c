@@ -33,7 +33,7 @@ struct shared_format shared_format_of(struct ir_type type, int contiguous_axis,
 
 struct shared_format shared_format_mapped(struct shared_format format, struct bit_map map)
 {
-    struct shared_format mapped = {map.from_bits, format.swizzle, format.bytes, {0}};
+    struct shared_format mapped = {map.from_bits, format.swizzle, format.bytes, {0}, format.origin};
     for (int bit = 0; bit < map.from_bits; bit++)
         mapped.offsets[bit] = map.to[bit] == NO_BIT ? 0 : format.offsets[map.to[bit]];
     return mapped;
@@ -41,7 +41,7 @@ struct shared_format shared_format_mapped(struct shared_format format, struct bi
 
 int32_t shared_offset(const struct shared_format *format, uint32_t element)
 {
-    int32_t low = 0, high = 0;
+    int32_t low = format->origin % SHARED_ALIGNMENT, high = format->origin - low;
     for (; element; element &= element - 1) {
         low ^= format->offsets[bits_of(element)] % SHARED_ALIGNMENT;
         high += format->offsets[bits_of(element)] & -SHARED_ALIGNMENT;
@@ -49,8 +49,7 @@ int32_t shared_offset(const struct shared_format *format, uint32_t element)
     return high + low;
 }
 
-int32_t shared_swizzled(const struct shared_format *format, uint32_t element)
+int32_t shared_swizzled(const struct shared_format *format, int32_t offset)
 {
-    int32_t offset = shared_offset(format, element);
     return format->swizzle ? offset ^ (offset >> 3 & (format->swizzle - VECTOR_BYTES)) : offset;
 }

@@ -16,6 +16,7 @@ enum {
 struct shared_format {
     int bits, swizzle, bytes;
     int32_t offsets[MAX_TILE_BITS];
+    int32_t origin; // the offset of element 0, which only a slice has
 };
 
 // Lines along the contiguous axis, for all the other axes; then the same for the lines' next part.
@@ -25,7 +26,7 @@ struct shared_format shared_format_of(struct ir_type type, int contiguous_axis,
 struct shared_format shared_format_mapped(struct shared_format format, struct bit_map map);
 
 int32_t shared_offset(const struct shared_format *format, uint32_t element); // before the swizzle
-int32_t shared_swizzled(const struct shared_format *format, uint32_t element);
+int32_t shared_swizzled(const struct shared_format *format, int32_t offset);
 
 static inline int round_up(int number, int unit)
 {

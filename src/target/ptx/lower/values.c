@@ -61,11 +61,8 @@ struct gpu_op *lower_converted(struct lowering *l, struct gpu_op *tile, tg_dtype
 
 static struct gpu_op *lower_slice(struct lowering *l, const struct ir_op *op, struct layout layout)
 {
-    struct ir_type whole = op->operands[0]->type;
     struct bit_map map = bit_map_of(op);
-    struct part elements = {.mask = ~bit_map_apply(&map, (1U << map.from_bits) - 1)};
-    for (int axis = 0; axis < whole.rank; axis++)
-        elements.bits |= (uint32_t)op->attributes.axes[axis] << axis_shift(whole, axis);
+    struct part elements = {~bit_map_apply(&map, (1U << map.from_bits) - 1), slice_start(op)};
     bool is_free = l->is_producer || choice_of(l->c, op->operands[0])->is_cheap;
     struct gpu_op *source = is_free ? lower_value(l, op->operands[0], layout_mapped(layout, map))
                                     : lower_chosen(l, op->operands[0]);

@@ -23,7 +23,16 @@ static bool is_obstacle(const struct gpu_op *op)
            op->opcode == GPU_WRITE_AT;
 }
 
-// The earliest wgmma that it could follow, with only views and acquires moving too; or NULL.
+static bool awaits_product(const struct gpu_op *op)
+{
+    for (int i = 0; i < op->operand_count && op->opcode != GPU_WGMMA; i++)
+        if (op->operands[i]->opcode == GPU_WGMMA && op->operands[i]->region == op->region)
+            return true;
+    return false;
+}
+
+// The earliest op that it could follow, with only views and acquires moving too; or NULL. That is
+// another wgmma, or the last op before one is awaited.
 static struct gpu_op *find_place(const struct scheduler *s, const struct gpu_op *product)
 {
     int budget = s->k->block.worker_registers - SCALAR_REGISTERS - gpu_registers(product);
@@ -34,9 +43,11 @@ static struct gpu_op *find_place(const struct scheduler *s, const struct gpu_op 
     for (struct gpu_op *op = product->previous; op && !is_obstacle(op) && distance < MAX_DISTANCE;
          op = op->previous, distance++) {
         bool is_needed = s->needed_by[op->id] == mark;
-        if (op->opcode == GPU_WGMMA && s->pressure[op->position] > budget)
+        bool is_place = op->opcode == GPU_WGMMA || awaits_product(op->next);
+        bool fits = s->pressure[op->position] <= budget;
+        if (op->opcode == GPU_WGMMA && !fits)
             break;
-        if (op->opcode == GPU_WGMMA && passes_work)
+        if (is_place && fits && passes_work)
             place = op;
         if (is_needed && op->opcode != GPU_VIEW && op->opcode != GPU_ACQUIRE)
             break;

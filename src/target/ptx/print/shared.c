@@ -17,7 +17,7 @@ struct shared_tile shared_tile_of(struct printer *p, const struct gpu_op *view)
 
 static int32_t offset_of_bit(const struct shared_tile *tile, int bit)
 {
-    return bit == NO_BIT ? 0 : shared_swizzled(&tile->format, 1U << bit);
+    return bit == NO_BIT ? 0 : shared_swizzled(&tile->format, tile->format.offsets[bit]);
 }
 
 struct shared_tile shared_tile_moved(struct printer *p, struct shared_tile tile, ptx_reg element,
@@ -40,7 +40,8 @@ ptx_reg ptx_shared_address(struct printer *p, const struct shared_tile *shared,
                            struct layout layout, uint32_t element, int *offset)
 {
     int32_t weights[MAX_THREAD_BITS], high[MAX_THREAD_BITS] = {0};
-    int32_t varying = shared->skew_bits, own = shared_swizzled(&shared->format, element);
+    int32_t varying = shared->skew_bits,
+            own = shared_swizzled(&shared->format, shared_offset(&shared->format, element));
     for (int bit = 0; bit < MAX_THREAD_BITS; bit++) {
         weights[bit] = offset_of_bit(shared, layout.threads[bit]);
         if (weights[bit] & varying & -SHARED_ALIGNMENT)
@@ -78,7 +79,7 @@ static bool are_others_aligned(const struct shared_tile *shared, uint32_t mask, 
     for (int bit = 0; bit < shared->format.bits; bit++)
         if (!(mask >> bit & 1) && offset_of_bit(shared, bit) % bytes)
             return false;
-    return true;
+    return shared->format.origin % bytes == 0;
 }
 
 // Takes the register bits that lie side by side in memory, up to `most` of them.

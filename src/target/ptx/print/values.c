@@ -117,11 +117,8 @@ static struct tile elementwise(struct printer *p, const struct gpu_op *op)
 
 static struct tile moved(struct printer *p, const struct gpu_op *op, int k)
 {
-    const struct ir_op *source = op->source;
-    uint32_t start = 0;
-    for (int axis = 0; axis < op->type.rank && source->opcode == IR_SLICE; axis++)
-        start |= (uint32_t)source->attributes.axes[axis] << axis_shift(op->operands[0]->type, axis);
-    return ptx_renamed(p, tile_of(p, op->operands[k]), op->layout, bit_map_of(source), start);
+    return ptx_renamed(p, tile_of(p, op->operands[k]), op->layout, bit_map_of(op->source),
+                       slice_start(op->source));
 }
 
 static struct tile concat(struct printer *p, const struct gpu_op *op)

@@ -70,12 +70,44 @@ static struct ir_op *multiply(struct ir_function *f, const struct ir_attributes 
     return is_by_depth ? halves[1] : ir_concat(f, halves[0], halves[1], axis);
 }
 
+static bool loops_with_product(const struct ir_region *region)
+{
+    bool has_product = false;
+    IR_EACH_OP (op, region)
+        has_product |= op->opcode == IR_MMA;
+    return has_product && region->owner && region->owner->opcode != IR_IF;
+}
+
+// Copies can pad only with zeros, so a load that might be staged selects its padding afterwards.
+static struct ir_op *pad_by_selecting(struct ir_rewriter *r, const struct ir_op *old)
+{
+    struct ir_function *f = r->f;
+    const struct ir_op *padding = old->operands[1];
+    if ((ir_is_constant(padding) && !padding->attributes.bits) ||
+        old->attributes.access.chain != IR_CHAIN_NONE || !loops_with_product(old->region))
+        return ir_copy(r, old);
+    struct ir_op *x[2 + TG_MAX_RANK] = {ir_mapped(r, old->operands[0]),
+                                        ir_constant(f, padding->type, 0)};
+    struct ir_op *inside = ir_bool(f, true);
+    for (int axis = 0; axis < old->type.rank; axis++) {
+        struct ir_type line = old->type;
+        for (int other = 0; other < line.rank; other++)
+            line.shape[other] = other == axis ? line.shape[axis] : 1;
+        x[2 + axis] = ir_mapped(r, old->operands[2 + axis]);
+        struct ir_op *index = ir_binary(f, IR_ADD, x[2 + axis], ir_lane_index(f, line, axis));
+        inside = ir_binary(f, IR_AND, inside, ir_within(f, index, x[0]->operands[2 + axis]));
+    }
+    return ir_select(f, inside, ir_copy_with(r, old, x), ir_mapped(r, padding));
+}
+
 static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
 {
     enum ir_opcode code = old->opcode;
     struct ir_op *quotient = code == IR_DIV || code == IR_REM ? ptx_divide(r, old) : NULL;
     if (quotient)
         return quotient;
+    if (code == IR_LOAD && r->f->optimize)
+        return pad_by_selecting(r, old);
     if (code != IR_PACK && code != IR_UNPACK && code != IR_MMA && code != IR_PRINT)
         return ir_copy(r, old);
     struct ir_op **x = ARENA_NEW(r->f->arena, struct ir_op *, (size_t)old->operand_count + 1);

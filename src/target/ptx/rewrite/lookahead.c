@@ -1,12 +1,12 @@
 // Makes a busy loop's small loads a round early, into registers, where they cannot be staged.
+#include "target/ptx/choose/choices.h"
 #include "target/ptx/rewrite/rewrite.h"
 
 enum { MAX_BYTES = 8 << 10, MAX_LOADS = 4 };
 enum { BY_COUNTER = 1, IS_CHOSEN = 2 }; // the first: the counter and values from outside give it
 
 struct lookahead {
-    const struct ir_function *old;
-    const bool *is_producers;
+    const struct choices *c;
     unsigned char *marks; // by id
     const struct ir_op *loop, *loads[MAX_LOADS];
     int count;
@@ -32,7 +32,7 @@ static bool choose_loads(struct lookahead *l)
         if (ir_form_of(op) == IR_FORM_CONTROL)
             return false;
         has_product |= op->opcode == IR_MMA;
-        has_math |= ir_form_of(op) == IR_FORM_MATH && op->type.rank;
+        has_math |= (ir_form_of(op) == IR_FORM_MATH || op->opcode == IR_DIV) && op->type.rank;
     }
     int64_t bytes = 0;
     IR_EACH_OP (op, l->loop->regions[0]) {
@@ -41,7 +41,8 @@ static bool choose_loads(struct lookahead *l)
         if (op->opcode == IR_VIEW || (ir_is_pure(op) && !op->type.rank && !op->regions[0]))
             l->marks[op->id] = BY_COUNTER;
         bool is_load = op->opcode == IR_LOAD || (op->opcode == IR_GATHER && !op->type.rank);
-        if (!is_load || op->attributes.access.chain != IR_CHAIN_NONE || l->is_producers[op->id] ||
+        if (!is_load || op->attributes.access.chain != IR_CHAIN_NONE ||
+            choice_of(l->c, op)->staged || choice_of(l->c, op)->is_produced ||
             l->count == MAX_LOADS)
             continue;
         bytes += ir_lanes(op->type) * dtype_size(op->type.dtype);
@@ -101,7 +102,7 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     for (int i = 0; i < l->count; i++)
         if (l->loads[i] == old)
             return l->carried[i];
-    if (old->opcode != IR_FOR || (l->old->plan->loops && old->region == l->old->body))
+    if (old->opcode != IR_FOR || old == l->c->k->program_loop)
         return ir_copy(r, old);
     l->loop = old;
     l->count = 0;
@@ -111,10 +112,9 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     return NULL;
 }
 
-struct ir_function *ptx_look_ahead(const struct ir_function *f, const bool *is_producers)
+struct ir_function *ptx_look_ahead(const struct choices *c)
 {
-    struct lookahead l = {.old = f,
-                          .is_producers = is_producers,
-                          .marks = ARENA_NEW(f->arena, unsigned char, (size_t)f->op_count + 1)};
+    const struct ir_function *f = c->k->f;
+    struct lookahead l = {c, .marks = ARENA_NEW(f->arena, unsigned char, (size_t)f->op_count + 1)};
     return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &l}, f);
 }

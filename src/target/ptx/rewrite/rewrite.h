@@ -8,6 +8,7 @@
 
 // ir_prepare calls these, where products and loads run beside the threads.
 void ptx_order_programs(struct ir_function *f, const struct ir_grid_survey *survey);
+struct ir_function *ptx_scale_products(const struct ir_function *f);
 struct ir_function *ptx_defer_sums(const struct ir_function *f);
 struct ir_function *ptx_overlap_products(const struct ir_function *f);
 void ptx_pair_loads(struct ir_function *f);
@@ -31,7 +32,9 @@ bool ptx_streams(const unsigned char *origins, const struct ir_op *op);
 struct ir_function *ptx_unroll_streams(const struct ir_function *f);
 void ptx_hoist_streams(struct ir_function *f);
 
-// `is_producers` says, by id, which loads the producer makes; those are left alone.
-struct ir_function *ptx_look_ahead(const struct ir_function *f, const bool *is_producers);
+// These rewrite a function whose loads have been staged and whose products oriented, as a trial.
+struct choices;
+struct ir_function *ptx_look_ahead(const struct choices *c);
+struct ir_function *ptx_unroll_products(const struct choices *c);
 
 #endif
