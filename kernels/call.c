@@ -18,6 +18,19 @@ __attribute__((format(printf, 2, 3))) static void append(struct text *text, cons
     va_end(arguments);
 }
 
+static void append_shape(struct text *text, tg_shape shape)
+{
+    append(text, "%s", shape.rank ? "" : "a scalar");
+    for (int axis = 0; axis < shape.rank; axis++)
+        append(text, "[%" PRId64 "]", shape.extents[axis]);
+}
+
+int kernels_type_of(tg_tensor tensor)
+{
+    tg_dtype dtype = kernels_describe(tensor).dtype;
+    return dtype ? 1 << dtype : -1;
+}
+
 tg_op kernels_refuse(const char *function, const char *format, ...)
 {
     struct text cause, message = {""};
@@ -59,12 +72,33 @@ tg_op kernels_check_shapes(const char *function, const char *names, const tg_ten
         return (tg_op){0};
     struct text list = {""};
     for (int i = 0; i < count; i++) {
-        tg_shape shape = kernels_describe(tensors[i]).shape;
-        append(&list, "%s%s", i ? ", " : "", shape.rank ? "" : "a scalar");
-        for (int axis = 0; axis < shape.rank; axis++)
-            append(&list, "[%" PRId64 "]", shape.extents[axis]);
+        append(&list, "%s", i ? ", " : "");
+        append_shape(&list, kernels_describe(tensors[i]).shape);
     }
     return kernels_refuse(function, "%s must have one shape, and have %s", names, list.bytes);
+}
+
+tg_op kernels_check_rank(const char *function, const char *name, tg_tensor tensor, int rank)
+{
+    if (tg_check(tensor) != TG_OK)
+        return tg_touch(tensor);
+    int own = kernels_describe(tensor).shape.rank;
+    REQUIRE_AS(function, own == rank, "'%s' has rank %d, and must have rank %d", name, own, rank);
+    return (tg_op){0};
+}
+
+tg_op kernels_check_shape(const char *function, const char *name, tg_tensor tensor, tg_shape shape)
+{
+    if (tg_check(tensor) != TG_OK)
+        return tg_touch(tensor);
+    struct text own = {""}, wanted = {""};
+    tg_shape given = kernels_describe(tensor).shape;
+    if (given.rank == shape.rank &&
+        !memcmp(given.extents, shape.extents, (size_t)shape.rank * sizeof *shape.extents))
+        return (tg_op){0};
+    append_shape(&own, given);
+    append_shape(&wanted, shape);
+    return kernels_refuse(function, "'%s' is %s, and must be %s", name, own.bytes, wanted.bytes);
 }
 
 tg_tensor call_hold(struct call *call, tg_tensor tensor)
@@ -84,6 +118,23 @@ tg_tensor call_stand_in(struct call *call, tg_tensor tensor)
     tg_tensor repeated = tg_broadcast(element, info.shape);
     tg_release(element);
     return call_hold(call, repeated);
+}
+
+tg_tensor call_transposed(struct call *call, tg_tensor matrix)
+{
+    return call_hold(call, tg_permute(matrix, TG_SHAPE(1, 0)));
+}
+
+// Its first stride is as aligned as the others are.
+tg_tensor call_batch_of_one(struct call *call, tg_tensor matrix)
+{
+    tg_tensor_info info = kernels_describe(matrix);
+    if (info.shape.rank != 2)
+        return matrix;
+    int64_t across = info.strides[0], along = info.strides[1];
+    tg_shape shape = TG_SHAPE(1, info.shape.extents[0], info.shape.extents[1]);
+    int64_t strides[] = {across > along ? across : along, across, along};
+    return call_hold(call, tg_strided(matrix, 0, shape, strides));
 }
 
 static tg_op chain(tg_op first, tg_op second)

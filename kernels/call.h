@@ -13,13 +13,18 @@ enum {
     TYPES_WHOLE_BYTES = (2 << TG_F8E8M0) - (1 << TG_BOOL),
 };
 
-// Each gives an op that carries the refusal; or, of the last two, a zeroed one if all is well. A
-// bad handle passes, as its launch will carry its error.
+int kernels_type_of(tg_tensor tensor); // the set of its one type; of all types for a bad handle
+
+// Each gives an op that carries the refusal; or, of the checks, a zeroed one if all is well. A bad
+// handle passes the first two checks, as its launch will carry its error; the others give that
+// error.
 tg_op kernels_refuse(const char *function, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 tg_op kernels_check_type(const char *function, const char *name, tg_tensor tensor, int types);
 tg_op kernels_check_shapes(const char *function, const char *names, const tg_tensor *tensors,
                            int count);
+tg_op kernels_check_rank(const char *function, const char *name, tg_tensor tensor, int rank);
+tg_op kernels_check_shape(const char *function, const char *name, tg_tensor tensor, tg_shape shape);
 
 #define RETURN_IF_REFUSED(check) \
     do {                         \
@@ -34,6 +39,11 @@ tg_op kernels_check_shapes(const char *function, const char *names, const tg_ten
 #define REQUIRE(...) REQUIRE_AS(__func__, __VA_ARGS__)
 #define REQUIRE_TYPE(tensor, types) \
     RETURN_IF_REFUSED(kernels_check_type(__func__, #tensor, tensor, types))
+#define REQUIRE_TYPE_OF(tensor, model) REQUIRE_TYPE(tensor, kernels_type_of(model))
+#define REQUIRE_RANK(tensor, rank) \
+    RETURN_IF_REFUSED(kernels_check_rank(__func__, #tensor, tensor, rank))
+#define REQUIRE_SHAPE(tensor, ...) \
+    RETURN_IF_REFUSED(kernels_check_shape(__func__, #tensor, tensor, TG_SHAPE(__VA_ARGS__)))
 #define REQUIRE_SHAPES(...)                                                      \
     RETURN_IF_REFUSED(                                                           \
         kernels_check_shapes(__func__, #__VA_ARGS__, (tg_tensor[]){__VA_ARGS__}, \
@@ -56,6 +66,9 @@ tg_tensor call_scratch(struct call *call, tg_tensor neighbor, tg_dtype dtype, tg
 
 // Of the tensor's type and shape, for a parameter that the kernel will not read.
 tg_tensor call_stand_in(struct call *call, tg_tensor tensor);
+
+tg_tensor call_transposed(struct call *call, tg_tensor matrix);
+tg_tensor call_batch_of_one(struct call *call, tg_tensor matrix); // any other rank stays as it is
 
 // The tensor in another shape. If no view has that, a contiguous copy: an input is copied now, an
 // output when the call ends, and one that is updated at both times.

@@ -8,8 +8,10 @@
 
 #include <tegula/kernels/attention.h>
 #include <tegula/kernels/elementwise.h>
+#include <tegula/kernels/experts.h>
 #include <tegula/kernels/gemm.h>
 #include <tegula/kernels/layout.h>
+#include <tegula/kernels/quantized.h>
 #include <tegula/kernels/reduce.h>
 #include <tegula/kernels/rows.h>
 #include <tegula/kernels/sampling.h>

@@ -33,6 +33,34 @@ static tg_op tg_gemm_in_tf32(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gem
     return op;
 }
 
+// Nor do they lend 4-bit integers, so bytes stand for pairs of them if they are half as many as the
+// columns of `matrix`. Gives a new handle to those pairs, or a zeroed one.
+static tg_tensor pairs_in(tg_tensor codes, tg_tensor matrix)
+{
+    tg_tensor_info own, other;
+    bool are_pairs = tg_tensor_describe(codes, &own) == TG_OK &&
+                     tg_tensor_describe(matrix, &other) == TG_OK &&
+                     (own.dtype == TG_U8 || own.dtype == TG_I8) &&
+                     2 * own.shape.extents[1] == other.shape.extents[1] && own.shape.extents[1];
+    return are_pairs ? tg_reinterpret(codes, own.dtype == TG_U8 ? TG_U4 : TG_I4) : (tg_tensor){0};
+}
+
+static tg_op tg_gemm_of_codes(const tg_tensor *t, const tg_gemm_options *options)
+{
+    tg_tensor pairs = pairs_in(t[2], t[1]);
+    tg_op op = tg_gemm_quantized(t[0], t[1], pairs.id ? pairs : t[2], t[3], t[4], options);
+    tg_release(pairs);
+    return op;
+}
+
+static tg_op tg_quantize_to_codes(const tg_tensor *t)
+{
+    tg_tensor pairs = pairs_in(t[0], t[3]);
+    tg_op op = tg_quantize(pairs.id ? pairs : t[0], t[1], t[2], t[3]);
+    tg_release(pairs);
+    return op;
+}
+
 #define FUNCTION(name, output_count, array_count, number_count, ...) \
     static tg_op make_##name(const tg_tensor *t, const double *n)    \
     {                                                                \

@@ -302,9 +302,73 @@ def gemm_grouped(c: Array, a: Array, b: Array, ends: Array) -> None:
     _library.gemm_grouped(c, a, b, ends)
 
 
-def gemm_scaled(c: Array, a: Array, a_scales: Array, b: Array, b_scales: Array) -> None:
-    """c = a @ b.T, with each run of elements along K first multiplied by its scale."""
-    _library.gemm_scaled(c, a, a_scales, b, b_scales)
+def gemm_scaled(
+    c: Array,
+    a: Array,
+    a_scales: Array,
+    b: Array,
+    b_scales: Array,
+    *,
+    scale: float = 1.0,
+    bias: Array | None = None,
+    activation: Activation = "identity",
+    splits: int = 0,
+) -> None:
+    """c = a @ b.T, with each run of elements along K first multiplied by its scale.
+
+    With float32 scales, the operands are FP8 or int8, and `b_scales` may have one element for each
+    block of 128 x 128. The keywords are those of `gemm`.
+    """
+    options = (bias, _scale(scale), _activation(activation), splits)
+    _library.gemm_scaled_with(c, a, a_scales, b, b_scales, *options)
+
+
+def gemm_quantized(
+    c: Array,
+    a: Array,
+    codes: Array,
+    scales: Array,
+    zeros: Array | None = None,
+    *,
+    scale: float = 1.0,
+    bias: Array | None = None,
+    activation: Activation = "identity",
+    splits: int = 0,
+) -> None:
+    """c = a @ w.T, where w is (codes - zeros) * scales, with a scale for each group along K.
+
+    `codes` is [N][K], of bytes or FP8; or uint8 or int8 [N][K / 2], with two codes in a byte, the
+    first in its low half. Without zeros, unsigned codes count from 8 or 128.
+    """
+    options = (bias, _scale(scale), _activation(activation), splits)
+    _library.gemm_of_codes(c, a, codes, scales, zeros, *options)
+
+
+def quantize(codes: Array, scales: Array, zeros: Array | None, x: Array) -> None:
+    """Rounds x for `gemm_quantized` or `gemm_scaled`. The shape of `scales` gives the groups."""
+    _library.quantize_to_codes(codes, scales, zeros, x)
+
+
+def experts_route(weights: Array, choices: Array, logits: Array, normalize: bool = True) -> None:
+    """The C best experts of each row of logits, and their float32 softmax; both are [M][C]."""
+    _library.experts_route(weights, choices, logits, normalize)
+
+
+def experts(
+    y: Array,
+    x: Array,
+    weights: Array,
+    choices: Array,
+    gate: Array,
+    up: Array,
+    down: Array,
+    activation: Activation = "silu",
+) -> None:
+    """The weighted sum of each token's chosen experts. gate and up are [E][I][H], down [E][H][I].
+
+    A negative choice adds nothing, and y may be x.
+    """
+    _library.experts(y, x, weights, choices, gate, up, down, _activation(activation))
 
 
 def gemv(y: Array, a: Array, x: Array) -> None:

@@ -207,6 +207,33 @@ class Library(unittest.TestCase):
             kernels.gemm_scaled(c, a, a_scales, b, b_scales)
             self.assertEqual(c.tolist(), [[512] * 4] * 3)
 
+    def test_quantized_products(self) -> None:
+        a, bias = normal(3, 64), normal(5)
+        codes = RANDOM.integers(0, 16, (5, 64), np.uint8)
+        codes[:, ::32], codes[:, 1::32] = 0, 15
+        scales, zeros = np.full((5, 2), 0.25, "f"), RANDOM.integers(0, 16, (5, 2)).astype("f")
+        weights = (codes - zeros.repeat(32, 1)) * 0.25
+        pairs = codes[:, ::2] | codes[:, 1::2] << 4
+        self.check(kernels.quantize, (pairs, scales, zeros), weights)
+        for each in (pairs, codes):
+            wanted = 2 * a @ weights.T + bias
+            self.check(kernels.gemm_quantized, wanted, a, each, scales, zeros, scale=2, bias=bias)
+        signed, exact = codes.astype(np.int8), codes.astype(np.int32) @ codes.T
+        self.check(kernels.gemm, exact, signed, signed.T)
+        wanted = (exact / 8 + bias).astype("f")
+        self.check(kernels.gemm_scaled, wanted, signed, scales, signed, 2 * scales, bias=bias)
+
+    def test_experts(self) -> None:
+        x, logits = normal(4, 16), normal(4, 3)
+        gate, up, down = normal(3, 8, 16), normal(3, 8, 16), normal(3, 16, 8)
+        choices = np.argsort(-logits)[:, :2].copy()
+        weights = np.take_along_axis(softmax(logits), choices, 1)
+        self.check(kernels.experts_route, (weights, choices), logits, normalize=False)
+        column = x[:, None, :, None]
+        results = down[choices] @ (np.maximum(gate[choices] @ column, 0) * (up[choices] @ column))
+        wanted = (results[..., 0] * weights[..., None]).sum(1)
+        self.check(kernels.experts, wanted, x, weights, choices, gate, up, down, "relu")
+
     def test_attention(self) -> None:
         q, k, v = normal(1, 2, 16, 16), normal(1, 1, 16, 16), normal(1, 1, 16, 16)
         age = np.arange(16)[:, None] - np.arange(16)

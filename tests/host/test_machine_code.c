@@ -6,6 +6,7 @@
 #include "support.h"
 
 #include "runtime/cache/backend.h"
+#include "runtime/cache/explain.h"
 #include "runtime/launch/launch.h"
 #include "runtime/schedule/op.h"
 #include "target/ptx/ptxas.h"
@@ -25,10 +26,25 @@ static bool is_clean(const char *said)
            !strstr(said, "warning");
 }
 
-static void assemble_node(struct node *node, int line)
+static void look_for_slow_paths(const struct launch_variants *variants, int line)
+{
+    struct buffer text = {0};
+    assert_ok(explain_variant(variants->kernel->owner->module, variants->kernel->kernel,
+                              &variants->compiled[variants->count - 1]->variant, &toolchain,
+                              &text));
+    if (strstr(buffer_text(&text), "slow:")) {
+        print_error("%s:%d: %s\n", __FILE__, line, strstr(buffer_text(&text), "slow:"));
+        faults++;
+    }
+    buffer_release(&text);
+}
+
+static void assemble_node(struct node *node, int line, bool must_be_fast)
 {
     struct launch_variants variants;
     assert_ok(launch_compile(node, ARCHITECTURE, &variants));
+    if (must_be_fast)
+        look_for_slow_paths(&variants, line);
     struct buffer cubin = {0};
     struct process_result said;
     const struct buffer *text = &variants.compiled[variants.count - 1]->image.cubin;
@@ -40,17 +56,18 @@ static void assemble_node(struct node *node, int line)
     }
 }
 
-static void assemble_op(tg_op handle, int line)
+static void assemble_op(tg_op handle, int line, bool must_be_fast)
 {
     struct op *op;
     assert_ok(op_take(handle, &op));
     assert_true(op->count > 0);
     for (int i = 0; i < op->count; i++)
-        assemble_node(op->nodes[i], line);
+        assemble_node(op->nodes[i], line, must_be_fast);
     op_release(op);
 }
 
-#define ASSEMBLE(op) assemble_op((op), __LINE__)
+#define ASSEMBLE(op) assemble_op((op), __LINE__, false)
+#define FAST(op) assemble_op((op), __LINE__, true) // nor may it decline a fast path
 #define TENSOR(dtype, ...) keep(tg_empty((dtype), TG_SHAPE(__VA_ARGS__)))
 #define HALVES(...) TENSOR(TG_BF16, __VA_ARGS__)
 
@@ -87,6 +104,44 @@ static void products(void **state)
     tg_tensor singles = TENSOR(TG_F32, 512, 512);
     ASSEMBLE(tg_gemm(TENSOR(TG_F32, 512, 512), singles, singles));
     ASSEMBLE(tg_gemv(HALVES(4096), a, HALVES(4096)));
+    expect_no_faults();
+}
+
+static void quantized_products(void **state)
+{
+    (void)state;
+    enum { N = 14336, K = 4096, RUNS = K / 128 };
+    tg_tensor codes = TENSOR(TG_U4, N, K), groups = transposed(HALVES(RUNS, N)), none = {0};
+    tg_tensor bytes = TENSOR(TG_F8E4M3, N, K), blocks = TENSOR(TG_F32, N / 128, RUNS);
+    tg_tensor integers = TENSOR(TG_I8, N, K), columns = TENSOR(TG_F32, N, 1);
+    static const int64_t heights[] = {1, 16, 512};
+    for (int i = 0; i < COUNT_OF(heights); i++) {
+        int64_t m = heights[i];
+        tg_tensor c = HALVES(m, N), a = HALVES(m, K), rows = TENSOR(TG_F32, m, 1);
+        tg_tensor narrow = TENSOR(TG_F8E4M3, m, K), runs = transposed(TENSOR(TG_F32, RUNS, m));
+        FAST(tg_gemm_quantized(c, a, codes, groups, groups, NULL));
+        if (m == 1)
+            continue;
+        FAST(tg_gemm_scaled(c, narrow, runs, bytes, blocks));
+        FAST(tg_gemm_scaled(c, TENSOR(TG_I8, m, K), rows, integers, columns));
+        if (m == 16)
+            continue;
+        FAST(tg_gemm_scaled(c, narrow, rows, bytes, columns));
+        FAST(tg_gemm_quantized(c, a, integers, groups, none, NULL));
+        ASSEMBLE(tg_quantize(narrow, runs, none, a));
+    }
+    expect_no_faults();
+}
+
+static void experts(void **state)
+{
+    (void)state;
+    tg_tensor inward = HALVES(32, 768, 2048), down = HALVES(32, 2048, 768);
+    for (int64_t m = 16; m <= 1024; m *= 64) {
+        tg_tensor x = HALVES(m, 2048), weights = TENSOR(TG_F32, m, 8),
+                  choices = TENSOR(TG_I32, m, 8);
+        FAST(tg_experts(x, x, weights, choices, inward, inward, down, TG_ACTIVATION_SILU));
+    }
     expect_no_faults();
 }
 
@@ -217,8 +272,14 @@ static void breadth_others(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        HOST_TEST(products), HOST_TEST(attention),        HOST_TEST(rows),
-        HOST_TEST(examples), HOST_TEST(breadth_products), HOST_TEST(breadth_others),
+        HOST_TEST(products),
+        HOST_TEST(quantized_products),
+        HOST_TEST(experts),
+        HOST_TEST(attention),
+        HOST_TEST(rows),
+        HOST_TEST(examples),
+        HOST_TEST(breadth_products),
+        HOST_TEST(breadth_others),
     };
     unsetenv("TEGULA_PTX_TARGET");
     if (ptx_target.open(ARCHITECTURE, &toolchain) != TG_OK) {

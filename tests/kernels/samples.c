@@ -111,6 +111,19 @@ struct sample sample_spaced(struct sample sample)
     return sample;
 }
 
+tg_tensor sample_laid_out(struct sample matrix, bool transposed)
+{
+    tg_tensor_info info;
+    assert_ok(tg_tensor_describe(matrix.tensor, &info));
+    if (!transposed)
+        return matrix.tensor;
+    tg_shape flipped = TG_SHAPE(info.shape.extents[1], info.shape.extents[0]);
+    tg_tensor view =
+        sample_keep(tg_permute(sample_keep(tg_empty(info.dtype, flipped)), TG_SHAPE(1, 0)));
+    assert_runs(tg_copy(view, matrix.tensor));
+    return view;
+}
+
 int samples_release(void **state)
 {
     (void)state;

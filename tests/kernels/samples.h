@@ -12,6 +12,8 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
+#define EMPTY(dtype, ...) sample_keep(tg_empty((dtype), TG_SHAPE(__VA_ARGS__)))
+
 // A test that frees its samples when it ends.
 #define SAMPLES_TEST(test) cmocka_unit_test_teardown(test, samples_release)
 
@@ -33,6 +35,9 @@ struct sample sample_output(tg_dtype dtype, tg_shape shape);
 
 // The same values inside a tensor that is one longer on each axis, so that no two axes merge.
 struct sample sample_spaced(struct sample sample);
+
+// With `transposed`, the same values lie in memory column by column.
+tg_tensor sample_laid_out(struct sample matrix, bool transposed);
 
 tg_tensor sample_keep(tg_tensor tensor); // releases the handle with the samples
 int samples_release(void **state);

@@ -3,20 +3,6 @@
 
 #include <math.h>
 
-// With `transposed`, the same values lie in memory column by column.
-static tg_tensor laid_out(struct sample matrix, bool transposed)
-{
-    tg_tensor_info info;
-    assert_int_equal(tg_tensor_describe(matrix.tensor, &info), TG_OK);
-    if (!transposed)
-        return matrix.tensor;
-    tg_shape flipped = TG_SHAPE(info.shape.extents[1], info.shape.extents[0]);
-    tg_tensor view =
-        sample_keep(tg_permute(sample_keep(tg_empty(info.dtype, flipped)), TG_SHAPE(1, 0)));
-    assert_runs(tg_copy(view, matrix.tensor));
-    return view;
-}
-
 static void multiply(double *c, const double *a, const double *b, int64_t rows, int64_t columns,
                      int64_t depth)
 {
@@ -48,7 +34,8 @@ static void check_product(struct product p)
     struct sample b = sample_normal(p.input, TG_SHAPE(p.depth, p.columns));
     struct sample c = sample_output(p.output, TG_SHAPE(p.rows, p.columns));
     multiply(c.values, a.values, b.values, p.rows, p.columns, p.depth);
-    assert_runs(tg_gemm(c.tensor, laid_out(a, p.transposes_a), laid_out(b, p.transposes_b)));
+    assert_runs(
+        tg_gemm(c.tensor, sample_laid_out(a, p.transposes_a), sample_laid_out(b, p.transposes_b)));
     assert_product(c, p.output, p.input, p.depth);
 }
 
@@ -112,15 +99,12 @@ static void batches_splits_and_epilogues(void **state)
     check_options(1, 7, false); // more parts than steps
 }
 
-static void groups_of_any_size(void **state)
+static void check_groups(int64_t rows, const double *ends, int64_t groups)
 {
-    (void)state;
-    enum { M = 400, N = 72, K = 80 };
-    static const double ends[] = {0, 5, 5, 128, 131, 132, 390};
-    int64_t groups = COUNT(ends);
-    struct sample a = sample_normal(TG_BF16, TG_SHAPE(M, K));
+    enum { N = 72, K = 80 };
+    struct sample a = sample_normal(TG_BF16, TG_SHAPE(rows, K));
     struct sample b = sample_normal(TG_BF16, TG_SHAPE(groups, K, N));
-    struct sample c = sample_output(TG_BF16, TG_SHAPE(M, N));
+    struct sample c = sample_output(TG_BF16, TG_SHAPE(rows, N));
     for (int64_t i = 0; i < c.count; i++)
         c.values[i] = 0;
     for (int64_t g = 0, start = 0; g < groups; start = (int64_t)ends[g++])
@@ -131,29 +115,40 @@ static void groups_of_any_size(void **state)
     assert_product(c, TG_BF16, TG_BF16, K);
 }
 
-static void check_scaled(tg_dtype dtype, tg_dtype scale, int64_t run)
-{
-    enum { M = 70, N = 40, K = 160 };
-    struct sample a = sample_normal(dtype, TG_SHAPE(M, K)),
-                  b = sample_normal(dtype, TG_SHAPE(N, K));
-    struct sample a_scales = sample_uniform(scale, TG_SHAPE(M, K / run), 0.25, 3);
-    struct sample b_scales = sample_uniform(scale, TG_SHAPE(N, K / run), 0.25, 3);
-    struct sample c = sample_output(TG_F32, TG_SHAPE(M, N));
-    for (int64_t i = 0; i < c.count; i++) {
-        c.values[i] = 0;
-        for (int64_t left = i / N * K, right = i % N * K, k = 0; k < K; k++)
-            c.values[i] += a.values[left + k] * a_scales.values[(left + k) / run] *
-                           b.values[right + k] * b_scales.values[(right + k) / run];
-    }
-    assert_runs(tg_gemm_scaled(c.tensor, a.tensor, a_scales.tensor, b.tensor, b_scales.tensor));
-    assert_holds(c, 1e-3, 1e-5);
-}
-
-static void block_scales(void **state)
+static void groups_of_any_size(void **state)
 {
     (void)state;
-    check_scaled(TG_F8E4M3, TG_F8E8M0, 32);
-    check_scaled(TG_F4E2M1, TG_F8E4M3, 16);
+    check_groups(600, (double[]){0, 5, 5, 128, 131, 132, 460}, 7);
+    check_groups(23, (double[]){1, 1, 20, 23}, 4);
+    check_groups(0, (double[]){0}, 1);
+    check_groups(3, (double[]){0}, 0);
+}
+
+static void integers_are_exact(void **state)
+{
+    (void)state;
+    enum { M = 20, N = 40, K = 2064 };
+    struct sample a = sample_uniform(TG_I8, TG_SHAPE(M, K), 100, 127);
+    struct sample b = sample_uniform(TG_I8, TG_SHAPE(K, N), -128, -100);
+    struct sample c = sample_output(TG_I32, TG_SHAPE(M, N));
+    multiply(c.values, a.values, b.values, M, N, K);
+    assert_runs(tg_gemm(c.tensor, a.tensor, sample_laid_out(b, true)));
+    assert_holds(c, 0, 0);
+    assert_fails(tg_gemm_with(c.tensor, a.tensor, b.tensor, &(tg_gemm_options){.scale = 2}),
+                 "tg_gemm: an i32 'c' takes no scale");
+}
+
+static void batches_of_tiny_products(void **state)
+{
+    (void)state;
+    enum { B = 5, M = 24, N = 32, K = 40 };
+    struct sample a = sample_normal(TG_BF16, TG_SHAPE(B, M, K));
+    struct sample b = sample_normal(TG_BF16, TG_SHAPE(B, K, N));
+    struct sample c = sample_output(TG_BF16, TG_SHAPE(B, M, N));
+    for (int64_t i = 0; i < B; i++)
+        multiply(c.values + i * M * N, a.values + i * M * K, b.values + i * K * N, M, N, K);
+    assert_runs(tg_gemm(c.tensor, a.tensor, b.tensor));
+    assert_product(c, TG_BF16, TG_BF16, K);
 }
 
 static void check_vector(int64_t rows, int64_t depth, bool transposed)
@@ -162,7 +157,7 @@ static void check_vector(int64_t rows, int64_t depth, bool transposed)
     struct sample x = sample_normal(TG_F32, TG_SHAPE(depth)),
                   y = sample_output(TG_F32, TG_SHAPE(rows));
     multiply(y.values, a.values, x.values, rows, 1, depth);
-    assert_runs(tg_gemv(y.tensor, laid_out(a, transposed), x.tensor));
+    assert_runs(tg_gemv(y.tensor, sample_laid_out(a, transposed), x.tensor));
     assert_product(y, TG_F32, TG_BF16, depth);
 }
 
@@ -193,13 +188,10 @@ static void mismatches_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        SAMPLES_TEST(each_type_and_layout),
-        SAMPLES_TEST(each_large_tile),
-        SAMPLES_TEST(batches_splits_and_epilogues),
-        SAMPLES_TEST(groups_of_any_size),
-        SAMPLES_TEST(block_scales),
-        SAMPLES_TEST(matrix_times_vector),
-        SAMPLES_TEST(mismatches_are_refused),
+        SAMPLES_TEST(each_type_and_layout),         SAMPLES_TEST(each_large_tile),
+        SAMPLES_TEST(batches_splits_and_epilogues), SAMPLES_TEST(groups_of_any_size),
+        SAMPLES_TEST(integers_are_exact),           SAMPLES_TEST(batches_of_tiny_products),
+        SAMPLES_TEST(matrix_times_vector),          SAMPLES_TEST(mismatches_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,8 @@
 // Matrix products. They sum in f32.
 //
 // The two operands have one type: f16, bf16, tf32, f32, f8e4m3 or f8e5m2. The output may have any
-// float type. For a transposed operand, pass a view from tg_permute: it costs no copy.
+// float type. They may also be i8, whose sums are exact, and the output then i32.
+// For a transposed operand, pass a view from tg_permute: it costs no copy.
 #ifndef TEGULA_KERNELS_GEMM_H
 #define TEGULA_KERNELS_GEMM_H
 
@@ -28,10 +29,19 @@ TG_API tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_o
 TG_API tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends);
 
 // c[M][N] = a[M][K] times the transpose of b[N][K], each run of V elements along K first multiplied
-// by its scale, of [M][K / V] and [N][K / V]. V is a power of two up to 128. MXFP8 is f8e4m3 with
-// f8e8m0 scales and V = 32; NVFP4 is f4e2m1 with f8e4m3 scales and V = 16.
+// by its scale, of [M][K / V] and [N][K / V].
+//
+// With FP8 scales, V is a power of two up to 128. MXFP8 is f8e4m3 with f8e8m0 scales and V = 32;
+// NVFP4 is f4e2m1 with f8e4m3 scales and V = 16.
+//
+// With f32 scales, the operands are FP8 or i8, and V is K or a power of two from 32. `b_scales` may
+// instead have one row for each 128 rows of b, and the last block of 128 x 128 may be short on
+// either side. Where V is K, either tensor of scales may be [1][1]. Scales are fastest column by
+// column: as the transpose of a contiguous [K / V][M].
 TG_API tg_op tg_gemm_scaled(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tensor b,
                             tg_tensor b_scales);
+TG_API tg_op tg_gemm_scaled_with(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tensor b,
+                                 tg_tensor b_scales, const tg_gemm_options *options);
 
 // y[M] = a[M][K] x[K]. Each may have its own type, of up to 32 bits.
 TG_API tg_op tg_gemv(tg_tensor y, tg_tensor a, tg_tensor x);
