@@ -49,7 +49,7 @@ static struct value initialise_members(struct lowering *l, const struct node *li
         if (next == part_count(model))
             lower_error(l, item, "remove it", "`%s` has only %d members", model.record->text, next);
         struct value value = read_number_value(l, lower_expression(l, item));
-        if (grows && ir_lanes(value.op->type) > 1)
+        if (grows)
             shape = common_shape(l, item, shape, value.op->type);
         members[next] = convert_like(l, value, broadcast_parts(l, members[next], shape));
     }
