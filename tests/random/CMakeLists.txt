@@ -1,6 +1,6 @@
 add_executable(random_kernels
-    expression.c index.c inexact.c pipeline.c signature.c statement.c template.c trial.c
-    rebind.c run.c main.c)
+    expression.c index.c inexact.c local.c pieces.c pipeline.c signature.c statement.c template.c
+    trial.c rebind.c run.c main.c)
 target_link_libraries(random_kernels PRIVATE tegula_testing)
 tegula_add_test(random.kernels random_kernels --count 300)
 tegula_add_test(random.ptx_sm_90 random_kernels --cpu --ptx --assemble 90 --seed 1000 --count 25)

@@ -145,6 +145,7 @@ static bool write_lanewise(struct generator *g, struct ir_type type)
         {DTYPES_WHOLE, "($0 >> $k)"},
         {DTYPES_WHOLE, "(~$0)"},
         {DTYPES_INTEGER, "ceil_div($0, $b)"},
+        {DTYPES_INTEGER, "($T)(popcount($0) + 64 * count_leading_zeros($b))"},
         {DTYPES_UNSIGNED, "mulhi($0, $b)"},
         {DTYPES_FLOAT, "floor($0)"},
         {DTYPES_FLOAT, "ceil($0)"},
@@ -165,6 +166,7 @@ static bool write_lanewise(struct generator *g, struct ir_type type)
         {DTYPES_BOOL, "($I <= $J)"},
         {DTYPES_ALL, "($c ? $0 : $0)"},
         {DTYPES_ALL, "($T)$1"},
+        {DTYPES_REAL, "($T)convert<f16>($0, FE_UPWARD)"},
         {DTYPES_ALL, "($T)(wander($I, $J) + $I)"},
         {DTYPES_ALL, "($T)$1"},
     };
@@ -258,7 +260,9 @@ static bool write_subscripts(struct generator *g, struct ir_type type)
                                         "pad(($2)[$I][$J & 0], $k)", "($1)[(u32)$I % 2]"};
     struct ir_type types[] = {type, row_of(type.dtype, 1 + any_extent(g)),
                               matrix_of(type.dtype, 3, 1 + below(g, 8))};
-    if (type.rank == 2 && chance(g, 50))
+    if (risks(g))
+        emit(g, types, "($1)[%s]", chance(g, 50) ? "$I + s" : "(i64)($I & 3) - (t & 1)");
+    else if (type.rank == 2 && chance(g, 50))
         emit(g, types, "pad(($2)[$w : %d][$w : %d], $k)", type.shape[0], type.shape[1]);
     else if (type.rank == 1 && chance(g, 50))
         emit(g, types, "add_at($0, ($I & 255) %% %d)", type.shape[0]);
@@ -273,7 +277,8 @@ static bool write_reordering(struct generator *g, struct ir_type type)
 {
     static const char *const rules[] = {"flip($0", "sort($0", "($T)argsort($0",
                                         "($T)scan_affine($I, $J"};
-    if (type.rank == 0 || ir_lanes(type) == 1 || ir_lanes(type) > MAX_LANES / 8)
+    if (type.rank == 0 || ir_lanes(type) == 1 ||
+        ir_lanes(type) > (g->trial->family == FAMILY_WIDE ? MAX_LANES : MAX_LANES / 8))
         return false;
     emit(g, &type, "%s, %d)", PICK(g, rules), below(g, type.rank));
     return true;
@@ -300,6 +305,9 @@ static bool write_reduction(struct generator *g, struct ir_type type)
         {DTYPES_INTEGER, "reduce_sum($0", ")"},
         {DTYPES_INTEGER, "reduce_prod($0 | ($T)1", ")"},
         {DTYPES_INTEGER, "reduce($0", ", exclusive_or, 0)"},
+        {DTYPES_INTEGER, "span((i16)$0", ")"},
+        {DTYPES_INTEGER, "best($0", ")"},
+        {DTYPES_INTEGER, "reduce((int)$0 & 7", ", add_modulo, 0, 8 + (s & 7))"},
         {DTYPES_ARITHMETIC, "reduce_max($0", ")"},
         {DTYPES_ARITHMETIC, "reduce_min($0", ")"},
         {DTYPES_ARITHMETIC, "reduce_argmax($0", ")"},
@@ -392,7 +400,7 @@ static bool write_scaled_product(struct generator *g, struct ir_type type)
 static bool write_call(struct generator *g, struct ir_type type)
 {
     for (int i = 0; i < g->helper_count; i++) {
-        if (ir_same_shape(g->helpers[i], type)) {
+        if (ir_same_shape(g->helpers[i], type) && !g->assigns[i]) {
             struct ir_type types[] = {type, g->helpers[i]};
             emit(g, types, "($T)helper%d($1, " HELPER_ARGUMENTS ")", i);
             return true;

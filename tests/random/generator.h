@@ -34,6 +34,7 @@ struct generator {
     struct variable variables[MAX_VARIABLES]; // those in scope
     int helper_count;
     struct ir_type helpers[MAX_HELPERS]; // each takes and gives its type
+    bool assigns[MAX_HELPERS];           // its argument is `mut`
     bool in_helper;                      // the one after those
     const char *atomic;
     int trace_rows, trace_columns;
@@ -76,6 +77,18 @@ void write_signature_helpers(struct generator *g);
 void write_requirements(struct generator *g);
 void write_measure(struct generator *g); // an int of which the requirements may speak
 
+void choose_segments(struct generator *g); // once the pieces and the outputs' shape are chosen
+void write_cuts(struct generator *g);      // what follows an output's `at`
+void write_own_mark(struct generator *g);  // declares `me`, and claims the piece
+
+// Rules for statements that change a local. Each gives false if it cannot stand here.
+bool write_element_store(struct generator *g);
+bool write_histogram(struct generator *g);
+bool write_assigning_call(struct generator *g);
+
+void begin_line(struct generator *g);
+const struct variable *any_assignable(struct generator *g);                         // or NULL
+int write_variable_of(struct generator *g, struct ir_type type, const char *value); // a template
 int declare(struct generator *g, struct ir_type type, bool is_constant); // gives its number
 void write_statements(struct generator *g, int count);
 void write_kernel_body(struct generator *g);

@@ -6,12 +6,17 @@ static void write_scalar_leaf(struct generator *g)
     static const char *const names[] = {"m", "m", "n", "s", "s", "t", "P", "Q", "R"};
     static const char *const extremes[] = {"INT_MAX", "INT_MIN",    "(-2000000000)", "(-1)",
                                            "65536",   "1073741824", "2147483640",    "256"};
+    static const char *const segments[] = {
+        "g", "g", "(int)offsets[g]", "(int)offsets[g + 1]", "extent(z, 0)", "extent(z, 1)"};
     int kind = below(g, 10);
+    bool sees_segments = g->trial->segmented_axis >= 0 && !g->in_helper && !g->in_signature;
     if ((kind < 4 || (g->is_about_indices && chance(g, 30))) &&
         write_variable(g, ir_scalar(TG_I32)))
         return;
     if (kind == 4 && g->has_requirements && !g->in_signature)
         write_measure(g);
+    else if (kind == 5 && sees_segments)
+        expand(g, NULL, PICK(g, segments));
     else if (kind < 7)
         expand(g, NULL, PICK(g, names));
     else if (kind < 9)

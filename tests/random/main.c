@@ -76,6 +76,11 @@ static void describe(const struct trial *trial, struct buffer *text)
             buffer_print(text, "[%" PRId64 " / %" PRId64 "]", tensor->shape.extents[k],
                          tensor->strides[k]);
     }
+    for (int i = 0;
+         trial->segmented_axis >= 0 && i < trial->tensors[TENSOR_OFFSETS].shape.extents[0]; i++)
+        buffer_print(
+            text, "%s%" PRId64, i ? ", " : "\n// offsets: ",
+            (int64_t)dtype_integer_value(trial->tensors[TENSOR_OFFSETS].dtype, trial->offsets[i]));
     buffer_byte(text, '\n');
 }
 

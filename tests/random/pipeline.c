@@ -47,8 +47,11 @@ static void write_section(struct pipeline *p, int k, const char *first, int rows
     bool is_padded = is_gathered || chance(g, 3);
     int batch = p->is_batched ? below(g, COUNT_OF(batches)) : -1;
     g->trial->may_fail |= batch == COUNT_OF(batches) - 1;
+    const char *by_batch = batch < 0 ? "" : batches[batch];
+    if (batch == 0 && g->trial->segmented_axis >= 0) // as experts pick their weights
+        by_batch = "[g & 1]";
     emit(g, NULL, "(%s)%s(%s%c%s[", p->operand, is_transposed ? "transpose" : "",
-         is_padded ? "pad(" : "", "ab"[k], batch < 0 ? "" : batches[batch]);
+         is_padded ? "pad(" : "", "ab"[k], by_batch);
     if (is_gathered) {
         write_gathered_rows(p, is_transposed ? second : first, is_transposed ? columns : rows);
         emit(g, NULL, "][");
@@ -231,17 +234,22 @@ static void write_kernel(struct pipeline *p)
     emit(g, NULL, "#define Z %s\n", tg_dtype_name(tensors[TENSOR_Z].dtype));
     emit(g, NULL, "#define W %s\n", tg_dtype_name(tensors[TENSOR_BINS].dtype));
     write_hints(g);
-    write_rule(p, "kernel void trial(mut Z z[M][N] at [m : $M][n : $N], mut int mark[M][N] at [m : "
-                  "$M][n : $N], "
-                  "mut f32 near[M][N] at [m : $M][n : $N], mut u32 trace[M][N] at [m : $M][n : "
-                  "$N], ");
+    expand(g, NULL, "kernel void trial(");
+    for (int role = 0; role < TENSOR_BINS; role++) {
+        emit(g, NULL, "mut %s %s[M][N] at ", tg_dtype_name(tensors[role].dtype),
+             tensors[role].name);
+        write_cuts(g);
+        expand(g, NULL, ", ");
+    }
     emit(g, NULL, "atomic W bins[L]");
     write_rule(p, p->adds_tiles ? "[$N], " : ", ");
-    emit(g, NULL, "const %s a%s[P][Q], const %s b%s[R][U], ",
+    emit(g, NULL, "atomic int claims[C][D], const %s a%s[P][Q], const %s b%s[R][U], ",
          tg_dtype_name(tensors[TENSOR_A].dtype), batch, tg_dtype_name(tensors[TENSOR_B].dtype),
          batch);
-    write_rule(p, "const int ids[4], int s, int t, f32 r) {\n"
-                  "    $S sum[$M][$N] = 0, other[$M][$N] = 0, top[$M][1] = 0;\n"
+    emit(g, NULL, "const int ids[4], const %s offsets[E], int s, int t, f32 r) {\n",
+         tg_dtype_name(tensors[TENSOR_OFFSETS].dtype));
+    write_own_mark(g);
+    write_rule(p, "    $S sum[$M][$N] = 0, other[$M][$N] = 0, top[$M][1] = 0;\n"
                   "    auto query = $Q;\n    auto fixed = $F;\n"
                   "    auto before = fixed;\n");
     for (int count = chance(g, 75) ? 1 : 2; count > 0; count--)
@@ -284,6 +292,7 @@ static void choose_tensors(struct pipeline *p, tg_dtype operand)
     tensors[TENSOR_BINS].shape = p->adds_tiles ? TG_SHAPE(rows, p->columns) : TG_SHAPE(p->columns);
     if (p->adds_tiles)
         tensors[TENSOR_BINS].dtype = results[below(g, 3)];
+    choose_segments(g);
     g->trial->s = below(g, 3);
     g->trial->t = chance(g, 5) ? 0 : (int32_t)depth;
 }

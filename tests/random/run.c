@@ -104,11 +104,12 @@ static void fill(struct run *run, int role)
         buffer_append(bytes, block, size);
         left -= (int64_t)size;
     }
-    bool starts_as_zeros = role == TENSOR_MARK || role == TENSOR_TRACE;
+    bool starts_as_zeros = role == TENSOR_MARK || role == TENSOR_TRACE || role == TENSOR_CLAIMS;
     for (int64_t i = 0, count = element_count(tensor); i < count && bytes->bytes && !bytes->failed;
          i++)
         set(tensor, bytes, position_of(tensor, i),
-            starts_as_zeros ? 0
+            starts_as_zeros          ? 0
+            : role == TENSOR_OFFSETS ? run->trial->offsets[i]
             : run->trial->family == FAMILY_PIPELINES
                 ? dtype_encode(tensor->dtype, random_below(&state, 5) - 2)
                 : random_element(&state, tensor->dtype));
@@ -146,24 +147,24 @@ static tg_status download(struct run *run)
     return tg_sync(reads);
 }
 
-static tg_op launch_on(tg_kernel kernel, const struct arguments *given)
+static tg_op launch_on(const struct run *run, const struct arguments *given)
 {
+    int first_shared = run->trial->shares_trace ? TENSOR_TRACE : TENSOR_BINS;
     tg_argument arguments[TENSOR_COUNT + 3] = {
         [TENSOR_COUNT] = tg_signed_argument(given->s),
         tg_signed_argument(given->t),
         tg_real_argument(given->r),
     };
     for (int role = 0; role < TENSOR_COUNT; role++)
-        arguments[role] = role < TENSOR_BINS ? tg_pieces_argument(tg_mut(given->tensors[role]))
-                                             : tg_tensor_argument(given->tensors[role]);
-    return tg_launch(kernel, arguments, TENSOR_COUNT + 3);
+        arguments[role] = role < first_shared ? tg_pieces_argument(tg_mut(given->tensors[role]))
+                                              : tg_tensor_argument(given->tensors[role]);
+    return tg_launch(run->program->kernel, arguments, TENSOR_COUNT + 3);
 }
 
 static tg_op launch(const void *context, const struct arguments *arguments)
 {
     const struct run *run = context;
-    tg_op op = launch_with_flags(launch_on(run->program->kernel, arguments),
-                                 run->way->flags | run->backend);
+    tg_op op = launch_with_flags(launch_on(run, arguments), run->way->flags | run->backend);
     return run->way->traits ? launch_with_traits(op, run->way->traits) : op;
 }
 
@@ -198,15 +199,43 @@ static bool guard_is_intact(struct run *run, int role)
     return false;
 }
 
-static bool marks_are_own(const struct run *run)
+static uint64_t element(const struct run *run, const struct buffer *bytes, int role, int64_t index)
+{
+    const struct layout *tensor = &run->trial->tensors[role];
+    return get(tensor, &bytes[role], position_of(tensor, index));
+}
+
+// What is wrong with one element of the outputs, or NULL. Under bad offsets the language does not
+// say who owns it, so the programs tell by their claims.
+static const char *judge_element(const struct run *run, int64_t index, int64_t columns)
+{
+    int32_t owner;
+    if (run->trial->has_bad_offsets) {
+        int32_t claims = (int32_t)element(run, run->after, TENSOR_CLAIMS, index);
+        if (claims / ONE_CLAIM > 1)
+            return "has several owners";
+        owner = claims % ONE_CLAIM;
+    } else {
+        owner = trial_owner(run->trial, index / columns, index % columns);
+    }
+    int32_t mark = (int32_t)element(run, run->after, TENSOR_MARK, index);
+    if (mark != 0 && mark != owner)
+        return "has the mark of a program that does not own it";
+    for (int role = 0; role < TENSOR_TRACE && owner == 0; role++)
+        if (element(run, run->after, role, index) != element(run, run->before, role, index))
+            return "is in no segment, but was written";
+    return NULL;
+}
+
+static bool writes_are_own(const struct run *run)
 {
     const struct layout *tensor = &run->trial->tensors[TENSOR_MARK];
     int64_t columns = tensor->shape.extents[1];
     for (int64_t i = 0, count = element_count(tensor); i < count; i++) {
-        int32_t mark = (int32_t)get(tensor, &run->after[TENSOR_MARK], position_of(tensor, i));
-        if (mark != 0 && mark != trial_owner(run->trial, i / columns, i % columns)) {
-            buffer_print(complain(run), "program %d wrote mark[%" PRId64 "][%" PRId64 "]\n", mark,
-                         i / columns, i % columns);
+        const char *fault = judge_element(run, i, columns);
+        if (fault) {
+            buffer_print(complain(run), "element [%" PRId64 "][%" PRId64 "] %s\n", i / columns,
+                         i % columns, fault);
             return false;
         }
     }
@@ -216,11 +245,15 @@ static bool marks_are_own(const struct run *run)
 // Whether the latest error is one that the trial ran the risk of.
 static bool was_risked(const struct trial *trial, tg_status status)
 {
-    bool is_known_bad = status == TG_COMPILE_ERROR && strstr(tg_error(), "access leaves the piece");
+    bool is_known_bad =
+        status == TG_COMPILE_ERROR && (strstr(tg_error(), "access leaves the piece") ||
+                                       strstr(tg_error(), "outside the tile's extent"));
+    bool is_sanitizers = strstr(tg_error(), ": race: ") || strstr(tg_error(), ": stray access: ");
     bool is_unmet = status == TG_INVALID && strstr(tg_error(), "requires `");
     if (trial->must_be_refused && status == TG_COMPILE_ERROR && strstr(tg_error(), "signature"))
         return true;
-    return trial->may_fail && (status == TG_CHECK_FAILED || is_known_bad || is_unmet);
+    return trial->may_fail && !is_sanitizers &&
+           (status == TG_CHECK_FAILED || is_known_bad || is_unmet);
 }
 
 // Sets the run's status. False if an unsafe rebinding was accepted on the way.
@@ -258,11 +291,15 @@ static enum verdict execute(struct run *run)
         buffer_print(complain(run), "%s\n", tg_error());
         return status == TG_COMPILE_ERROR ? VERDICT_NOT_COMPILED : VERDICT_ERROR;
     }
+    if (!writes_are_own(run))
+        return VERDICT_STRAY_WRITE;
     for (int role = 0; role < TENSOR_COUNT; role++)
         if (!guard_is_intact(run, role))
             return VERDICT_STRAY_WRITE;
-    if (!marks_are_own(run))
-        return VERDICT_STRAY_WRITE;
+    if (run->trial->has_bad_offsets && run->status == TG_OK) {
+        buffer_print(complain(run), "bad offsets did not fail the launch\n");
+        return VERDICT_NOT_REFUSED;
+    }
     if (run->trial->must_be_refused) {
         buffer_print(complain(run), "a signature with an effect was compiled\n");
         return VERDICT_NOT_REFUSED;
@@ -328,8 +365,7 @@ static bool assembles(const struct run *run)
 {
     const struct run_options *options = run->program->options;
     int architecture = options->architecture;
-    tg_op op =
-        launch_with_flags(launch_on(run->program->kernel, &run->arguments), options->backend);
+    tg_op op = launch_with_flags(launch_on(run, &run->arguments), options->backend);
     tg_status status = tg_precompile_to(&op, 1, architecture, discard, NULL);
     if (status == TG_OK || status == run->status) // a refused launch has no code
         return true;

@@ -5,7 +5,7 @@
 
 enum { MAX_NESTING = 3, MAX_LOOPS = 2 };
 
-static void begin_line(struct generator *g)
+void begin_line(struct generator *g)
 {
     buffer_print(g->text, "%*s", 4 * (g->nesting + 1), "");
     g->depth = 1 + below(g, 2);
@@ -18,8 +18,7 @@ int declare(struct generator *g, struct ir_type type, bool is_constant)
     return g->names_taken++;
 }
 
-// Declares a variable whose value is the template's.
-static int write_variable_of(struct generator *g, struct ir_type type, const char *value)
+int write_variable_of(struct generator *g, struct ir_type type, const char *value)
 {
     begin_line(g);
     emit(g, &type, chance(g, 50) ? "auto v%d = " : "$T v%d$D = ", g->names_taken);
@@ -74,7 +73,7 @@ static bool write_declaration(struct generator *g)
     return true;
 }
 
-static const struct variable *any_assignable(struct generator *g)
+const struct variable *any_assignable(struct generator *g)
 {
     const struct variable *variable =
         g->variable_count ? &g->variables[below(g, g->variable_count)] : NULL;
@@ -151,6 +150,9 @@ static bool write_loop(struct generator *g)
         {TG_U8, "{ u8 # = (u8)s; do {\n", "} while ((# += 100) <= 200); }\n"},
         {TG_I32, "for (int # = -3; # < 9; # += 3) { if (# * 2 + t > $i) break;\n", "}\n"},
         {TG_I32, "for (int # = 7; # > 0; # -= 2) if ($i <= # && # + s < $i) {\n", "}\n"},
+        {TG_I32, "[[unroll]] for (int # = 1; # < 4; # *= 2) {\n", "}\n"},
+        {TG_I32, "[[unroll]] for (int # = 2; # > -3; # -= 3) {\n", "}\n"},
+        {TG_U8, "[[unroll]] for (u8 # = 255; # != 1; #++) { if ($c) continue;\n", "}\n"},
         {TG_I32, "{ int # = 0; do {\n", "} while (++# < ($i & 3)); }\n"},
     };
     if (g->nesting >= MAX_NESTING || g->loops >= MAX_LOOPS)
@@ -314,6 +316,12 @@ static bool write_window_store(struct generator *g)
     return true;
 }
 
+// Where an axis of the outputs ends for this program.
+static const char *end_of(const struct generator *g, int axis)
+{
+    return axis == g->trial->segmented_axis ? "(int)offsets[g + 1]" : axis ? "N" : "M";
+}
+
 // Lanes hit distinct elements of `z`, as otherwise either value may win.
 static bool write_scatter(struct generator *g)
 {
@@ -336,8 +344,8 @@ static bool write_scatter(struct generator *g)
             emit(g, &line, "(iota<$S>() + ($i & 7)) %% %d; ", size);
     }
     if (!risks(g))
-        expand(g, &part,
-               chance(g, 30) ? "where (i < M && j < N && $c) " : "where (i < M && j < N) ");
+        emit(g, &part, "where (i < %s && j < %s%s) ", end_of(g, 0), end_of(g, 1),
+             chance(g, 30) ? " && $c" : "");
     if (marks)
         expand(g, NULL, "mark[i][j] = me; }\n");
     else
@@ -454,7 +462,7 @@ void write_statements(struct generator *g, int count)
         write_loop,          write_loop,          write_jump,         write_jump,
         write_section_store, write_section_store, write_window_store, write_scatter,
         write_guarded_read,  write_read_back,     write_atomic,       write_assertion,
-        write_masked_loop,
+        write_masked_loop,   write_element_store, write_histogram,    write_assigning_call,
     };
     for (int i = 0; i < count && g->statements_left > 0; i++) {
         g->statements_left--;
@@ -477,7 +485,7 @@ static void write_samples(struct generator *g)
 
 void write_kernel_body(struct generator *g)
 {
-    g->statements_left = 4 + below(g, 8);
+    g->statements_left = 3 + below(g, 8);
     if (g->trial->has_variable)
         expand(g, NULL, "    visits[:] += 1;\n");
     if (g->trial->reads_nan_bits)

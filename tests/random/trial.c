@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { GUARD_ELEMENTS = 64, MARKS_IN_A_ROW = 1000 };
+enum { GUARD_ELEMENTS = 64 };
 
 static const char preamble[] =
     "auto integer_bits(auto x) { if (sizeof(typeof(x)) < 8) return (u32)x; "
@@ -18,16 +18,20 @@ static const char preamble[] =
     "(int)x.plus * y.times + (int)y.plus}; }\n"
     "auto scan_affine(auto x, auto y, int axis) { return scan((struct affine){x, y}, axis, "
     "then, (struct affine){1}).plus; }\n"
+    "struct range { i16 low, high; }; auto widest(auto x, auto y) { return "
+    "(struct range){min(x.low, y.low), max(x.high, y.high)}; }\n"
+    "auto span(auto x, int axis) { auto all = reduce((struct range){x, x}, axis, widest, "
+    "(struct range){32767, -32768}); return all.high - all.low; }\n"
+    "auto better(auto x, auto y) { return x.plus > y.plus || x.plus == y.plus && "
+    "x.times < y.times ? x : y; }\n"
+    "auto best(auto x, int axis) { return reduce((struct affine){(int)x, (i8)x}, axis, better, "
+    "(struct affine){0, -999}).times; }\n"
+    "auto add_modulo(auto x, auto y, int modulus) { return (x + y) % modulus; }\n"
+    "void exchange(mut auto x, mut auto y) { auto kept = x; x = y; y = kept; }\n"
     "auto add_at(auto x, auto places) { auto y = (int)x; y[places] += y; return (typeof(x))y; }\n"
     "auto set_from(auto x, int start, auto y) { x[start : extent(y, 0)] = y; return x; }\n"
     "int wander(int x, int y) { for (int k = x & 3; k < (y & 7); k++) switch (x % 3) { case 0: "
     "x += y; case 1: x /= 2; break; case 2: return x; default: continue; } return x ^ y; }\n";
-
-int32_t trial_owner(const struct trial *trial, int64_t row, int64_t column)
-{
-    int64_t across = trial->owns_rows ? 0 : column / trial->piece[1];
-    return (int32_t)(row / trial->piece[0] * MARKS_IN_A_ROW + across + 1);
-}
 
 // Dense and aligned as often as not, since that is where back ends take their fast routes.
 static void place(struct generator *g, struct layout *tensor)
@@ -82,6 +86,8 @@ static void choose_tensors(struct generator *g)
     tensors[TENSOR_NEAR].dtype = TG_F32;
     tensors[TENSOR_TRACE].dtype = TG_U32;
     tensors[TENSOR_BINS].dtype = PICK(g, counters);
+    choose_segments(g);
+    trial->shares_trace = trial->segmented_axis >= 0;
 }
 
 static void write_inputs(struct generator *g)
@@ -94,7 +100,9 @@ static void write_inputs(struct generator *g)
 static void write_helper(struct generator *g)
 {
     struct ir_type type = g->helpers[g->helper_count] = any_type(g);
-    emit(g, &type, "auto helper%d($T v%d$D, ", g->helper_count, declare(g, type, false));
+    bool assigns = g->assigns[g->helper_count] = chance(g, 30);
+    emit(g, &type, "auto helper%d(%s$T v%d$D, ", g->helper_count, assigns ? "mut " : "",
+         declare(g, type, false));
     write_inputs(g);
     expand(g, NULL, "int m, int n, int s, int t, f32 r) {\n");
     g->in_helper = true;
@@ -112,28 +120,35 @@ static void write_output(struct generator *g, enum tensor_role role)
     const struct trial *trial = g->trial;
     emit(g, NULL, "mut %s %s[M][N] at ", tg_dtype_name(trial->tensors[role].dtype),
          trial->tensors[role].name);
-    emit(g, NULL, trial->piece[0] == 1 ? "[m]" : "[m : %d]", trial->piece[0]);
-    emit(g, NULL, trial->owns_rows ? "[:], " : "[n : %d], ", trial->piece[1]);
+    write_cuts(g);
+    expand(g, NULL, ", ");
 }
 
 static void write_kernel(struct generator *g, bool is_fast)
 {
     static const char *const hints[] = {"[[persistent]] ", "[[band(2)]] ",
                                         "[[persistent, band(2)]] ", "[[warps(8)]] "};
-    bool owns_rows = g->trial->owns_rows;
+    const struct trial *trial = g->trial;
     expand(g, NULL, is_fast ? "[[fast_math]] " : "");
     emit(g, NULL, "%skernel void trial(", chance(g, 20) ? PICK(g, hints) : "");
     for (int role = TENSOR_Z; role < TENSOR_TRACE; role++)
         write_output(g, (enum tensor_role)role);
-    emit(g, NULL, "mut u32 trace[G][H][U][V] at [row][%s][:][:], atomic %s bins[L], ",
-         owns_rows ? ":" : "column", tg_dtype_name(g->trial->tensors[TENSOR_BINS].dtype));
+    if (trial->shares_trace)
+        expand(g, NULL, "atomic u32 trace[G][H][U][V], ");
+    else
+        emit(g, NULL, "mut u32 trace[G][H][U][V] at [row][%s][:][:], ",
+             trial->owns_rows ? ":" : "column");
+    emit(g, NULL, "atomic %s bins[L], atomic int claims[C][D], ",
+         tg_dtype_name(trial->tensors[TENSOR_BINS].dtype));
     write_inputs(g);
-    expand(g, NULL, "int s, int t, f32 r) ");
+    emit(g, NULL, "const %s offsets[E], int s, int t, f32 r) ",
+         tg_dtype_name(trial->tensors[TENSOR_OFFSETS].dtype));
     write_requirements(g);
-    expand(g, NULL, "{\n");
-    if (owns_rows)
-        expand(g, NULL, "    const int n = 0;\n    const int column = 0;\n");
-    emit(g, NULL, "    const int me = row * %d + column + 1;\n", MARKS_IN_A_ROW);
+    expand(g, NULL, trial->owns_rows ? "{\n    const int n = 0, column = 0;\n" : "{\n");
+    if (trial->shares_trace)
+        emit(g, NULL, "    const int row = program_id(0)%s;\n",
+             trial->owns_rows ? "" : ", column = program_id(1)");
+    write_own_mark(g);
     if (is_fast)
         write_fast_body(g);
     else
@@ -144,11 +159,8 @@ static void write_kernel(struct generator *g, bool is_fast)
 static void place_tensors(struct generator *g)
 {
     struct trial *trial = g->trial;
-    const int64_t *outputs = trial->tensors[TENSOR_Z].shape.extents;
-    trial->tensors[TENSOR_TRACE].shape =
-        TG_SHAPE((outputs[0] - 1) / trial->piece[0] + 1,
-                 trial->owns_rows ? 1 : (outputs[1] - 1) / trial->piece[1] + 1, g->trace_rows + 1,
-                 g->trace_columns + 1);
+    trial->tensors[TENSOR_TRACE].shape = TG_SHAPE(trial_places(trial, 0), trial_places(trial, 1),
+                                                  g->trace_rows + 1, g->trace_columns + 1);
     for (int i = 0; i < TENSOR_COUNT; i++)
         place(g, &trial->tensors[i]);
 }
@@ -211,7 +223,8 @@ void trial_generate(uint64_t seed, enum family family, struct trial *trial)
     struct generator generator = {.state = seed, .trial = trial, .text = &trial->source};
     struct generator *g = &generator;
     g->state = random_next(&g->state); // so that neighbouring seeds share no draws
-    static const char *const names[] = {"z", "mark", "near", "trace", "bins", "a", "b", "ids"};
+    static const char *const names[] = {"z",      "mark", "near", "trace", "bins",
+                                        "claims", "a",    "b",    "ids",   "offsets"};
     for (int i = 0; i < TENSOR_COUNT; i++)
         trial->tensors[i].name = names[i];
     if (family == FAMILY_PIPELINES) {
