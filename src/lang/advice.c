@@ -12,7 +12,10 @@ enum { SHORTEST_GUESSED = 3, SHORTEST_RETYPED = 6, LONGEST_GUESSED = 40 };
 // Each word has a space on both sides.
 static const char *const foreign[][2] = {
     {" half __half bfloat16 __nv_bfloat16 float16 float32 float64 int8 int32 int64 uint8 uint32 "
-     "uint ",
+     "uint int_fast8_t int_fast16_t int_fast32_t int_fast64_t uint_fast8_t uint_fast16_t "
+     "uint_fast32_t uint_fast64_t "
+     "int_least8_t int_least16_t int_least32_t int_least64_t uint_least8_t uint_least16_t "
+     "uint_least32_t uint_least64_t ",
      "use a sized type, such as i8, i64, u32 or f16"},
     {" goto ", "use `if` and loops"},
     {" case default ", "a label stands directly in the braces of a `switch`"},
@@ -26,6 +29,14 @@ static const char *const foreign[][2] = {
      "remove it: a program works on whole tiles, which the compiler places and orders"},
     {" atomicAdd atomicSub atomicMin atomicMax atomicExch atomicCAS ",
      "declare the tensor `atomic`, and use atomic_add(a[i], v) or its kin"},
+    {" __expf __logf __log2f __sinf __cosf __tanf __powf __fdividef ",
+     "write the plain function or `/`, in a kernel marked [[fast_math]]"},
+    {" __popc __popcll __builtin_popcount __builtin_popcountll ", "write popcount(x)"},
+    {" __clz __clzll __builtin_clz __builtin_clzll ", "write count_leading_zeros(x)"},
+    {" labs llabs ", "write abs(x), which takes every type"},
+    {" nearbyint nearbyintf lrint lrintf llrint lround lroundf llround ",
+     "write rint(x) or round(x), and cast the result"},
+    {" ldexp ldexpf scalbn scalbnf ", "multiply by exp2((f32)n)"},
     {" sum prod mean reduce_mean argmax argmin amax amin any all ",
      "use reduce_sum(t, axis) or its kin, such as reduce_max and reduce_argmax"},
     {" cumsum ", "write scan_sum(t, axis)"},

@@ -17,7 +17,8 @@ static tg_dtype dtype_at(const struct parser *p)
         {"int", TG_I32},      {"float", TG_F32},     {"double", TG_F64},    {"int8_t", TG_I8},
         {"int16_t", TG_I16},  {"int32_t", TG_I32},   {"int64_t", TG_I64},   {"uint8_t", TG_U8},
         {"uint16_t", TG_U16}, {"uint32_t", TG_U32},  {"uint64_t", TG_U64},  {"size_t", TG_U64},
-        {"intptr_t", TG_I64}, {"uintptr_t", TG_U64}, {"ptrdiff_t", TG_I64}, {"_Bool", TG_BOOL}};
+        {"intptr_t", TG_I64}, {"uintptr_t", TG_U64}, {"ptrdiff_t", TG_I64}, {"_Bool", TG_BOOL},
+        {"intmax_t", TG_I64}, {"uintmax_t", TG_U64}, {"ssize_t", TG_I64}};
     for (int k = 0; k < COUNT_OF(names); k++)
         if (parser_at_word(p, names[k].name))
             return names[k].dtype;

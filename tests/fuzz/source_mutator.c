@@ -22,7 +22,7 @@ static const char *const kinds[] = {
     " + - * / % & | ^ << >> < <= > >= == != && || ",
     " = += -= *= /= %= &= |= ^= <<= >>= ",
     " const mut atomic constexpr ",
-    " if while where ",
+    " if while where switch ",
     " break continue return ",
     " min max fmod pow ceil_div mulhi mma pad atomic_add atomic_max atomic_exchange reduce_sum "
     "reduce_max reduce_argmin reduce_any scan_sum extent random sort argsort flip ",
@@ -63,7 +63,10 @@ static const char *const expressions[] = {"$",
                                           "(@)[$][$]",
                                           "(@).a",
                                           "(typeof(@)){@, $}",
-                                          "reduce(@, max, $)"};
+                                          "reduce(@, max, $)",
+                                          "scan(@, 0, min, $)",
+                                          "pad((@)[$], $)",
+                                          "convert<f16>(@, FE_UPWARD)"};
 
 static const char *const statements[] = {
     "",
@@ -79,6 +82,9 @@ static const char *const statements[] = {
     "switch (program_id(0)) { case 1: @ default: $ break; case 2: return; }",
     "#define M(a, ...) a __VA_ARGS__\nM(@, $)",
     "#if defined(M) || 1\n@\n#elif 0\n$\n#endif",
+    "struct s { int a; f16 b; } v[4] = {{1, 2}}; v[program_id(0)].a += 1; @",
+    "enum { E = 2 }; typedef u8 t; t h[] = {1, E}; h[iota<3>() - program_id(0)] += 1; @",
+    "#define C(a, b) a##b #b\n#undef C\n@",
     "unsafe { [[unchecked]] @ }"};
 
 static size_t roll(unsigned *seed, size_t sides)
