@@ -1,114 +1,121 @@
-// Chooses the tile sizes of attention, and how many programs share the keys of one query.
+// Chooses the tile sizes of attention for many queries.
+#include "attending.h"
 #include "attention.tile.h"
-#include "call.h"
-
-#include <limits.h>
-#include <math.h>
+#include "paged.tile.h"
 
 enum { LONG_SEQUENCE = 2048 };
-enum { MAX_PARTS = 32, LEAST_KEYS_IN_A_PART = 256, BLOCKS_ON_A_PROCESSOR = 2 };
 
-static tg_op tiled(tg_op launch, tg_tensor q, const tg_attention_options *options)
+// `queries` is their count in a sequence. Pages have their own tiles of keys.
+static tg_op tiled(tg_op launch, tg_tensor q, tg_tensor v, int64_t queries, bool is_paged,
+                   const tg_attention_options *options)
 {
     tg_device_info device = kernels_device(q);
-    bool is_wide = kernels_extent(q, 3) > 128;
-    bool is_light = kernels_extent(q, 3) <= 64 || kernels_extent(q, 2) < LONG_SEQUENCE;
+    tg_dtype dtype = kernels_describe(q).dtype;
+    bool is_wide = kernels_extent(q, -1) > 128 || kernels_extent(v, -1) > 128;
+    bool is_light = kernels_extent(q, -1) <= 64 || queries < LONG_SEQUENCE;
     int rows = 128, columns = is_wide ? 64 : 128;
-    if (device.architecture == 90 && is_light && !is_wide && !kernels_use_ptx(q)) {
+    if (device.architecture == 90 && is_light && !is_wide && !is_paged && !kernels_use_ptx(q)) {
         rows = 64;
-        launch =
-            tg_hint(launch, "band", 1); // one head after another, so its keys stay in the cache
+        launch = tg_hint(launch, "band", 1); // one head after another, so its keys stay cached
     }
-    if (device.architecture < 90 || device.architecture >= 120)
-        rows = columns = 64; // for a CPU's cache, or a small shared memory
-    if (device.is_cuda && kernels_describe(q).dtype == TG_F32)
+    // For a CPU's cache, a small shared memory, or keys that must be converted.
+    if (device.architecture < 90 || device.architecture >= 120 ||
+        kernels_describe(v).dtype != dtype)
+        rows = columns = 64;
+    if (device.is_cuda && dtype == TG_F32)
         rows = columns = 16; // it has no tensor core
-    launch = tg_generic(launch, "BM", rows);
-    launch = tg_generic(tg_generic(launch, "BN", columns), "CAUSAL", options->causal);
-    return tg_generic(launch, "SLIDES", options->window < INT_MAX);
+    launch =
+        tg_generic(tg_generic(launch, "BM", rows), "BN", is_paged ? attending_keys(q, v) : columns);
+    return attending_scores(tg_generic(launch, "CAUSAL", options->causal), options);
+}
+
+static tg_op with_lse(struct call *call, tg_tensor o, tg_tensor lse, tg_tensor q, tg_tensor k,
+                      tg_tensor v, const tg_attention_options *s)
+{
+    tg_op launch = attention_lse(tg_mut(o), tg_mut(lse), q, k, v, attending_sinks(call, q, s),
+                                 s->window, s->scale, s->value_scale);
+    return call_end(call,
+                    tiled(attending_with_sinks(launch, s), q, v, kernels_extent(q, 2), false, s));
 }
 
 tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                    const tg_attention_options *options)
 {
-    REQUIRE_TYPE(q, TYPES_OPERANDS);
-    tg_attention_options settled = kernels_attention_options(q, options);
-    return tiled(attention(tg_mut(o), q, k, v, settled.window, settled.scale), q, &settled);
+    tg_attention_options s = attending_options(q, options);
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
+    if (!s.sinks.id && s.value_scale == 1)
+        return tiled(attention(tg_mut(o), q, k, v, s.window, s.scale), q, v, kernels_extent(q, 2),
+                     false, &s);
+    struct call call = {0};
+    tg_shape queries = TG_SHAPE(kernels_extent(q, 0), kernels_extent(q, 1), kernels_extent(q, 2));
+    return with_lse(&call, o, call_scratch(&call, q, TG_F32, queries), q, k, v, &s);
 }
 
 tg_op tg_attention_lse(tg_tensor o, tg_tensor lse, tg_tensor q, tg_tensor k, tg_tensor v,
                        const tg_attention_options *options)
 {
+    tg_attention_options s = attending_options(q, options);
     REQUIRE_TYPE(q, TYPES_FLOATS);
-    tg_attention_options settled = kernels_attention_options(q, options);
-    return tiled(attention_lse(tg_mut(o), tg_mut(lse), q, k, v, settled.window, settled.scale), q,
-                 &settled);
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
+    return with_lse(&(struct call){0}, o, lse, q, k, v, &s);
 }
 
 tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                           tg_tensor query_lengths, tg_tensor key_lengths,
                           const tg_attention_options *options)
 {
-    REQUIRE_TYPE(q, TYPES_OPERANDS);
-    tg_attention_options settled = kernels_attention_options(q, options);
-    return tiled(attention_ragged(tg_mut(o), q, k, v, query_lengths, key_lengths, settled.window,
-                                  settled.scale),
-                 q, &settled);
+    tg_attention_options s = attending_options(q, options);
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
+    struct call call = {0};
+    tg_op launch =
+        attention_ragged(tg_mut(o), q, k, v, query_lengths, key_lengths,
+                         attending_sinks(&call, q, &s), s.window, s.scale, s.value_scale);
+    return call_end(&call,
+                    tiled(attending_with_sinks(launch, &s), q, v, kernels_extent(q, 2), false, &s));
 }
 
-struct cache {
-    tg_tensor k, v, table, lengths;
-    bool is_paged;
-};
-
-static int choose_parts(tg_tensor q, const struct cache *cache, int window)
+tg_op tg_attention_packed(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor query_ends,
+                          tg_tensor key_ends, const tg_attention_options *options)
 {
-    double programs = (double)kernels_extent(q, 0) * (double)kernels_extent(cache->k, 1);
-    double keys =
-        fmin(window, (double)kernels_extent(cache->table, 1) * (double)kernels_extent(cache->k, 2));
-    double wanted = BLOCKS_ON_A_PROCESSOR * kernels_device(q).processors / fmax(programs, 1);
-    return (int)fmax(1, fmin(fmin(wanted, keys / LEAST_KEYS_IN_A_PART), MAX_PARTS));
+    tg_attention_options s = attending_options(q, options);
+    int64_t heads = kernels_extent(q, 1), groups = kernels_extent(k, 1);
+    REQUIRE_RANK(q, 3);
+    REQUIRE_RANK(query_ends, 1);
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
+    REQUIRE_TYPE_OF(o, q);
+    REQUIRE_TYPE(query_ends, 1 << TG_I32);
+    REQUIRE_TYPE(key_ends, 1 << TG_I32);
+    REQUIRE_SHAPES(query_ends, key_ends);
+    REQUIRE_SHAPE(k, kernels_extent(k, 0), groups, kernels_extent(q, 2));
+    REQUIRE_SHAPE(v, kernels_extent(k, 0), groups, kernels_extent(v, 2));
+    REQUIRE_SHAPE(o, kernels_extent(q, 0), heads, kernels_extent(v, 2));
+    struct call call = {0};
+    tg_tensor offsets = attending_offsets(&call, query_ends, q);
+    bool are_alike =
+        kernels_same_view(query_ends, key_ends) && kernels_extent(q, 0) <= kernels_extent(k, 0);
+    tg_op launch =
+        attention_packed(tg_mut(attending_by_head(&call, o)), attending_by_head(&call, q),
+                         attending_by_head(&call, k), attending_by_head(&call, v), offsets,
+                         are_alike ? offsets : attending_offsets(&call, key_ends, k),
+                         attending_sinks(&call, q, &s), s.window, s.scale, s.value_scale);
+    return call_end(&call,
+                    tiled(attending_with_sinks(launch, &s), q, v, kernels_extent(q, 0), false, &s));
 }
 
-static tg_op decode(tg_tensor o, tg_tensor q, const struct cache *cache,
-                    const tg_attention_options *options)
+tg_op tg_attention_paged_prefill(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                                 tg_tensor table, tg_tensor lengths, tg_tensor ends,
+                                 const tg_attention_options *options)
 {
-    tg_attention_options settled = kernels_attention_options(q, options);
-    int64_t batch = kernels_extent(q, 0), groups = kernels_extent(cache->k, 1);
-    int64_t count = choose_parts(q, cache, settled.window);
-    tg_tensor outputs = kernels_by_group(o, groups), queries = kernels_by_group(q, groups);
-    int64_t share = kernels_extent(queries, 2), head_size = kernels_extent(queries, 3);
-    tg_tensor parts =
-        kernels_scratch(queries, TG_F32, TG_SHAPE(batch, groups, count, share, head_size));
-    tg_tensor logs = kernels_scratch(queries, TG_F32, TG_SHAPE(batch, groups, count, share));
-
-    tg_op attend = decode_parts(tg_mut(parts), tg_mut(logs), queries, cache->k, cache->v,
-                                cache->table, cache->lengths, settled.window, settled.scale);
-    attend = tg_generic(tg_generic(attend, "BN", kernels_keys_in_a_tile(cache->k, cache->is_paged)),
-                        "PAGED", cache->is_paged);
-    attend = tg_generic(attend, "SLIDES", settled.window < INT_MAX);
-    tg_op gather = tg_generic(decode_gather(tg_mut(outputs), parts, logs), "BP", MAX_PARTS);
-    tg_release(outputs);
-    tg_release(queries);
-    tg_release(parts);
-    tg_release(logs);
-    return tg_then(attend, gather);
-}
-
-tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor lengths,
-                          const tg_attention_options *options)
-{
-    REQUIRE_TYPE(q, TYPES_OPERANDS);
-    // Each sequence is one page, so only the shape of its table matters.
-    tg_tensor table = tg_reshape(lengths, TG_SHAPE(kernels_extent(lengths, 0), 1));
-    tg_op op = decode(o, q, &(struct cache){k, v, table, lengths, false}, options);
-    tg_release(table);
-    return op;
-}
-
-tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor table,
-                         tg_tensor lengths, const tg_attention_options *options)
-{
-    REQUIRE_TYPE(q, TYPES_OPERANDS);
-    return decode(o, q, &(struct cache){k, v, table, lengths, true}, options);
+    tg_attention_options s = attending_options(q, options);
+    REQUIRE_RANK(q, 3);
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
+    REQUIRE_TYPE(ends, 1 << TG_I32);
+    REQUIRE_SHAPE(ends, kernels_extent(table, 0));
+    REQUIRE_SHAPE(o, kernels_extent(q, 0), kernels_extent(q, 1), kernels_extent(v, -1));
+    struct call call = {0};
+    tg_op launch = paged_packed(tg_mut(attending_by_head(&call, o)), attending_by_head(&call, q), k,
+                                v, table, lengths, attending_offsets(&call, ends, q),
+                                attending_sinks(&call, q, &s), s.window, s.scale, s.value_scale);
+    return call_end(&call,
+                    tiled(attending_with_sinks(launch, &s), q, v, kernels_extent(q, 0), true, &s));
 }

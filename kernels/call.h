@@ -8,6 +8,7 @@
 enum {
     TYPES_FLOATS = 1 << TG_F16 | 1 << TG_BF16 | 1 << TG_F32, // those that f32 computes for
     TYPES_OPERANDS = TYPES_FLOATS | ((2 << TG_F4E2M1) - (1 << TG_TF32)), // every float but f64
+    TYPES_FP8 = 1 << TG_F8E4M3 | 1 << TG_F8E5M2,
     TYPES_INDICES = 1 << TG_I32 | 1 << TG_I64,
     TYPES_INTEGERS = (2 << TG_U64) - (1 << TG_I8),
     TYPES_WHOLE_BYTES = (2 << TG_F8E8M0) - (1 << TG_BOOL),

@@ -7,10 +7,7 @@
 #include <inttypes.h>
 
 enum { BLOCK = 128, LEAST_GROUP = 16, LEAST_SCALED_RUN = 32, WHOLE_ROW = 1 << 30 };
-enum {
-    TYPES_FP8 = 1 << TG_F8E4M3 | 1 << TG_F8E5M2,
-    TYPES_INTEGER_CODES = 1 << TG_U4 | 1 << TG_I4 | 1 << TG_U8 | 1 << TG_I8,
-};
+enum { TYPES_INTEGER_CODES = 1 << TG_U4 | 1 << TG_I4 | 1 << TG_U8 | 1 << TG_I8 };
 
 // The block of a matrix that shares a scale.
 struct block {

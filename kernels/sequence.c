@@ -26,8 +26,15 @@ tg_op tg_rotary_backward(tg_tensor dx, tg_tensor dy, tg_tensor starts, float the
     return turn(dx, dy, starts, theta, true);
 }
 
+// A cache has the type of its rows, or rounds floats to FP8.
+static int cache_types(tg_tensor x)
+{
+    return kernels_type_of(x) | (kernels_type_of(x) & TYPES_FLOATS ? TYPES_FP8 : 0);
+}
+
 tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 {
+    REQUIRE_TYPE(cache, cache_types(x));
     // For a few rows, one program takes the whole head, rather than many that find nothing to do.
     int rows = kernels_extent(x, 2) <= 64 ? 1 << 20 : 128;
     return cache_append(tg_partition(cache, TG_SHAPE(1, 1, rows, kernels_extent(cache, 3))), x,
@@ -37,5 +44,6 @@ tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 tg_op tg_attention_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts, tg_tensor table)
 {
     REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
+    REQUIRE_TYPE(pages, cache_types(x));
     return cache_append_paged(pages, x, starts, table);
 }

@@ -2,7 +2,6 @@
 #include "support.h"
 
 #include <limits.h>
-#include <math.h>
 #include <string.h>
 
 tg_tensor_info kernels_describe(tg_tensor tensor)
@@ -96,31 +95,4 @@ tg_tensor kernels_scratch(tg_tensor neighbor, tg_dtype dtype, tg_shape shape)
     tg_tensor scratch = tg_empty(dtype, shape);
     tg_device_use(current);
     return scratch;
-}
-
-tg_attention_options kernels_attention_options(tg_tensor q, const tg_attention_options *options)
-{
-    tg_attention_options settled = options ? *options : (tg_attention_options){0};
-    int64_t head_size = kernels_extent(q, -1);
-    if (settled.scale == 0)
-        settled.scale = head_size ? 1 / sqrtf((float)head_size) : 1;
-    settled.causal |= settled.window > 0;
-    if (settled.window <= 0)
-        settled.window = INT_MAX;
-    return settled;
-}
-
-tg_tensor kernels_by_group(tg_tensor heads, int64_t groups)
-{
-    int64_t share = groups ? kernels_extent(heads, 1) / groups : 0;
-    return tg_reshape(heads,
-                      TG_SHAPE(kernels_extent(heads, 0), groups, share, kernels_extent(heads, 2)));
-}
-
-int kernels_keys_in_a_tile(tg_tensor k, bool is_paged)
-{
-    int keys = kernels_describe(k).dtype == TG_F32 ? 16 : 64;
-    while (is_paged && kernels_extent(k, 2) % keys != 0)
-        keys /= 2;
-    return keys;
 }

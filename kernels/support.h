@@ -37,13 +37,4 @@ bool kernels_same_view(tg_tensor one, tg_tensor other);
 // A new tensor on the device of `neighbor`. Release it once the ops that use it are made.
 tg_tensor kernels_scratch(tg_tensor neighbor, tg_dtype dtype, tg_shape shape);
 
-// With a scale, and with INT_MAX for no window.
-tg_attention_options kernels_attention_options(tg_tensor q, const tg_attention_options *options);
-
-// A new handle to [B][H][D] as [B][G][H / G][D], which is refused if G does not divide H.
-tg_tensor kernels_by_group(tg_tensor heads, int64_t groups);
-
-// No tile of keys may cross the end of a page.
-int kernels_keys_in_a_tile(tg_tensor k, bool is_paged);
-
 #endif

@@ -23,10 +23,10 @@ def _activation(name: Activation) -> int:
     return _ACTIVATIONS[name]
 
 
-def _scale(scale: float | None) -> float:
+def _scale(scale: float | None, name: str = "scale") -> float:
     """The C functions take 0 for their default."""
     if scale == 0:
-        raise InvalidError("'scale' may not be 0")
+        raise InvalidError(f"'{name}' may not be 0")
     return scale or 0.0
 
 
@@ -376,6 +376,19 @@ def gemv(y: Array, a: Array, x: Array) -> None:
     _library.gemv(y, a, x)
 
 
+def _attending(
+    sinks: Array | None,
+    scale: float | None,
+    causal: bool,
+    window: int,
+    soft_cap: float,
+    key_scale: float,
+    value_scale: float,
+) -> tuple[object, ...]:
+    scales = _scale(key_scale, "key_scale"), _scale(value_scale, "value_scale")
+    return sinks, _scale(scale), causal, window, soft_cap, *scales
+
+
 def attention(
     o: Array,
     q: Array,
@@ -386,16 +399,25 @@ def attention(
     causal: bool = False,
     window: int = 0,
     lse: Array | None = None,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
+    key_scale: float = 1.0,
+    value_scale: float = 1.0,
 ) -> None:
     """o and q are [B][H][S][D]; k and v are [B][G][L][D]. The scale defaults to 1 / sqrt(D).
 
     With `causal`, the last query sees the last key. A positive `window` is causal, and lets a
     query see only that many keys. `lse`, float32 [B][H][S], gets each query's log-sum-exp.
+
+    Each of `sinks` [H] is the score of one more key, whose value is 0. A positive `soft_cap` makes
+    a score soft_cap * tanh(score / soft_cap). k and v may be FP8, and are multiplied by `key_scale`
+    and `value_scale`. v and o may have their own D.
     """
+    options = _attending(sinks, scale, causal, window, soft_cap, key_scale, value_scale)
     if lse is None:
-        _library.attention(o, q, k, v, _scale(scale), causal, window)
+        _library.attention(o, q, k, v, *options)
     else:
-        _library.attention_lse(o, lse, q, k, v, _scale(scale), causal, window)
+        _library.attention_lse(o, lse, q, k, v, *options)
 
 
 def attention_backward(
@@ -412,9 +434,12 @@ def attention_backward(
     scale: float | None = None,
     causal: bool = False,
     window: int = 0,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
 ) -> None:
     """The gradients of `attention`, from its `o` and `lse`, and with the same options."""
-    _library.attention_backward(dq, dk, dv, d_o, o, lse, q, k, v, _scale(scale), causal, window)
+    options = _attending(sinks, scale, causal, window, soft_cap, 1.0, 1.0)
+    _library.attention_backward(dq, dk, dv, d_o, o, lse, q, k, v, *options)
 
 
 def attention_ragged(
@@ -428,9 +453,38 @@ def attention_ragged(
     scale: float | None = None,
     causal: bool = False,
     window: int = 0,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
+    key_scale: float = 1.0,
+    value_scale: float = 1.0,
 ) -> None:
     """As `attention`, with int32 counts of queries and keys for each sequence."""
-    _library.attention_ragged(o, q, k, v, query_lengths, key_lengths, _scale(scale), causal, window)
+    options = _attending(sinks, scale, causal, window, soft_cap, key_scale, value_scale)
+    _library.attention_ragged(o, q, k, v, query_lengths, key_lengths, *options)
+
+
+def attention_packed(
+    o: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    query_ends: Array,
+    key_ends: Array,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: int = 0,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
+    key_scale: float = 1.0,
+    value_scale: float = 1.0,
+) -> None:
+    """As `attention`, for sequences end to end: q is [M][H][D], and k is [N][G][D].
+
+    The rows of sequence b end at query_ends[b] and key_ends[b], which are int32.
+    """
+    options = _attending(sinks, scale, causal, window, soft_cap, key_scale, value_scale)
+    _library.attention_packed(o, q, k, v, query_ends, key_ends, *options)
 
 
 def attention_decode(
@@ -442,9 +496,14 @@ def attention_decode(
     *,
     scale: float | None = None,
     window: int = 0,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
+    key_scale: float = 1.0,
+    value_scale: float = 1.0,
 ) -> None:
     """One query for each head: o and q are [B][H][D]."""
-    _library.attention_decode(o, q, k, v, lengths, _scale(scale), False, window)
+    options = _attending(sinks, scale, False, window, soft_cap, key_scale, value_scale)
+    _library.attention_decode(o, q, k, v, lengths, *options)
 
 
 def attention_paged(
@@ -457,6 +516,53 @@ def attention_paged(
     *,
     scale: float | None = None,
     window: int = 0,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
+    key_scale: float = 1.0,
+    value_scale: float = 1.0,
 ) -> None:
     """As `attention_decode`, on pages [P][G][page size][D] that `table` lists for each sequence."""
-    _library.attention_paged(o, q, k, v, table, lengths, _scale(scale), False, window)
+    options = _attending(sinks, scale, False, window, soft_cap, key_scale, value_scale)
+    _library.attention_paged(o, q, k, v, table, lengths, *options)
+
+
+def attention_paged_balanced(
+    o: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    table: Array,
+    lengths: Array,
+    *,
+    scale: float | None = None,
+    window: int = 0,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
+    key_scale: float = 1.0,
+    value_scale: float = 1.0,
+) -> None:
+    """As `attention_paged`, for lengths that differ widely."""
+    options = _attending(sinks, scale, False, window, soft_cap, key_scale, value_scale)
+    _library.attention_paged_balanced(o, q, k, v, table, lengths, *options)
+
+
+def attention_paged_prefill(
+    o: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    table: Array,
+    lengths: Array,
+    ends: Array,
+    *,
+    scale: float | None = None,
+    causal: bool = False,
+    window: int = 0,
+    sinks: Array | None = None,
+    soft_cap: float = 0.0,
+    key_scale: float = 1.0,
+    value_scale: float = 1.0,
+) -> None:
+    """Packed queries [M][H][D] on pages. Those of sequence b end at ends[b], and are its last."""
+    options = _attending(sinks, scale, causal, window, soft_cap, key_scale, value_scale)
+    _library.attention_paged_prefill(o, q, k, v, table, lengths, ends, *options)

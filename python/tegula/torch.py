@@ -127,7 +127,9 @@ class _Attention(torch.autograd.Function):
         causal: bool,
         window: int,
     ) -> Tensor:
-        o, lse = torch.empty_like(q), q.new_empty(q.shape[:-1], dtype=torch.float32)
+        is_alike = q.shape[-1] == v.shape[-1]
+        o = torch.empty_like(q) if is_alike else q.new_empty((*q.shape[:-1], v.shape[-1]))
+        lse = q.new_empty(q.shape[:-1], dtype=torch.float32)
         kernels.attention(o, q, k, v, scale=scale, causal=causal, window=window, lse=lse)
         context.save_for_backward(o, lse, q, k, v)
         context.options = {"scale": scale, "causal": causal, "window": window}

@@ -259,3 +259,14 @@ class Library(unittest.TestCase):
             scale=0.5,
             window=3,
         )
+
+    def test_attention_options(self) -> None:
+        q, k, v, sinks = normal(8, 2, 16), normal(8, 1, 16), normal(8, 1, 24), normal(2)
+        odds = np.exp(2 * np.tanh(q @ k[:, 0].T * (0.25 * 3) / 2)) * np.tri(8)[:, None]
+        wanted = odds / (odds.sum(-1, keepdims=True) + np.exp(sinks)[:, None]) @ v[:, 0] * 0.5
+        wanted, ends = wanted.astype("f"), integers(8)
+        options = {"sinks": sinks, "soft_cap": 2, "key_scale": 3, "value_scale": 0.5}
+        self.check(kernels.attention_packed, wanted, q, k, v, ends, ends, causal=True, **options)
+        cache = (k.reshape(2, 1, 4, 16), v.reshape(2, 1, 4, 24), integers([0, 1]), ends)
+        self.check(kernels.attention_paged_prefill, wanted, q, *cache, ends, causal=True, **options)
+        self.check(kernels.attention_paged_balanced, wanted[-1:], q[-1:], *cache, **options)

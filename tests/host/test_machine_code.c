@@ -162,6 +162,10 @@ static void attention(void **state)
     tg_tensor pages = HALVES(64, 8, 64, 128), table = TENSOR(TG_I32, 1, 64);
     ASSEMBLE(tg_attention_decode(result, query, x, x, lengths, NULL));
     ASSEMBLE(tg_attention_paged(result, query, pages, pages, table, lengths, NULL));
+    tg_tensor tokens = HALVES(4096, 8, 128), mixed = HALVES(4096, 8, 128),
+              small = HALVES(256, 8, 16, 128);
+    FAST(tg_attention_packed(mixed, tokens, tokens, tokens, lengths, lengths, &causal));
+    FAST(tg_attention_paged_prefill(mixed, tokens, small, small, table, lengths, lengths, &causal));
     ASSEMBLE(tg_rotary(o, x, lengths, 1e4F));
     ASSEMBLE(tg_attention_append(o, x, lengths));
     ASSEMBLE(tg_attention_append_paged(pages, x, lengths, table));

@@ -11,28 +11,50 @@ struct problem {
     tg_attention_options options;
     double query_lengths[MAX_BATCH], key_lengths[MAX_BATCH]; // all of them, unless `is_ragged`
     bool is_ragged;
+    int64_t value_size; // 0 for `size`
+    tg_dtype cache;     // 0 for `dtype`
+    bool has_sinks;
+    const double *sinks;
 };
+
+static void settle(struct problem *p)
+{
+    p->value_size = p->value_size ? p->value_size : p->size;
+    p->cache = p->cache ? p->cache : p->dtype;
+    if (!p->has_sinks)
+        return;
+    struct sample sinks = sample_uniform(TG_BF16, TG_SHAPE(p->heads), -1, 5);
+    p->options.sinks = sinks.tensor;
+    p->sinks = sinks.values;
+}
+
+static double or_one(float scale)
+{
+    return scale != 0 ? scale : 1;
+}
 
 struct tensors {
     struct sample o, q, k, v;
 };
 
 static void attend(const struct problem *p, double *o, const double *q, const double *k,
-                   const double *v, int64_t first, int64_t last)
+                   const double *v, int64_t first, int64_t last, double sink)
 {
     static double weights[MAX_KEYS];
-    double scale = p->options.scale != 0 ? p->options.scale : 1 / sqrt((double)p->size), total = 0;
+    double scale = p->options.scale != 0 ? p->options.scale : 1 / sqrt((double)p->size);
+    double total = exp(sink), cap = p->options.soft_cap;
     for (int64_t n = first; n < last; n++) {
         double score = 0;
         for (int64_t d = 0; d < p->size; d++)
             score += q[d] * k[n * p->size + d];
-        total += weights[n] = exp(score * scale);
+        score *= scale * or_one(p->options.key_scale);
+        total += weights[n] = exp(cap > 0 ? cap * tanh(score / cap) : score);
     }
-    for (int64_t d = 0; d < p->size; d++)
+    for (int64_t d = 0; d < p->value_size; d++)
         o[d] = 0;
     for (int64_t n = first; n < last; n++)
-        for (int64_t d = 0; d < p->size; d++)
-            o[d] += weights[n] / total * v[n * p->size + d];
+        for (int64_t d = 0; d < p->value_size; d++)
+            o[d] += weights[n] / total * v[n * p->value_size + d] * or_one(p->options.value_scale);
 }
 
 static int64_t key_count(const struct problem *p, int64_t b)
@@ -49,29 +71,33 @@ static void expect(const struct problem *p, const struct tensors *t)
         int64_t last = s < queries ? key_count(p, b) : 0, window = p->options.window;
         if (s < queries && (p->options.causal || window))
             last -= queries - 1 - s;
-        int64_t head = (b * p->groups + h / (p->heads / p->groups)) * p->keys * p->size;
-        attend(p, t->o.values + row * p->size, t->q.values + row * p->size, t->k.values + head,
-               t->v.values + head, window && last > window ? last - window : 0, last);
+        int64_t head = (b * p->groups + h / (p->heads / p->groups)) * p->keys;
+        attend(p, t->o.values + row * p->value_size, t->q.values + row * p->size,
+               t->k.values + head * p->size, t->v.values + head * p->value_size,
+               window && last > window ? last - window : 0, last,
+               p->sinks ? p->sinks[h] : -INFINITY);
     }
 }
 
 // Keys or values, with NaN beyond each sequence's length.
-static struct sample cache_of(const struct problem *p)
+static struct sample cache_of(const struct problem *p, int64_t size)
 {
-    tg_shape shape = TG_SHAPE(p->batch, p->groups, p->keys, p->size);
+    tg_shape shape = TG_SHAPE(p->batch, p->groups, p->keys, size);
     struct sample all = sample_normal(p->dtype, shape);
     for (int64_t i = 0; i < all.count; i++)
-        if (i / p->size % p->keys >= key_count(p, i / p->size / p->keys / p->groups))
+        if (i / size % p->keys >= key_count(p, i / size / p->keys / p->groups))
             all.values[i] = NAN;
-    return sample_from(p->dtype, shape, all.values);
+    return sample_from(p->cache, shape, all.values);
 }
 
-static struct tensors prepare(const struct problem *p, tg_shape queries)
+static struct tensors prepare(struct problem *p, tg_shape shape)
 {
-    struct tensors t = {.o = sample_output(p->dtype, queries),
-                        .q = sample_normal(p->dtype, queries)};
-    t.k = cache_of(p);
-    t.v = cache_of(p);
+    settle(p);
+    struct tensors t = {.q = sample_normal(p->dtype, shape)};
+    shape.extents[shape.rank - 1] = p->value_size;
+    t.o = sample_output(p->dtype, shape);
+    t.k = cache_of(p, p->size);
+    t.v = cache_of(p, p->value_size);
     expect(p, &t);
     return t;
 }
@@ -143,8 +169,17 @@ static void long_sequences(void **state)
     check((struct problem){TG_BF16, 1, 2, 1, 3000, 3000, 128, .options = {.causal = true}});
     check((struct problem){TG_F16, 1, 1, 1, 2050, 300, 128, .is_ragged = false});
     check((struct problem){TG_F16, 1, 1, 1, 2100, 2200, 128, .options = {.window = 500}});
-    check((struct problem){
-        TG_F16, 2, 1, 1, 2100, 400, 128, {.causal = true}, {350, 2100}, {399, 70}, true});
+    check((struct problem){TG_F16,
+                           2,
+                           1,
+                           1,
+                           2100,
+                           400,
+                           128,
+                           {.causal = true},
+                           {350, 2100},
+                           {399, 70},
+                           .is_ragged = true});
 }
 
 static void ragged_lengths(void **state)
@@ -161,14 +196,15 @@ static void ragged_lengths(void **state)
                                {.causal = causal},
                                {140, 3, 0, 70},
                                {999, 70, 9, -1},
-                               true});
+                               .is_ragged = true});
 }
 
 // Lays the cache out in pages, the last of them first.
 static tg_tensor paged(const struct problem *p, struct sample cache, int64_t page_size)
 {
-    int64_t width = p->keys / page_size, pages = p->batch * width, run = page_size * p->size;
-    tg_shape shape = TG_SHAPE(pages, p->groups, page_size, p->size);
+    int64_t size = cache.count / (p->batch * p->groups * p->keys);
+    int64_t width = p->keys / page_size, pages = p->batch * width, run = page_size * size;
+    tg_shape shape = TG_SHAPE(pages, p->groups, page_size, size);
     double *values = sample_output(p->dtype, shape).values;
     for (int64_t i = 0; i < cache.count; i++) {
         int64_t column = i / run % width, g = i / run / width % p->groups,
@@ -176,7 +212,7 @@ static tg_tensor paged(const struct problem *p, struct sample cache, int64_t pag
         values[((pages - 1 - b * width - column) * p->groups + g) * run + i % run] =
             cache.values[i];
     }
-    return sample_from(p->dtype, shape, values).tensor;
+    return sample_from(p->cache, shape, values).tensor;
 }
 
 static tg_tensor table_of(const struct problem *p, int64_t page_size)
@@ -213,51 +249,92 @@ static void check_decode(struct problem p, int64_t page_size)
 static void one_query_on_a_cache(void **state)
 {
     (void)state;
+    check_decode((struct problem){TG_BF16,
+                                  4,
+                                  8,
+                                  2,
+                                  1,
+                                  640,
+                                  128,
+                                  {.scale = 0},
+                                  {1, 1, 1, 1},
+                                  {700, 333, 1, 0},
+                                  .is_ragged = true},
+                 16);
     check_decode(
         (struct problem){
-            TG_BF16, 4, 8, 2, 1, 640, 128, {.scale = 0}, {1, 1, 1, 1}, {700, 333, 1, 0}, true},
-        16);
-    check_decode(
-        (struct problem){TG_F16, 1, 20, 1, 1, 2048, 64, {.window = 1100}, {1}, {1999}, true}, 128);
+            TG_F16, 1, 20, 1, 1, 2048, 64, {.window = 1100}, {1}, {1999}, .is_ragged = true},
+        128);
 }
 
 // The rows that each sequence has, of [B][H][S][D], as [M][H][D].
-static void pack(const struct problem *p, const double *from, double *to)
+static struct sample packed(const struct problem *p, struct sample padded, const double *counts)
 {
+    tg_tensor_info info;
+    assert_int_equal(tg_tensor_describe(padded.tensor, &info), TG_OK);
+    int64_t heads = info.shape.extents[1], room = info.shape.extents[2],
+            size = info.shape.extents[3];
+    double *values = sample_output(info.dtype, info.shape).values;
+    int64_t rows = 0;
     for (int64_t b = 0; b < p->batch; b++)
-        for (int64_t s = 0; s < (int64_t)p->query_lengths[b]; s++)
-            for (int64_t i = 0; i < p->heads * p->size; i++)
-                *to++ =
-                    from[((b * p->heads + i / p->size) * p->queries + s) * p->size + i % p->size];
+        for (int64_t s = 0; s < (int64_t)counts[b]; s++, rows++)
+            for (int64_t i = 0; i < heads * size; i++)
+                values[rows * heads * size + i] =
+                    padded.values[((b * heads + i / size) * room + s) * size + i % size];
+    // One more row lies after the last end, and stays NaN.
+    struct sample result = sample_from(info.dtype, TG_SHAPE(rows + 1, heads, size), values);
+    result.values = values;
+    return result;
+}
+
+static tg_tensor ends_of(const struct problem *p, const double *counts)
+{
+    double ends[MAX_BATCH], rows = 0;
+    for (int64_t b = 0; b < p->batch; b++)
+        ends[b] = rows += counts[b];
+    return lengths(p, ends);
 }
 
 static void check_prefill(struct problem p, int64_t page_size)
 {
     struct tensors t = prepare(&p, TG_SHAPE(p.batch, p.heads, p.queries, p.size));
-    double ends[MAX_BATCH], rows = 0;
-    for (int64_t b = 0; b < p.batch; b++)
-        ends[b] = rows += p.query_lengths[b];
-    tg_shape shape = TG_SHAPE((int64_t)rows, p.heads, p.size);
-    struct sample o = sample_output(p.dtype, shape);
-    pack(&p, t.q.values, o.values);
-    tg_tensor q = sample_from(p.dtype, shape, o.values).tensor, table = table_of(&p, page_size);
-    tg_tensor k = paged(&p, t.k, page_size), v = paged(&p, t.v, page_size);
-    tg_tensor counts = lengths(&p, p.key_lengths);
-    pack(&p, t.o.values, o.values);
-    assert_runs(tg_attention_paged_prefill(o.tensor, q, k, v, table, counts, lengths(&p, ends),
-                                           &p.options));
+    struct sample o = packed(&p, t.o, p.query_lengths);
+    tg_tensor q = packed(&p, t.q, p.query_lengths).tensor, ends = ends_of(&p, p.query_lengths);
+    tg_tensor key_ends = ends_of(&p, p.key_lengths);
+    tg_tensor keys = packed(&p, t.k, p.key_lengths).tensor,
+              values = packed(&p, t.v, p.key_lengths).tensor;
+    assert_runs(tg_fill(o.tensor, NAN));
+    assert_runs(tg_attention_packed(o.tensor, q, keys, values, ends, key_ends, &p.options));
     assert_attends(&p, o);
-    ends[0] = rows + 1;
-    assert_fails(
-        tg_attention_paged_prefill(o.tensor, q, k, v, table, counts, lengths(&p, ends), &p.options),
-        "the ends must rise");
+
+    tg_tensor table = table_of(&p, page_size), counts = lengths(&p, p.key_lengths);
+    tg_tensor k = paged(&p, t.k, page_size), v = paged(&p, t.v, page_size);
+    assert_runs(tg_fill(o.tensor, NAN));
+    assert_runs(tg_attention_paged_prefill(o.tensor, q, k, v, table, counts, ends, &p.options));
+    assert_attends(&p, o);
+
+    assert_runs(tg_fill(table, -1));
+    assert_fails(tg_attention_paged_prefill(o.tensor, q, k, v, table, counts, ends, &p.options),
+                 "attention.tile:");
+    assert_runs(tg_fill(key_ends, 9999));
+    assert_fails(tg_attention_packed(o.tensor, q, keys, values, ends, key_ends, &p.options),
+                 "the ends must rise");
 }
 
 static void packed_queries_on_pages(void **state)
 {
     (void)state;
-    struct problem p = {
-        TG_BF16, 4, 2, 1, 140, 320, 128, {.causal = true}, {3, 140, 0, 30}, {3, 300, 9, 65}, true};
+    struct problem p = {TG_BF16,
+                        4,
+                        2,
+                        1,
+                        140,
+                        320,
+                        128,
+                        {.causal = true},
+                        {3, 140, 0, 30},
+                        {3, 300, 9, 65},
+                        .is_ragged = true};
     check_prefill(p, 64);
     p.size = 32;
     p.options = (tg_attention_options){.window = 70};
@@ -265,6 +342,83 @@ static void packed_queries_on_pages(void **state)
     p.dtype = TG_F32;
     p.options = (tg_attention_options){.scale = 0.1F};
     check_prefill(p, 32);
+}
+
+static void caps_sinks_and_narrow_caches(void **state)
+{
+    (void)state;
+    struct problem p = {TG_F16,
+                        2,
+                        4,
+                        2,
+                        40,
+                        96,
+                        48,
+                        {.causal = true, .soft_cap = 1.5F},
+                        {40, 7},
+                        {90, 5},
+                        true,
+                        .value_size = 32,
+                        .has_sinks = true};
+    check(p);
+    p.cache = TG_F8E4M3;
+    p.options = (tg_attention_options){.window = 30, .key_scale = 0.5F, .value_scale = 0.75F};
+    check_prefill(p, 24);
+    p.queries = p.query_lengths[0] = p.query_lengths[1] = 1;
+    p.options.soft_cap = 2;
+    check_decode(p, 24);
+    check((struct problem){
+        TG_F32, 1, 2, 1, 19, 45, 24, {.soft_cap = 3}, .value_size = 40, .has_sinks = true});
+    check((struct problem){TG_BF16, 1, 1, 1, 70, 70, 192, {.causal = true}, .value_size = 128});
+    if (on_gpu()) {
+        check_decode((struct problem){TG_BF16,
+                                      2,
+                                      16,
+                                      1,
+                                      1,
+                                      640,
+                                      576,
+                                      {.scale = 0},
+                                      {1, 1},
+                                      {600, 70},
+                                      true,
+                                      .value_size = 512},
+                     64);
+        check_decode((struct problem){TG_BF16,
+                                      2,
+                                      8,
+                                      2,
+                                      1,
+                                      4096,
+                                      128,
+                                      {.scale = 0},
+                                      {1, 1},
+                                      {4000, 70},
+                                      true,
+                                      .cache = TG_F8E4M3},
+                     64);
+    }
+}
+
+// Every score is near -1e34, so each result is a mean of values, whichever keys win.
+static void hugely_negative_scores_count(void **state)
+{
+    (void)state;
+    tg_shape shape = TG_SHAPE(1, 1, 128, 64), token = TG_SHAPE(1, 1, 64);
+    tg_tensor q = sample_uniform(TG_BF16, shape, 1e16, 2e16).tensor;
+    tg_tensor k = sample_uniform(TG_BF16, shape, -2e17, -1e17).tensor;
+    tg_tensor v = sample_uniform(TG_BF16, shape, 1, 3).tensor,
+              first = sample_keep(tg_select(q, 2, 0));
+    tg_tensor table = sample_keep(tg_zeros(TG_I32, TG_SHAPE(1, 1)));
+    tg_tensor length = sample_keep(tg_full(TG_I32, TG_SHAPE(1), 100));
+    struct sample all = sample_of(tg_full(TG_BF16, shape, 2)),
+                  one = sample_of(tg_full(TG_BF16, token, 2));
+    assert_runs(tg_attention(all.tensor, q, k, v, NULL));
+    assert_holds(all, 1.05, 0);
+    assert_runs(tg_attention_decode(one.tensor, first, k, v, length, NULL));
+    assert_holds(one, 1.05, 0);
+    assert_runs(tg_attention_paged_balanced(one.tensor, first, k, v, table, length, NULL));
+    assert_holds(one, 1.05, 0);
 }
 
 static void mismatches_are_refused(void **state)
@@ -275,6 +429,11 @@ static void mismatches_are_refused(void **state)
     tg_tensor k = sample_normal(TG_F16, TG_SHAPE(1, 2, 8, 64)).tensor;
     assert_fails(tg_attention(o, q, k, k, NULL), "H % G == 0");
     assert_fails(tg_attention(o, q, q, k, NULL), "'v'");
+    assert_fails(tg_attention(o, q, q, q, &(tg_attention_options){.soft_cap = -1}),
+                 "tg_attention: 'soft_cap' is -1");
+    assert_fails(tg_attention(o, q, q, q, &(tg_attention_options){.sinks = EMPTY(TG_F32, 2)}),
+                 "tg_attention: 'sinks' is [2], and must be [3]");
+    assert_fails(tg_attention(o, q, EMPTY(TG_I8, 1, 3, 8, 64), q, NULL), "tg_attention: 'k' is i8");
     q = sample_normal(TG_F64, TG_SHAPE(1, 3, 8, 64)).tensor;
     assert_fails(tg_attention(o, q, q, q, NULL), "tg_attention: 'q' is f64");
 }
@@ -289,6 +448,8 @@ int main(void)
         SAMPLES_TEST(ragged_lengths),
         SAMPLES_TEST(one_query_on_a_cache),
         SAMPLES_TEST(packed_queries_on_pages),
+        SAMPLES_TEST(caps_sinks_and_narrow_caches),
+        SAMPLES_TEST(hugely_negative_scores_count),
         SAMPLES_TEST(mismatches_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

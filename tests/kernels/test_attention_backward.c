@@ -10,7 +10,8 @@ struct problem {
     tg_dtype dtype;
     int64_t batch, heads, groups, queries, keys, size;
     tg_attention_options options;
-    struct sample q, k, v, d_o, lse, dq, dk, dv;
+    int64_t value_size; // 0 for `size`
+    struct sample sinks, q, k, v, d_o, lse, dq, dk, dv;
 };
 
 static double dot(const double *a, const double *b, int64_t size)
@@ -24,24 +25,29 @@ static double dot(const double *a, const double *b, int64_t size)
 // Adds what one query gives, which sees `count` keys from row `first` of k.
 static void expect_query(const struct problem *p, int64_t row, int64_t first, int64_t count)
 {
-    static double weights[MAX_KEYS], d_weights[MAX_KEYS];
+    static double weights[MAX_KEYS], d_weights[MAX_KEYS], slopes[MAX_KEYS];
     double scale = p->options.scale != 0 ? p->options.scale : 1 / sqrt((double)p->size);
-    double total = 0, delta = 0;
+    double total = p->sinks.values ? exp(p->sinks.values[row / p->queries % p->heads]) : 0;
+    double delta = 0, cap = p->options.soft_cap;
+    const double *d_o = p->d_o.values + row * p->value_size;
     int64_t query = row * p->size;
     for (int64_t n = 0, key = first * p->size; n < count; n++, key += p->size) {
-        total += weights[n] = exp(scale * dot(p->q.values + query, p->k.values + key, p->size));
-        d_weights[n] = dot(p->d_o.values + query, p->v.values + key, p->size);
+        double score = scale * dot(p->q.values + query, p->k.values + key, p->size);
+        total += weights[n] = exp(cap > 0 ? cap * tanh(score / cap) : score);
+        slopes[n] = cap > 0 ? scale / pow(cosh(score / cap), 2) : scale;
+        d_weights[n] = dot(d_o, p->v.values + (first + n) * p->value_size, p->value_size);
         delta += weights[n] * d_weights[n];
     }
     p->lse.values[row] = log(total);
     for (int64_t n = 0, key = first * p->size; n < count; n++, key += p->size) {
         double weight = weights[n] / total;
-        double d_score = scale * weight * (d_weights[n] - delta / total);
+        double d_score = slopes[n] * weight * (d_weights[n] - delta / total);
         for (int64_t d = 0; d < p->size; d++) {
             p->dq.values[query + d] += d_score * p->k.values[key + d];
             p->dk.values[key + d] += d_score * p->q.values[query + d];
-            p->dv.values[key + d] += weight * p->d_o.values[query + d];
         }
+        for (int64_t d = 0; d < p->value_size; d++)
+            p->dv.values[(first + n) * p->value_size + d] += weight * d_o[d];
     }
 }
 
@@ -77,19 +83,23 @@ static void check(struct problem p, bool is_spaced)
 {
     tg_shape queries = TG_SHAPE(p.batch, p.heads, p.queries, p.size);
     tg_shape keys = TG_SHAPE(p.batch, p.groups, p.keys, p.size);
+    p.value_size = p.value_size ? p.value_size : p.size;
+    tg_shape results = queries, values = keys;
+    results.extents[3] = values.extents[3] = p.value_size;
+    p.options.sinks = p.sinks.tensor;
     p.q = sample_normal(p.dtype, queries);
-    p.d_o = sample_normal(p.dtype, queries);
+    p.d_o = sample_normal(p.dtype, results);
     p.k = sample_normal(p.dtype, keys);
-    p.v = sample_normal(p.dtype, keys);
+    p.v = sample_normal(p.dtype, values);
     p.lse = sample_output(TG_F32, TG_SHAPE(p.batch, p.heads, p.queries));
     p.dq = sum_of(p.dtype, queries);
     p.dk = sum_of(p.dtype, keys);
-    p.dv = sum_of(p.dtype, keys);
+    p.dv = sum_of(p.dtype, values);
     if (is_spaced) {
         p.d_o = sample_spaced(p.d_o);
         p.dk = sample_spaced(p.dk);
     }
-    tg_tensor o = sample_output(p.dtype, queries).tensor;
+    tg_tensor o = sample_output(p.dtype, results).tensor;
     assert_runs(tg_attention_lse(o, p.lse.tensor, p.q.tensor, p.k.tensor, p.v.tensor, &p.options));
     assert_runs(tg_attention_backward(p.dq.tensor, p.dk.tensor, p.dv.tensor, p.d_o.tensor, o,
                                       p.lse.tensor, p.q.tensor, p.k.tensor, p.v.tensor,
@@ -109,6 +119,10 @@ static void each_mask_and_head_size(void **state)
     check((struct problem){TG_F16, 1, 1, 1, 140, 100, 256, .options = {.causal = true}}, false);
     check((struct problem){TG_F16, 1, 1, 1, 330, 450, 64, .options = {.window = 70}}, false);
     check((struct problem){TG_F32, 1, 3, 1, 19, 45, 40, .options = {.scale = -0.2F}}, true);
+    check((struct problem){TG_F32, 1, 2, 1, 19, 45, 24,
+                           .options = {.causal = true, .soft_cap = 1.5F}, .value_size = 16,
+                           .sinks = sample_normal(TG_F32, TG_SHAPE(2))},
+          false);
 }
 
 static void empty_tensors(void **state)

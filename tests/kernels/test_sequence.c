@@ -73,6 +73,24 @@ static void appends(void **state)
     check_append(on_gpu() ? 3001 : 201, on_gpu() ? 4096 : 400, 128);
 }
 
+static void appends_round_to_fp8(void **state)
+{
+    (void)state;
+    tg_shape shape = TG_SHAPE(BATCH, 1, 3, 32);
+    struct sample x = sample_uniform(TG_BF16, shape, -600, 600);
+    struct sample cache = sample_from(TG_F8E4M3, shape, x.values);
+    tg_tensor table = sample_from(TG_I32, TG_SHAPE(BATCH, 1), (double[]){0, 1}).tensor;
+    for (int is_paged = 0; is_paged < 2; is_paged++) {
+        assert_runs(tg_fill(cache.tensor, 0));
+        assert_runs(is_paged
+                        ? tg_attention_append_paged(cache.tensor, x.tensor, starts_of(0, 0), table)
+                        : tg_attention_append(cache.tensor, x.tensor, starts_of(0, 0)));
+        assert_holds(cache, 0, 0);
+    }
+    assert_fails(tg_attention_append(EMPTY(TG_F16, BATCH, 1, 3, 32), x.tensor, starts_of(0, 0)),
+                 "tg_attention_append: 'cache' is f16");
+}
+
 static void check_paged_append(int64_t rows)
 {
     enum { HEADS = 2, PAGE = 16, WIDTH = 40 };
@@ -106,6 +124,7 @@ static void paged_appends(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {SAMPLES_TEST(rotations), SAMPLES_TEST(appends),
+                                       SAMPLES_TEST(appends_round_to_fp8),
                                        SAMPLES_TEST(paged_appends)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,7 +11,7 @@ TG_API tg_op tg_rotary(tg_tensor y, tg_tensor x, tg_tensor starts, float theta);
 TG_API tg_op tg_rotary_backward(tg_tensor dx, tg_tensor dy, tg_tensor starts, float theta);
 
 // Writes x [B][H][S][D] into cache [B][H][L][D], from row starts[b] of each sequence. A row outside
-// the cache fails the op.
+// the cache fails the op. Here and with pages, floats are rounded if the cache is FP8.
 TG_API tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts);
 
 // The same for pages [P][H][L][D]: position p of sequence b is row p % L of page table[b][p / L].

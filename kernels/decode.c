@@ -1,0 +1,103 @@
+// Chooses how many programs share the keys of one query.
+#include "attending.h"
+#include "decode.tile.h"
+#include "paged.tile.h"
+
+#include <math.h>
+
+enum { MAX_PARTS = 32, LEAST_KEYS_IN_A_PART = 256, BLOCKS_ON_A_PROCESSOR = 2 };
+
+struct decoding {
+    tg_tensor o, q, k, v, table, lengths;
+    tg_attention_options options;
+    struct call call;
+};
+
+// [B][H][D] as [B][G][H / G][D], which is refused if G does not divide H.
+static tg_tensor by_group(struct decoding *d, tg_tensor heads)
+{
+    int64_t groups = kernels_extent(d->k, 1),
+            share = groups ? kernels_extent(heads, 1) / groups : 0;
+    tg_shape shape = TG_SHAPE(kernels_extent(heads, 0), groups, share, kernels_extent(heads, 2));
+    return call_hold(&d->call, tg_reshape(heads, shape));
+}
+
+static void add_parts(struct decoding *d, tg_op launch)
+{
+    launch = tg_generic(attending_scores(launch, &d->options), "BN", attending_keys(d->q, d->v));
+    call_add(&d->call, tg_generic(launch, "FEW_ROWS", !kernels_device(d->q).is_cuda));
+}
+
+static int choose_parts(const struct decoding *d)
+{
+    double programs = (double)kernels_extent(d->q, 0) * (double)kernels_extent(d->k, 1);
+    double room = (double)kernels_extent(d->table, 1) * (double)kernels_extent(d->k, 2);
+    double wanted = BLOCKS_ON_A_PROCESSOR * kernels_device(d->q).processors / fmax(programs, 1);
+    double keys = fmin(d->options.window, room);
+    return (int)fmax(1, fmin(fmin(wanted, keys / LEAST_KEYS_IN_A_PART), MAX_PARTS));
+}
+
+// `page` is 0 if each sequence has one row of the cache.
+static tg_op decode_evenly(struct decoding *d, int64_t page)
+{
+    const tg_attention_options *s = &d->options;
+    tg_tensor queries = by_group(d, d->q);
+    int64_t batch = kernels_extent(queries, 0), groups = kernels_extent(queries, 1);
+    int64_t count = choose_parts(d), share = kernels_extent(queries, 2);
+    tg_tensor parts = call_scratch(&d->call, queries, TG_F32,
+                                   TG_SHAPE(batch, groups, count, share, kernels_extent(d->v, 3)));
+    tg_tensor logs = call_scratch(&d->call, queries, TG_F32, TG_SHAPE(batch, groups, count, share));
+    tg_op launch = decode_parts(tg_mut(parts), tg_mut(logs), queries, d->k, d->v, d->table,
+                                d->lengths, s->window, s->scale);
+    add_parts(d, tg_generic(launch, "PAGE", page));
+    launch = decode_gather(tg_mut(by_group(d, d->o)), parts, logs,
+                           attending_sinks(&d->call, d->q, s), s->value_scale);
+    return call_end(&d->call, tg_generic(attending_with_sinks(launch, s), "BP", MAX_PARTS));
+}
+
+tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor lengths,
+                          const tg_attention_options *options)
+{
+    struct decoding d = {o, q, k, v, .lengths = lengths, .options = attending_options(q, options)};
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &d.options));
+    // Each sequence is one page, so only the shape of its table matters.
+    d.table = call_hold(&d.call, tg_reshape(lengths, TG_SHAPE(kernels_extent(lengths, 0), 1)));
+    return decode_evenly(&d, 0);
+}
+
+tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor table,
+                         tg_tensor lengths, const tg_attention_options *options)
+{
+    struct decoding d = {o, q, k, v, table, lengths, .options = attending_options(q, options)};
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &d.options));
+    REQUIRE_RANK(k, 4);
+    REQUIRE(kernels_extent(k, 2) > 0, "a page must have a row");
+    return decode_evenly(&d, kernels_extent(k, 2));
+}
+
+tg_op tg_attention_paged_balanced(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
+                                  tg_tensor table, tg_tensor lengths,
+                                  const tg_attention_options *options)
+{
+    struct decoding d = {o, q, k, v, table, lengths, .options = attending_options(q, options)};
+    const tg_attention_options *s = &d.options;
+    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, s));
+    tg_tensor queries = by_group(&d, q);
+    int64_t batch = kernels_extent(q, 0), groups = kernels_extent(k, 1);
+    int64_t blocks = (int64_t)BLOCKS_ON_A_PROCESSOR * kernels_device(q).processors;
+    int64_t count = batch + 1 + (blocks - 1) / (groups ? groups : 1),
+            share = kernels_extent(queries, 2);
+    tg_tensor items = call_scratch(&d.call, queries, TG_I32, TG_SHAPE(count, 4));
+    tg_tensor ranges = call_scratch(&d.call, queries, TG_I32, TG_SHAPE(batch, 2));
+    tg_tensor parts = call_scratch(&d.call, queries, TG_F32,
+                                   TG_SHAPE(count, groups, share, kernels_extent(v, 3)));
+    tg_tensor logs = call_scratch(&d.call, queries, TG_F32, TG_SHAPE(count, groups, share));
+
+    tg_op launch = paged_plan(tg_mut(items), tg_mut(ranges), lengths, (int)kernels_extent(table, 1),
+                              (int)kernels_extent(k, 2), s->window);
+    call_add(&d.call, tg_generic(launch, "BN", attending_keys(q, v)));
+    add_parts(&d, paged_parts(tg_mut(parts), tg_mut(logs), queries, k, v, table, items, s->scale));
+    launch = paged_gather_with(tg_mut(by_group(&d, o)), parts, logs, ranges,
+                               attending_sinks(&d.call, q, s), s->value_scale);
+    return call_end(&d.call, attending_with_sinks(launch, s));
+}
