@@ -3,6 +3,29 @@
 #include "gemm.tile.h"
 
 enum { GEMV_TILE = 2048 };
+enum { LEAST_REUSE = 256, SLIGHT = 16 };
+
+// A GPU copies rows ahead of a product only if they are aligned to 4 bytes, and by TMA only
+// if to 16. Another operand is first copied to aligned rows, if `reuse` columns repay that. One
+// that is slight beside those, and lies across K, is also turned.
+static tg_tensor aligned(struct call *call, tg_tensor matrix, int depth_axis, int64_t reuse)
+{
+    tg_tensor_info info = kernels_describe(matrix);
+    int size = tg_dtype_bits(info.dtype) / 8, along = info.strides[1] == 1 || info.strides[0] != 1;
+    int64_t pitch = info.strides[!along] * size;
+    bool is_short = along != depth_axis && info.shape.extents[along] <= reuse / SLIGHT;
+    if (!kernels_device(matrix).is_cuda || info.shape.rank != 2 || !size || reuse < LEAST_REUSE ||
+        info.shape.extents[!along] <= 1 || pitch % (is_short ? 16 : 4) == 0)
+        return matrix;
+    along = is_short ? depth_axis : along;
+    int64_t strides[2] = {1, 1};
+    strides[!along] = kernels_ceil_div(info.shape.extents[along], 64) * 64;
+    tg_tensor room = call_scratch(call, matrix, info.dtype,
+                                  TG_SHAPE(info.shape.extents[!along], strides[!along]));
+    tg_tensor copy = call_hold(call, tg_strided(room, 0, info.shape, strides));
+    call_add(call, tg_copy(copy, matrix));
+    return copy;
+}
 
 // A batch times one matrix is one taller product, if the batch's rows are evenly spaced.
 static tg_op shared_product(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options)
@@ -47,10 +70,12 @@ tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options 
     if (is_batched || product.dtype == TG_I8)
         product.splits = 1;
     struct tiling tiling = tiling_of_product(&product);
-    if (!is_batched && tiling.splits == 1 && !epilogue_has_work(&settled))
-        return tiling_apply(gemm(tg_mut(c), a, b), tiling);
-
     struct call call = {0};
+    a = aligned(&call, a, 1, product.columns);
+    b = aligned(&call, b, 0, product.rows);
+    if (!is_batched && tiling.splits == 1 && !epilogue_has_work(&settled))
+        return call_end(&call, tiling_apply(gemm(tg_mut(c), a, b), tiling));
+
     struct epilogue e = epilogue_begin(&call, c, &settled, tiling);
     if (tiling.splits != 1)
         return epilogue_end(&e, tiling_apply(gemm_parts(tg_mut(e.sums), a, b), tiling));

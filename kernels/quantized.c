@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 enum { BLOCK = 128, LEAST_GROUP = 16, LEAST_SCALED_RUN = 32, WHOLE_ROW = 1 << 30 };
+enum { TYPES_MICROSCALES = 1 << TG_F8E4M3 | 1 << TG_F8E8M0 };
 enum { TYPES_INTEGER_CODES = 1 << TG_U4 | 1 << TG_I4 | 1 << TG_U8 | 1 << TG_I8 };
 
 // The block of a matrix that shares a scale.
@@ -40,11 +41,14 @@ static tg_op find_block(const char *function, const char *name, tg_tensor scales
     return (tg_op){0};
 }
 
-static tg_op check_codes(const char *function, tg_tensor codes, tg_tensor scales, tg_tensor zeros)
+static tg_op check_codes(const char *function, tg_tensor codes, tg_tensor scales, tg_tensor zeros,
+                         bool takes_microscales)
 {
-    int types = TYPES_INTEGER_CODES | (zeros.id ? 0 : TYPES_FP8);
-    RETURN_IF_REFUSED(kernels_check_type(function, "codes", codes, types));
-    RETURN_IF_REFUSED(kernels_check_type(function, "scales", scales, TYPES_FLOATS));
+    int floats = TYPES_FP8 | (takes_microscales ? 1 << TG_F4E2M1 : 0);
+    int scale_types = TYPES_FLOATS | (takes_microscales && !zeros.id ? TYPES_MICROSCALES : 0);
+    RETURN_IF_REFUSED(kernels_check_type(function, "codes", codes,
+                                         TYPES_INTEGER_CODES | (zeros.id ? 0 : floats)));
+    RETURN_IF_REFUSED(kernels_check_type(function, "scales", scales, scale_types));
     if (!zeros.id)
         return (tg_op){0};
     RETURN_IF_REFUSED(kernels_check_type(function, "zeros", zeros, kernels_type_of(scales)));
@@ -74,14 +78,14 @@ tg_op tg_gemm_quantized(tg_tensor c, tg_tensor a, tg_tensor codes, tg_tensor sca
     REQUIRE_RANK(a, 2);
     REQUIRE_TYPE(a, TYPES_FLOATS);
     REQUIRE_SHAPE(codes, kernels_extent(codes, 0), kernels_extent(a, 1));
-    RETURN_IF_REFUSED(check_codes(__func__, codes, scales, zeros));
+    RETURN_IF_REFUSED(check_codes(__func__, codes, scales, zeros, true));
     RETURN_IF_REFUSED(
         find_block(__func__, "scales", scales, codes, (struct rule){LEAST_GROUP, false}, &group));
     RETURN_IF_REFUSED(epilogue_check(__func__, c, a, codes, &settled));
 
     tg_dtype type = kernels_describe(codes).dtype;
     struct product product = product_of(c, a, settled.splits);
-    struct tiling tiling = tiling_of_quantized(&product, tg_dtype_bits(type));
+    struct tiling tiling = tiling_of_quantized(&product, type);
     struct call call = {0};
     struct epilogue e = epilogue_begin(&call, c, &settled, tiling);
     tg_op launch = (tiling.rows == 1 ? gemv_quantized : gemm_quantized)(
@@ -98,7 +102,7 @@ tg_op tg_quantize(tg_tensor codes, tg_tensor scales, tg_tensor zeros, tg_tensor 
     REQUIRE_RANK(x, 2);
     REQUIRE_TYPE(x, TYPES_FLOATS);
     REQUIRE_SHAPES(codes, x);
-    RETURN_IF_REFUSED(check_codes(__func__, codes, scales, zeros));
+    RETURN_IF_REFUSED(check_codes(__func__, codes, scales, zeros, false));
     RETURN_IF_REFUSED(
         find_block(__func__, "scales", scales, x, (struct rule){LEAST_GROUP, true}, &block));
     int64_t depth = kernels_extent(x, 1);
@@ -126,6 +130,15 @@ struct scaled {
 
 static const char SCALED[] = "tg_gemm_scaled";
 
+static tg_op expanded_product(const struct scaled *s, int run)
+{
+    struct call call = {0};
+    tg_tensor a = call_scratch(&call, s->a, TG_BF16, kernels_describe(s->a).shape);
+    call_add(&call, tg_generic(expand_microscaled(tg_mut(a), s->a, s->a_scales), "V", run));
+    return call_end(&call,
+                    tg_gemm_quantized(s->c, a, s->b, s->b_scales, (tg_tensor){0}, &s->options));
+}
+
 static tg_op microscaled_product(const struct scaled *s, const struct product *product)
 {
     int64_t count = kernels_extent(s->a_scales, 1);
@@ -137,6 +150,9 @@ static tg_op microscaled_product(const struct scaled *s, const struct product *p
         kernels_check_shape(SCALED, "a_scales", s->a_scales, TG_SHAPE(product->rows, count)));
     RETURN_IF_REFUSED(
         kernels_check_shape(SCALED, "b_scales", s->b_scales, TG_SHAPE(product->columns, count)));
+    bool lacks_instruction = product->uses_ptx || product->device.architecture < 100;
+    if (product->device.is_cuda && lacks_instruction && run >= LEAST_GROUP)
+        return expanded_product(s, run);
     struct tiling tiling = tiling_of_scaled(product);
     tiling.depth = run > 64 || product->device.architecture >= 100 ? 128 : 64;
     tiling.is_transposed = false;
@@ -187,7 +203,7 @@ tg_op tg_gemm_scaled_with(tg_tensor c, tg_tensor a, tg_tensor a_scales, tg_tenso
                           tg_tensor b_scales, const tg_gemm_options *options)
 {
     struct scaled s = {c, a, a_scales, b, b_scales, epilogue_options(options)};
-    const int scale_types = 1 << TG_F32 | 1 << TG_F8E4M3 | 1 << TG_F8E8M0;
+    const int scale_types = 1 << TG_F32 | TYPES_MICROSCALES;
     RETURN_IF_REFUSED(kernels_check_rank(SCALED, "a", a, 2));
     RETURN_IF_REFUSED(kernels_check_rank(SCALED, "a_scales", a_scales, 2));
     RETURN_IF_REFUSED(

@@ -183,7 +183,7 @@ struct tiling tiling_of_scaled(const struct product *p)
     return choose(p, false);
 }
 
-struct tiling tiling_of_quantized(const struct product *p, int bits)
+struct tiling tiling_of_quantized(const struct product *p, tg_dtype codes)
 {
     static const struct candidate tiles[] = {{256, 128, 760},
                                              {128, 128, 470},
@@ -192,7 +192,8 @@ struct tiling tiling_of_quantized(const struct product *p, int bits)
                                              {16, 64, 110},
                                              {8, 64, 105},
                                              {0}};
-    if (p->rows == 1) {
+    int bits = tg_dtype_bits(codes);
+    if (p->rows == 1 && codes != TG_F4E2M1) {
         struct tiling row = {.rows = 1, .columns = 16, .splits = p->splits ? p->splits : 1};
         row.depth = kernels_tile_size(p->depth, 128, 4096 / bits);
         row.warps = 4;

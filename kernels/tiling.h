@@ -26,8 +26,8 @@ struct tiling tiling_of_product(const struct product *product);
 // For kernels that hold a second tile of sums.
 struct tiling tiling_of_scaled(const struct product *product);
 
-// For weights of that many bits, which pass through registers. One row means no tensor core.
-struct tiling tiling_of_quantized(const struct product *product, int bits);
+// For weights of that type, which pass through registers. A tile of one row means no tensor core.
+struct tiling tiling_of_quantized(const struct product *product, tg_dtype codes);
 
 // For rows that fall into groups of any size, each with its own right operand. A program makes
 // `sums` tiles.

@@ -75,7 +75,7 @@ def _attention_backward(passes: int, small: bool) -> Trial:
     return Trial(problem, ours, "cuDNN", partial(_cudnn_gradients, *inputs))
 
 
-def _torch_int4(x: Tensor, codes: Tensor, scales: Tensor, zeros: Tensor) -> Settings:
+def torch_int4(x: Tensor, codes: Tensor, scales: Tensor, zeros: Tensor) -> Settings:
     """PyTorch adds 8 to each code, and has the first of a pair in the high half of its byte."""
     pairs = ((codes[:, ::2] + 8) << 4 | (codes[:, 1::2] + 8)).to(torch.uint8)
     both = torch.stack((scales.T, zeros.T), -1).contiguous()
@@ -98,7 +98,7 @@ def _four_bit(m: int, first: Keywords, others: tuple[Keywords, ...], small: bool
     problem = Problem(unit, amount, y, sample, sample(x).double() @ weights.T, 3e-2)
     if m == 1:
         run = partial(load("four_bit").matvec, y[0], x[0], packed, scales, zeros)
-        peer = partial(_torch_int4, x, codes, scales, zeros)
+        peer = partial(torch_int4, x, codes, scales, zeros)
         return Trial(problem, settings(run, first, others), "PyTorch's int4", peer)
     run = partial(load("four_bit").matmul, y, x, packed, scales, zeros)
     unquantised = problems.cublas(y, x, weights.bfloat16().T)["cuBLAS"]

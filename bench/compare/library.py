@@ -1,8 +1,10 @@
-"""The library's training and sampling functions, each beside PyTorch."""
+"""The library's training and sampling functions, each beside PyTorch; and all of its rows."""
 
 from collections.abc import Callable
 from functools import partial
 
+import library_products
+import library_serving
 import torch
 from contest import Problem, Run
 from problems import DEVICE, EPSILON, random, some_rows
@@ -215,7 +217,7 @@ def _sample(rows: int, count: int, small: bool) -> Trial:
     return _trial(problem, ours, theirs)
 
 
-ROWS: dict[str, Maker] = {
+_TRAINING_AND_SAMPLING: dict[str, Maker] = {
     "add and rms_norm 4096": _add_rms_norm,
     "rms_norm of a fused tensor's heads": _norm_of_heads,
     "rms_norm backward 128": partial(_norm_backward, False, 128),
@@ -233,6 +235,8 @@ ROWS: dict[str, Maker] = {
     "sum of one long row": partial(_reduce, "sum", (1 << 26,), 0),
     "mean of a middle axis": partial(_reduce, "mean", (256, 196, 1024), 1),
     "max of short rows": partial(_reduce, "max", (1 << 20, 64), 1),
+    "attention backward 64, 1k": partial(_attention_backward, 32, 1024, 64),
+    "attention backward 64, 16k": partial(_attention_backward, 32, 16384, 64),
     "attention backward 64, 4k": partial(_attention_backward, 32, 4096, 64),
     "attention backward 128, 4k": partial(_attention_backward, 32, 4096, 128),
     "attention backward 128, 1k, 8 groups": partial(_attention_backward, 8, 1024, 128),
@@ -243,3 +247,12 @@ ROWS: dict[str, Maker] = {
     "top-k and top-p, 1 row": partial(_sample, 1, 50),
     "top-k and top-p, 64 rows": partial(_sample, 64, 50),
 }
+
+# Each family has its own geometric mean.
+FAMILIES = {
+    "gemm on random shapes": library_products.SHAPES,
+    "the library's other products": library_products.ROWS,
+    "serving": library_serving.ROWS,
+    "library": _TRAINING_AND_SAMPLING,
+}
+ROWS = {work: make for rows in FAMILIES.values() for work, make in rows.items()}

@@ -273,8 +273,9 @@ def scans_tasks() -> Iterator[Task]:
 
 
 def library_tasks() -> Iterator[Task]:
-    for work, make in library.ROWS.items():
-        yield Task(work, "library", partial(_trial, make))
+    for family, rows in library.FAMILIES.items():
+        for work, make in rows.items():
+            yield Task(work, family, partial(_trial, make))
 
 
 def tuner_tasks() -> Iterator[Task]:

@@ -51,6 +51,8 @@ static void each_type_and_layout(void **state)
         {TG_BF16, TG_F8E4M3, 80, 48, 272, false, true},
         {TG_F32, TG_F8E5M2, 1, 24, 130, false, false},
         {TG_F16, TG_F16, 8, 64, 4112, false, true},
+        {TG_F16, TG_F16, 259, 257, 35, true, true},
+        {TG_BF16, TG_BF16, 6, 264, 200, true, false},
         {TG_F16, TG_F16, 128, 128, 0, false, false},
         {TG_F16, TG_F16, 0, 16, 16, false, false},
     };

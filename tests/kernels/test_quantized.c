@@ -121,6 +121,8 @@ static void weights_of_each_type(void **state)
         {TG_BF16, TG_U4, TG_BF16, 1, 40, 1152, 128, true, true, fused},
         {TG_F32, TG_I4, TG_F32, 1, 19, 80, 16, false, false, split},
         {TG_F16, TG_I8, TG_F16, 1, 5, 601, 601, true, false, plain},
+        {TG_F16, TG_F4E2M1, TG_F8E8M0, 1, 24, 96, 32, false, false, plain},
+        {TG_BF16, TG_F8E5M2, TG_F8E4M3, 1, 24, 96, 16, false, false, plain},
         {TG_F16, TG_U4, TG_F16, 0, 8, 32, 32, true, false, plain},
         {TG_F16, TG_U4, TG_F16, 2, 8, 0, 32, true, false, plain},
     };

@@ -13,6 +13,8 @@
 // c[M][N] = a[M][K] times the transpose of those values, where `a` is f16, bf16 or f32. A weight
 // may be rounded to the type of `a`. `options` may be NULL.
 //
+// Without zeros it also takes f4e2m1 codes, and f8e8m0 or f8e4m3 scales, as in MXFP4 and NVFP4.
+//
 // It is fastest when the scales have the type of `a`, and lie column by column: as the transpose of
 // a contiguous [K / V][N].
 TG_API tg_op tg_gemm_quantized(tg_tensor c, tg_tensor a, tg_tensor codes, tg_tensor scales,
