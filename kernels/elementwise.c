@@ -90,6 +90,8 @@ static tg_op launch(const tg_tensor *operands, const struct layout *layout, int6
                            x_is_z ? call_stand_in(&call, views[1]) : views[1],
                            y_is_z ? call_stand_in(&call, views[2]) : views[2]);
     call_release(&call);
+    op = tg_generic(op, "X_REPEATS", layout->strides[1][TG_MAX_RANK - 1] == 0);
+    op = tg_generic(op, "Y_REPEATS", layout->strides[2][TG_MAX_RANK - 1] == 0);
     return tg_generic(tg_generic(op, "X_IS_Z", x_is_z), "Y_IS_Z", y_is_z);
 }
 

@@ -45,5 +45,6 @@ tg_op tg_attention_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts, 
 {
     REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
     REQUIRE_TYPE(pages, cache_types(x));
-    return cache_append_paged(pages, x, starts, table);
+    return tg_generic(cache_append_paged(pages, x, starts, table), "BS",
+                      kernels_extent(x, 2) > 1 ? 16 : 1);
 }
