@@ -76,9 +76,10 @@ int main(void)
     tg_tensor weights = tg_uniform(TG_F32, TG_SHAPE(3, 3), -1, 1, 2);
     tg_tensor output = tg_empty(TG_F32, TG_SHAPE(SIDE, SIDE));
     must(tg_sync(tg_join(tg_read(image, x, sizeof x), tg_read(weights, taps, sizeof taps))));
-    compare(output, image, weights, 16, 16);
-    compare(output, image, weights, 32, 32);
-    compare(output, image, weights, 16, 128);
+    static const int tiles[][2] = {{8, 8},   {1, 128}, {8, 32},  {16, 16},
+                                   {24, 24}, {32, 32}, {16, 128}};
+    for (size_t i = 0; i < sizeof tiles / sizeof *tiles; i++)
+        compare(output, image, weights, tiles[i][0], tiles[i][1]);
     return tg_release(scope);
 }
 #endif

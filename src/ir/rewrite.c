@@ -194,3 +194,18 @@ struct ir_op *ir_copy(struct ir_rewriter *r, const struct ir_op *old)
         operands[k] = ir_mapped(r, old->operands[k]);
     return ir_copy_with(r, old, old->operand_count ? operands : NULL);
 }
+
+void ir_copy_unrolled(struct ir_rewriter *r, const struct ir_op *old, wide first, int count)
+{
+    const struct ir_region *body = old->regions[0];
+    struct ir_op *const *initial = old->operands + ir_first_carried_operand(old);
+    for (int i = 0; i < count; i++) {
+        r->values[body->arguments[0]->id] =
+            ir_integer(r->f, body->arguments[0]->type.dtype, first + i);
+        for (int k = 0; k < old->result_count; k++)
+            r->values[body->arguments[1 + k]->id] = ir_mapped(r, i ? old->results[k] : initial[k]);
+        ir_rewrite_region(r, body);
+        for (int k = 0; k < old->result_count; k++)
+            r->values[old->results[k]->id] = ir_mapped(r, body->yields[1 + k]);
+    }
+}

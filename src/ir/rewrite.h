@@ -53,6 +53,10 @@ void ir_carry_values(struct ir_rewriter *rewriter, const struct ir_op *old, stru
 void ir_end_loop(struct ir_rewriter *rewriter, const struct ir_op *old, struct ir_op *loop,
                  struct ir_op *go_on, struct ir_op *last);
 
+// In the place of the `for` loop `old`, rewrites its body `count` times, with the counter going up
+// by 1 from `first`.
+void ir_copy_unrolled(struct ir_rewriter *rewriter, const struct ir_op *old, wide first, int count);
+
 // Removes, in place, the ops, results and carried values that nothing needs.
 void ir_prune(struct ir_function *f);
 

@@ -273,6 +273,18 @@ static bool write_subscripts(struct generator *g, struct ir_type type)
     return true;
 }
 
+// A tap of a stencil.
+static bool write_weighted_gather(struct generator *g, struct ir_type type)
+{
+    if (type.rank != 2)
+        return false;
+    struct ir_type rows = matrix_of(TG_I32, type.shape[0], 1);
+    expand(g, &type, "($T)((f32)$0 + r * (f32)a[");
+    expand(g, &rows, "$[P][");
+    emit(g, NULL, "clamp($w + iota<1, %d>(), 0, Q - 1)])", type.shape[1]);
+    return true;
+}
+
 static bool write_reordering(struct generator *g, struct ir_type type)
 {
     static const char *const rules[] = {"flip($0", "sort($0", "($T)argsort($0",
@@ -412,12 +424,29 @@ static bool write_call(struct generator *g, struct ir_type type)
 void write_expression(struct generator *g, struct ir_type type)
 {
     static bool (*const rules[])(struct generator *, struct ir_type) = {
-        write_lanewise,   write_lanewise,   write_lanewise, write_lanewise,
-        write_lanewise,   write_lanewise,   write_lanewise, write_lanewise,
-        write_read,       write_reshape,    write_slice,    write_permutation,
-        write_reduction,  write_concat,     write_scan,     write_reinterpretation,
-        write_product,    write_call,       write_call,     write_scaled_product,
-        write_subscripts, write_reordering,
+        write_lanewise,
+        write_lanewise,
+        write_lanewise,
+        write_lanewise,
+        write_lanewise,
+        write_lanewise,
+        write_lanewise,
+        write_lanewise,
+        write_read,
+        write_reshape,
+        write_slice,
+        write_permutation,
+        write_reduction,
+        write_concat,
+        write_scan,
+        write_reinterpretation,
+        write_product,
+        write_call,
+        write_call,
+        write_scaled_product,
+        write_subscripts,
+        write_reordering,
+        write_weighted_gather,
     };
     bool is_leaf = g->depth <= 0 || chance(g, 15);
     g->depth--;

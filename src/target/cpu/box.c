@@ -75,7 +75,10 @@ static void copy_rows(struct box_axis rows, uint64_t bytes, uint64_t to, uint64_
     for (uint64_t i = 0; i < rows.extent; i++, to += rows.to, from += rows.from) {
         for (uint64_t line = 0; i + ahead < rows.extent && line < bytes; line += CACHE_LINE)
             __builtin_prefetch(pointer_to(from + ahead * rows.from + line), 0, 2);
-        memcpy(pointer_to(to), pointer_to(from), bytes);
+        if (bytes == CACHE_LINE) // a call would cost more than the copy
+            memcpy(pointer_to(to), pointer_to(from), CACHE_LINE);
+        else
+            memcpy(pointer_to(to), pointer_to(from), bytes);
     }
 }
 

@@ -45,14 +45,11 @@ struct compiler {
     const struct ir_op *op;     // the one being compiled
     int position;
     struct storage *tiles;
-    int storage_count;
+    int storage_count, gather_count;
     int32_t scalar_bytes, tile_bytes;
     bool is_watched; // some step needs a struct watch
     bool acquires;   // some access has acquire order
 };
-
-// Below this, scratch holds the struct machine and the lanes that stand for missing operands.
-enum { NO_OPERAND = 64, FIRST_TILE = NO_OPERAND + BLOCK_LANES * 8 };
 
 #define EMIT(c, step) buffer_append(&(c)->body, &(step), sizeof(step))
 
@@ -77,6 +74,9 @@ const struct ir_op *cpu_only_user(const struct compiler *c, const struct ir_op *
 // A dense value that lasts to the end of the current op, or as long as any op that it is bound to.
 struct value cpu_new_value(struct compiler *c, struct ir_type type);
 void cpu_bind(struct compiler *c, const struct ir_op *op, struct value value);
+
+// For an op that emits nothing, as its one user does its work: keeps its operands until then.
+void cpu_leave_to_user(struct compiler *c, const struct ir_op *op);
 
 // Whether the value fills the start of a tile's storage that nothing needs after the current op.
 bool cpu_is_spent(const struct compiler *c, struct value value);
@@ -110,6 +110,9 @@ struct value cpu_convert(struct compiler *c, struct value value, tg_dtype dtype)
 struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bool overwrite);
 struct value cpu_compile_leaf(struct compiler *c, const struct ir_op *op);
 
+// Whether the op is a multiplication that the sum which uses it does itself.
+bool cpu_sum_multiplies(const struct compiler *c, const struct ir_op *product);
+
 // combine.c, subscript.c, product.c, section.c, gather.c, print.c and control.c
 
 struct value cpu_compile_reduce(struct compiler *c, const struct ir_op *op);
@@ -134,8 +137,15 @@ bool cpu_product_converts(const struct compiler *c, const struct ir_op *convert)
 bool cpu_gathers_rows(const struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_gather_rows(struct compiler *c, const struct ir_op *op);
 
-// Whether the op is a sum that such a gather does itself. Its operands then last until the gather.
-bool cpu_leave_sum_to_gather(struct compiler *c, const struct ir_op *sum);
+// If one factor is a gather that was left to the product's sum, adds the product to `*sum`.
+bool cpu_add_gathered(struct compiler *c, const struct ir_op *product, struct value *sum);
+
+// Whether the op is a sum that such a gather does itself.
+bool cpu_gather_adds(const struct compiler *c, const struct ir_op *sum);
+
+// unroll.c. It may return `f` itself.
+
+struct ir_function *cpu_unroll_gathers(struct ir_function *f);
 
 // rules.c: before an op, tests what it must obey, if the toolchain lacks a trait or sanitizes.
 

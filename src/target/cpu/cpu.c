@@ -104,8 +104,10 @@ static struct value compile_op(struct compiler *c, const struct ir_op *op)
     default:
         if (ir_form_of(op) == IR_FORM_LEAF)
             return cpu_compile_leaf(c, op);
-        if (cpu_leave_sum_to_gather(c, op))
+        if (cpu_gather_adds(c, op) || cpu_sum_multiplies(c, op)) {
+            cpu_leave_to_user(c, op);
             break;
+        }
         return ir_form_of(op) == IR_FORM_SHAPE ? cpu_compile_shape(c, op)
                                                : cpu_compile_lanewise(c, op, true);
     }
@@ -128,6 +130,9 @@ void cpu_compile_region(struct compiler *c, const struct ir_region *region)
 static void build(const struct toolchain *toolchain, struct ir_function *function,
                   struct image *image)
 {
+    // IR that was prepared for a GPU's traits is run as it is.
+    if (function->optimize && toolchain->traits.any_arithmetic && toolchain->traits.any_section)
+        function = cpu_unroll_gathers(function);
     struct arena *arena = function->arena;
     struct compiler c = {
         .arena = arena,

@@ -162,6 +162,16 @@ static const void *run_any(const void *code, char *scratch)
     return step + 1;
 }
 
+// Whether every block reads the same one element, which nothing writes.
+static bool is_uniform_read(const struct compiler *c, const struct ir_op *op)
+{
+    bool is_uniform = op->opcode == IR_GATHER && op->type.rank == 0 && !op->region->owner &&
+                      op->attributes.access.chain == IR_CHAIN_NONE;
+    for (int k = 0; k < op->operand_count; k++)
+        is_uniform = is_uniform && operand_value(c, op, k).storage->is_uniform;
+    return is_uniform;
+}
+
 struct value cpu_compile_lanes_access(struct compiler *c, const struct ir_op *op)
 {
     struct ir_type type = op->operands[3]->type;
@@ -185,6 +195,9 @@ struct value cpu_compile_lanes_access(struct compiler *c, const struct ir_op *op
         result = cpu_new_value(c, type);
         step.to = (struct lane_run){result.offset, step.access.size};
     }
-    EMIT(c, step);
+    bool is_uniform = step.run == run_weak && is_uniform_read(c, op);
+    if (is_uniform)
+        result.storage->is_uniform = true;
+    buffer_append(is_uniform ? &c->prologue : &c->body, &step, sizeof step);
     return result;
 }

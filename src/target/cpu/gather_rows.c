@@ -1,81 +1,10 @@
 // Gathers with no mask, row by row. Where the offsets are a row's plus a column's, as in
 // x[rows][columns], their sum is never made. Columns that are neighbours in memory, as clamped ones
-// mostly are, are copied a block at a time.
+// mostly are, are copied a vector at a time.
+//
+// Gathers go down and up the rows by turns. Rows that lie a power of two apart share a set of the
+// L1 cache, which holds only some of them, and each gather then starts with those.
 #include "target/cpu/compiler.h"
-
-struct gather_rows_step {
-    step_function *run;
-    int32_t to, base, is_active, fallback; // the last three are one lane each
-    int32_t row_offsets, column_offsets;
-    int32_t rows, width, size;
-};
-
-// Whether a block of columns counts up from `first`.
-ALWAYS_INLINE bool counts_from(const u64 *columns, u64 first)
-{
-    if (columns[BLOCK_LANES - 1] != first + BLOCK_LANES - 1)
-        return false;
-    u64 gaps = 0;
-    for (int lane = 0; lane < BLOCK_LANES; lane++)
-        gaps |= columns[lane] - first - (u64)lane;
-    return gaps == 0;
-}
-
-// How many of the columns, in whole blocks, are neighbours from the first on.
-ALWAYS_INLINE size_t count_neighbours(const u64 *columns, size_t most)
-{
-    size_t count = 0;
-    while (count + BLOCK_LANES <= most && counts_from(&columns[count], columns[0] + count))
-        count += BLOCK_LANES;
-    return count;
-}
-
-// The step is a copy, so that writing the result cannot seem to change it.
-ALWAYS_INLINE void gather_rows(struct gather_rows_step step, char *scratch, size_t size)
-{
-    static const u64 one_row = 0;
-    const u64 *rows =
-        step.row_offsets == NO_OPERAND ? &one_row : &LANE_AT(u64, scratch + step.row_offsets);
-    uint64_t base = LANE_AT(u64, scratch + step.base);
-    size_t width = (size_t)step.width;
-    for (size_t first = 0, count; first < width; first += count) {
-        const u64 *columns = &LANE_AT(u64, scratch + step.column_offsets) + first;
-        char *to = scratch + step.to + first * size;
-        count = count_neighbours(columns, width - first);
-        uint64_t start = base + columns[0] * size;
-        for (int32_t row = 0; count > 0 && row < step.rows; row++, to += width * size) {
-            const char *from = pointer_to(start + rows[row] * size);
-            for (size_t done = 0; done < count * size; done += BLOCK_LANES * size)
-                memcpy(to + done, from + done, BLOCK_LANES * size);
-        }
-        if (count > 0)
-            continue;
-        count = width - first < BLOCK_LANES ? width - first : BLOCK_LANES;
-        for (int32_t row = 0; row < step.rows; row++, to += width * size) {
-            start = base + rows[row] * size;
-            for (size_t lane = 0; lane < count; lane++)
-                memcpy(to + lane * size, pointer_to(start + columns[lane] * size), size);
-        }
-    }
-}
-
-static const void *run_gather_rows(const void *code, char *scratch)
-{
-    const struct gather_rows_step *step = code;
-    if (!scratch[step->is_active])
-        for (ptrdiff_t lane = 0; lane < (ptrdiff_t)step->rows * step->width; lane++)
-            memcpy(scratch + step->to + lane * step->size, scratch + step->fallback,
-                   (size_t)step->size);
-    else if (step->size == 1)
-        gather_rows(*step, scratch, 1);
-    else if (step->size == 2)
-        gather_rows(*step, scratch, 2);
-    else if (step->size == 4)
-        gather_rows(*step, scratch, 4);
-    else
-        gather_rows(*step, scratch, 8);
-    return step + 1;
-}
 
 // By the IR alone, since a sum is judged before its gather's other operands are compiled.
 static bool is_one_lane(const struct ir_op *op)
@@ -115,16 +44,9 @@ static int find_row_term(const struct compiler *c, const struct ir_op *sum)
     return -1;
 }
 
-bool cpu_leave_sum_to_gather(struct compiler *c, const struct ir_op *sum)
+bool cpu_gather_adds(const struct compiler *c, const struct ir_op *sum)
 {
-    if (find_row_term(c, sum) < 0)
-        return false;
-    for (int k = 0; k < 2; k++) {
-        struct storage *storage = operand_value(c, sum, k).storage;
-        if (storage->needed_until < c->lifetimes[sum->id].last_use)
-            storage->needed_until = c->lifetimes[sum->id].last_use;
-    }
-    return true;
+    return find_row_term(c, sum) >= 0;
 }
 
 // Leaves out the axes from `first` up to `end`, along which the value repeats.
@@ -137,10 +59,13 @@ static int32_t dense_offset(struct compiler *c, struct value value, struct ir_ty
     return cpu_dense(c, value).offset;
 }
 
-struct value cpu_compile_gather_rows(struct compiler *c, const struct ir_op *op)
+static void emit_gather(struct compiler *c, const struct ir_op *op, int32_t to, int32_t weight)
 {
     const struct ir_op *offsets = op->operands[1];
-    struct gather_rows_step step = {.run = run_gather_rows,
+    struct gather_rows_step step = {.run = c->loops->gather_rows,
+                                    .to = to,
+                                    .weight = weight,
+                                    .is_upward = c->gather_count++ % 2,
                                     .base = operand_value(c, op, 0).offset,
                                     .is_active = operand_value(c, op, 2).offset,
                                     .fallback = operand_value(c, op, 3).offset,
@@ -157,8 +82,40 @@ struct value cpu_compile_gather_rows(struct compiler *c, const struct ir_op *op)
         step.column_offsets = dense_offset(c, operand_value(c, op, 1), op->type, 0, 0);
     }
     step.rows = (int32_t)ir_lanes(op->type) / step.width;
-    struct value result = cpu_new_value(c, op->type);
-    step.to = result.offset;
     EMIT(c, step);
+}
+
+// Whether a sum does the gather itself, as in `sum + weight * x[rows][columns]`. The gather then
+// happens later than it stands, so nothing may write its tensor.
+static bool is_left_to_sum(const struct compiler *c, const struct ir_op *op)
+{
+    if (!cpu_gathers_rows(c, op) || op->type.dtype != TG_F32 ||
+        op->attributes.access.chain != IR_CHAIN_NONE || !ir_is_integer(op->operands[2], 1))
+        return false;
+    const struct ir_op *product = cpu_only_user(c, op);
+    return product && cpu_sum_multiplies(c, product) &&
+           is_one_lane(product->operands[product->operands[0] == op]);
+}
+
+struct value cpu_compile_gather_rows(struct compiler *c, const struct ir_op *op)
+{
+    if (is_left_to_sum(c, op)) {
+        cpu_leave_to_user(c, op);
+        return (struct value){0};
+    }
+    struct value result = cpu_new_value(c, op->type);
+    emit_gather(c, op, result.offset, NO_OPERAND);
     return result;
+}
+
+bool cpu_add_gathered(struct compiler *c, const struct ir_op *product, struct value *sum)
+{
+    int k = is_left_to_sum(c, product->operands[1]);
+    if (!is_left_to_sum(c, product->operands[k]))
+        return false;
+    struct value weight = operand_value(c, product, !k);
+    if (!cpu_is_spent(c, *sum) || sum->storage == weight.storage)
+        *sum = cpu_duplicate(c, *sum);
+    emit_gather(c, product->operands[k], sum->offset, weight.offset);
+    return true;
 }

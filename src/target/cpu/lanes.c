@@ -164,7 +164,7 @@ static struct value map_rows(struct compiler *c, struct mapping *map, bool overw
             target = operand;
     }
     struct value result = target ? value_in_order(*target, map->type) : cpu_new_value(c, map->type);
-    step.run = c->loops->rows;
+    step.run = step.width == ir_lanes(map->type) ? c->loops->row : c->loops->rows;
     step.row = map->function->row ? map->function->row : c->loops->row_functions[map->function->id];
     step.to = result.offset;
     EMIT(c, step);
@@ -243,8 +243,37 @@ struct value cpu_convert(struct compiler *c, struct value value, tg_dtype dtype)
     return value;
 }
 
+// Which operand of a sum is a product of tiles that nothing else needs; or -1.
+static int find_product(const struct compiler *c, const struct ir_op *sum)
+{
+    if (sum->opcode != IR_ADD || !dtype_in(sum->type.dtype, DTYPES_REAL) || sum->type.rank == 0)
+        return -1;
+    for (int k = 1; k >= 0; k--)
+        if (sum->operands[k]->opcode == IR_MUL && cpu_only_user(c, sum->operands[k]) == sum)
+            return k;
+    return -1;
+}
+
+bool cpu_sum_multiplies(const struct compiler *c, const struct ir_op *product)
+{
+    const struct ir_op *sum = cpu_only_user(c, product);
+    int k = sum ? find_product(c, sum) : -1;
+    return k >= 0 && sum->operands[k] == product;
+}
+
+static struct value add_product(struct compiler *c, const struct ir_op *product, struct value sum)
+{
+    if (cpu_add_gathered(c, product, &sum))
+        return sum;
+    struct value operands[] = {operand_value(c, product, 0), operand_value(c, product, 1), sum};
+    return cpu_lanes(c, ADD_PRODUCT, sum.type.dtype, 3, operands, true);
+}
+
 struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bool overwrite)
 {
+    int term = find_product(c, op);
+    if (term >= 0)
+        return add_product(c, op->operands[term], operand_value(c, op, !term));
     struct value operands[MAX_LANE_OPERANDS] = {operand_value(c, op, 0)};
     for (int k = 1; k < op->operand_count; k++)
         operands[k] = operand_value(c, op, k);

@@ -8,10 +8,16 @@
 // Rows are computed in whole blocks of this many lanes, so every tile has room for one more.
 enum { BLOCK_LANES = 16, MAX_LANE_OPERANDS = 3 };
 
+// Below this, scratch holds the struct machine and the lanes that stand for missing operands.
+enum { NO_OPERAND = 64, FIRST_TILE = NO_OPERAND + BLOCK_LANES * 8 };
+
 // Computes at least `count` lanes. Operand k is dense if bit k of `moving` is set; else it is one
 // block that repeats. `to` may be exactly one of the operands.
 typedef void row_function(void *to, const void *a, const void *b, const void *c, int32_t count,
                           unsigned moving);
+
+// `a * b + c`, rounded twice: one pass over a tile for two of the IR's ops.
+#define ADD_PRODUCT IR_OPCODE_COUNT
 
 enum lane_function_id {
 #define WIDE(name, ...) LANES_##name,
@@ -59,6 +65,16 @@ struct fold_step {
     int32_t to, from, rows, width;
 };
 
+// Gathers the element at each row's offset plus each column's. With a weight, which is one f32, it
+// adds that multiple of each to what `to` holds.
+struct gather_rows_step {
+    step_function *run;
+    int32_t to, base, is_active, fallback; // the last three are one lane each
+    int32_t row_offsets, column_offsets, weight;
+    int32_t rows, width, size;
+    bool is_upward; // it starts at the last row
+};
+
 struct matrix {
     int32_t offset;
     int32_t batch_stride, row_stride, column_stride; // in lanes
@@ -79,7 +95,8 @@ struct product_step {
 };
 
 struct vector_loops {
-    step_function *rows, *fold;
+    step_function *row, *rows; // the first needs a step of one row
+    step_function *fold, *gather_rows;
     // These need unit strides along the rows of b and `to`, and of `sum` unless it is one lane.
     step_function *product_f32, *product_f64, *product_i32;
     // This needs unit strides along the depth; b may be f32, f16 or bf16.

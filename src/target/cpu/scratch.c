@@ -121,6 +121,22 @@ void cpu_bind(struct compiler *c, const struct ir_op *op, struct value value)
     c->values[op->id] = value;
 }
 
+static void keep_operands(struct compiler *c, const struct ir_op *op, int position)
+{
+    for (int k = 0; k < op->operand_count; k++) {
+        struct storage *storage = operand_value(c, op, k).storage;
+        if (storage)
+            storage->needed_until = later(storage->needed_until, position);
+        else // it was left to this op in its turn
+            keep_operands(c, op->operands[k], position);
+    }
+}
+
+void cpu_leave_to_user(struct compiler *c, const struct ir_op *op)
+{
+    keep_operands(c, op, c->lifetimes[op->id].last_use);
+}
+
 bool cpu_is_spent(const struct compiler *c, struct value value)
 {
     return !value.storage->is_scalar && value.storage->needed_until <= c->position &&

@@ -50,6 +50,28 @@ TARGET ALWAYS_INLINE void repeat_lane(char *block, const char *lane, int size)
         ((u32_vector *)(void *)block)[i] = (u32_vector){0} + word;
 }
 
+// Where a row function finds an operand: in `block`, if it repeats.
+TARGET ALWAYS_INLINE const char *row_operand(char *block, const char *lanes, int repeated_size)
+{
+    if (repeated_size == 0)
+        return lanes;
+    repeat_lane(block, lanes, repeated_size);
+    return block;
+}
+
+// The commonest step, which small tiles run so often that its overhead counts.
+TARGET static const void *run_row(const void *code, char *scratch)
+{
+    const struct rows_step *step = code;
+    _Alignas(VECTOR_BYTES) char blocks[MAX_LANE_OPERANDS][BLOCK_LANES * 8];
+    const char *operands[MAX_LANE_OPERANDS];
+    UNROLLED
+    for (int k = 0; k < MAX_LANE_OPERANDS; k++)
+        operands[k] = row_operand(blocks[k], scratch + step->from[k], step->repeated_size[k]);
+    step->row(scratch + step->to, operands[0], operands[1], operands[2], step->width, step->moving);
+    return step + 1;
+}
+
 // Runs the rows along the first outer axis, and returns where the next row goes.
 TARGET ALWAYS_INLINE char *run_plane(const struct rows_step *step, char *to, char *const *from)
 {
@@ -57,13 +79,9 @@ TARGET ALWAYS_INLINE char *run_plane(const struct rows_step *step, char *to, cha
     for (ptrdiff_t row = 0; row < step->axes[0].extent; row++, to += step->row_bytes) {
         const char *operands[MAX_LANE_OPERANDS];
         UNROLLED
-        for (int k = 0; k < MAX_LANE_OPERANDS; k++) {
-            operands[k] = from[k] + row * step->axes[0].strides[k];
-            if (step->repeated_size[k]) {
-                repeat_lane(blocks[k], operands[k], step->repeated_size[k]);
-                operands[k] = blocks[k];
-            }
-        }
+        for (int k = 0; k < MAX_LANE_OPERANDS; k++)
+            operands[k] = row_operand(blocks[k], from[k] + row * step->axes[0].strides[k],
+                                      step->repeated_size[k]);
         step->row(to, operands[0], operands[1], operands[2], step->width, step->moving);
     }
     return to;
@@ -163,10 +181,13 @@ TARGET static const void *run_fold(const void *code, char *scratch)
     return step + 1;
 }
 
+#include "target/cpu/gather_rows.inc"
 #include "target/cpu/products.inc"
 
 const struct vector_loops LOOPS = {
+    .row = run_row,
     .rows = run_rows,
+    .gather_rows = run_gather_rows,
     .fold = run_fold,
     .product_f32 = run_product_f32,
     .product_f64 = run_product_f64,
