@@ -35,7 +35,7 @@ bench: tileiras
 model: tileiras
 	@$(build_targets) tegula-qwen
 	@scripts/install-packages fetch
-	@scripts/fetch-model '$(MODEL)' '$(MODELS)/$(MODEL)'
+	@scripts/fetch-model '$(MODEL)' '$(MODELS)/$(MODEL)' $(BUILD)/bin/tegula-qwen $(filter --raw,$(ARGS))
 
 chat: model
 	@$(BUILD)/bin/tegula-qwen --model '$(MODELS)/$(MODEL)' $(ARGS)

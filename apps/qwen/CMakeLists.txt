@@ -14,7 +14,7 @@ foreach(package JANSSON PCRE2 UTF8PROC)
     endif()
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c text/*.c weights/*.c schedule/*.c model/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c gguf/*.c text/*.c weights/*.c schedule/*.c model/*.c)
 add_library(tegula_qwen STATIC ${sources})
 tegula_add_kernels(tegula_qwen model/model.tile
                    INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernels OPTIONS --no-unsafe)
@@ -32,7 +32,7 @@ foreach(package JANSSON PCRE2 UTF8PROC)
     target_link_libraries(tegula_qwen PUBLIC $<BUILD_INTERFACE:${${package}_LIBRARY}>)
 endforeach()
 
-set(cli_sources cli/chat.c cli/main.c cli/options.c)
+set(cli_sources cli/chat.c cli/locate.c cli/main.c cli/options.c)
 add_executable(tegula-qwen ${cli_sources})
 target_link_libraries(tegula-qwen PRIVATE tegula_qwen)
 

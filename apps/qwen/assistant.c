@@ -1,56 +1,82 @@
-// Loads all of a folder. Parsing a large tokenizer takes about as long as uploading a small
-// model, so the two overlap.
-#include "conversation.h"
+// Loads all of a model. Parsing a large tokenizer takes about as long as uploading a small model,
+// so the two overlap, once it is known that the model can hold a chat.
+#include "assistant.h"
 
-#include <jansson.h>
+#include "text/prompt.h"
+
 #include <pthread.h>
 #include <stdio.h>
 
 struct text_loader {
-    const char *folder;
+    const char *source;
+    bool is_raw;
     struct qwen_assistant *assistant;
     char error[1024]; // as messages belong to a thread
 };
 
+bool qwen_assistant_load_text(const char *source, bool is_raw, struct qwen_assistant *assistant)
+{
+    return (assistant->tokenizer = qwen_tokenizer_load(source)) &&
+           (assistant->format = is_raw ? qwen_raw_format(assistant->tokenizer)
+                                       : qwen_chat_format_load(source, assistant->tokenizer));
+}
+
 static void *load_text(void *context)
 {
     struct text_loader *loader = context;
-    struct qwen_assistant *assistant = loader->assistant;
-    assistant->tokenizer = qwen_tokenizer_load(loader->folder);
-    if (assistant->tokenizer)
-        assistant->format = qwen_chat_format_load(loader->folder, assistant->tokenizer);
-    snprintf(loader->error, sizeof loader->error, "%s", qwen_error());
+    if (!qwen_assistant_load_text(loader->source, loader->is_raw, loader->assistant))
+        snprintf(loader->error, sizeof loader->error, "%s", qwen_error());
     return NULL;
 }
 
-static bool check_text(const struct text_loader *loader)
+static bool check_count(const char *source, const struct qwen_tokenizer *tokenizer, int rows)
 {
-    const struct qwen_assistant *assistant = loader->assistant;
-    if (!assistant->format)
-        return QWEN_FAIL("%s", loader->error);
-    int tokens = qwen_tokenizer_count(assistant->tokenizer);
-    int rows = qwen_model_config(assistant->model)->vocabulary;
+    int tokens = qwen_tokenizer_count(tokenizer);
     return tokens <= rows || QWEN_FAIL("%s: the tokenizer has %d tokens, but the model only %d",
-                                       loader->folder, tokens, rows);
+                                       source, tokens, rows);
+}
+
+// Without a template only the tokens tell the format, so then they come first.
+bool qwen_assistant_load_as(const char *source, bool is_raw, qwen_progress *progress, void *context,
+                            struct qwen_assistant *assistant)
+{
+    *assistant = (struct qwen_assistant){0};
+    struct text_loader loader = {source, is_raw, .assistant = assistant};
+    struct qwen_config config;
+    bool overlaps = is_raw;
+    if (!qwen_config_read(source, &config) || (!is_raw && !qwen_check_template(source, &overlaps)))
+        return false;
+    pthread_t thread;
+    overlaps = overlaps && pthread_create(&thread, NULL, load_text, &loader) == 0;
+    if (!overlaps)
+        load_text(&loader);
+    if (overlaps || assistant->format)
+        assistant->model = qwen_model_load(source, progress, context);
+    if (overlaps)
+        pthread_join(thread, NULL);
+    if (!assistant->format)
+        qwen_set_error("%s", loader.error);
+    else if (assistant->model && check_count(source, assistant->tokenizer, config.vocabulary))
+        return true;
+    qwen_assistant_close(assistant);
+    return false;
 }
 
 bool qwen_assistant_load(const char *folder, qwen_progress *progress, void *context,
                          struct qwen_assistant *assistant)
 {
-    *assistant = (struct qwen_assistant){0};
-    struct text_loader loader = {.folder = folder, .assistant = assistant};
-    json_object_seed(0); // before two threads race to do it
-    pthread_t thread;
-    bool has_thread = pthread_create(&thread, NULL, load_text, &loader) == 0;
-    assistant->model = qwen_model_load(folder, progress, context);
-    if (has_thread)
-        pthread_join(thread, NULL);
-    else if (assistant->model)
-        load_text(&loader);
-    if (assistant->model && check_text(&loader))
-        return true;
-    qwen_assistant_close(assistant);
-    return false;
+    return qwen_assistant_load_as(folder, false, progress, context, assistant);
+}
+
+bool qwen_check_source(const char *source, bool is_raw)
+{
+    struct qwen_config config;
+    struct qwen_assistant assistant = {0};
+    bool ok = qwen_config_read(source, &config) &&
+              qwen_assistant_load_text(source, is_raw, &assistant) &&
+              check_count(source, assistant.tokenizer, config.vocabulary);
+    qwen_assistant_close(&assistant);
+    return ok;
 }
 
 void qwen_assistant_close(struct qwen_assistant *assistant)

@@ -1,4 +1,4 @@
-// ChatML, in which Qwen3 and SmolLM2 read a conversation. Failures follow error.h.
+// How a model reads a conversation: in ChatML, or in Llama 3's format. Failures follow error.h.
 //
 // A format is immutable, so any number of threads may share it. It borrows its tokenizer.
 #ifndef QWEN_CHAT_FORMAT_H
@@ -14,8 +14,9 @@ struct qwen_message {
     size_t size;
 };
 
-// The folder's chat template is not run. It only tells the first token, the default system message
-// and how the model thinks; without one, a model that has the token <think> is taken to be Qwen3.
+// The folder's chat template is not run. It only tells the format, the first token, the default
+// system message and how the model thinks. Without one the tokens tell the format, and a model that
+// has <think> is taken to be Qwen3.
 struct qwen_chat_format *qwen_chat_format_load(const char *folder,
                                                const struct qwen_tokenizer *tokenizer);
 void qwen_chat_format_close(struct qwen_chat_format *format); // NULL is allowed

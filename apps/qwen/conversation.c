@@ -125,6 +125,8 @@ static void drop_turns(struct qwen_conversation *conversation, int turns)
 static bool run_prompt(struct qwen_conversation *conversation, const struct qwen_tokens *prompt,
                        struct qwen_reply *reply)
 {
+    if (prompt->count == 0)
+        return QWEN_FAIL("the prompt is empty: there is no token to go on from");
     if (prompt->count >= (size_t)conversation->capacity)
         return QWEN_FAIL("the prompt has %zu tokens, which leaves no room in a context of %d",
                          prompt->count, conversation->capacity);

@@ -67,3 +67,15 @@ json_t *qwen_json_load(const char *folder, const char *name)
     json_decref(root);
     return NULL;
 }
+
+json_t *qwen_json_made(json_t *value)
+{
+    if (!value)
+        qwen_set_error("out of memory");
+    return value;
+}
+
+bool qwen_json_is(const json_t *value, const char *text)
+{
+    return json_is_string(value) && strcmp(json_string_value(value), text) == 0;
+}

@@ -19,4 +19,7 @@ bool qwen_file_read_text(const char *folder, const char *name, struct qwen_text 
 // The file's object, for the caller to json_decref.
 json_t *qwen_json_load(const char *folder, const char *name);
 
+json_t *qwen_json_made(json_t *value); // gives it back, and leaves a message if it is NULL
+bool qwen_json_is(const json_t *value, const char *text);
+
 #endif

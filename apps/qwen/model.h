@@ -9,7 +9,7 @@
 
 #include <tegula/handle.h>
 
-enum { QWEN_MAX_STOP_TOKENS = 8, QWEN_MAX_ALTERNATIVES = 20 };
+enum { QWEN_MAX_STOP_TOKENS = 8, QWEN_MAX_ALTERNATIVES = 20, QWEN_MAX_HEAD_SIZE = 512 };
 
 struct qwen_sampling {
     float temperature; // 0 is greedy
@@ -27,9 +27,9 @@ struct qwen_filters {
     float min_p; // after top-p, drops tokens with less than this share of the best's chance
 };
 
-// What config.json and generation_config.json say.
+// What config.json and generation_config.json say, or a GGUF file's keys.
 struct qwen_config {
-    bool is_qwen; // else Llama's architecture, which has no norms on queries and keys
+    bool is_qwen; // Qwen3's architecture: the others have no norms on queries and keys
     bool is_tied; // the embedding is also the output's weights
     int hidden, intermediate, layers;
     int heads, key_heads, head_size;
@@ -42,12 +42,18 @@ struct qwen_config {
     struct qwen_sampling sampling;   // the makers' advice; greedy if they give none
     struct qwen_filters filters;     // likewise
     const char *unsupported_setting; // the name of one in generation_config.json, or NULL
+    bool has_biases;                 // on queries, keys and values, as in Qwen2.5
+    int experts, active_experts;     // 0 in a dense model; else `intermediate` is an expert's
+    bool normalizes_experts;         // the weights of the active ones add up to 1
+    float rope_factors[QWEN_MAX_HEAD_SIZE / 2]; // divide the rotary frequencies; 0 stands for 1
+    float rope_gain;                            // multiplies their cosines and sines; likewise
 };
 
 // Called on the loading thread as the weights reach the device; `done` ends equal to `total`.
 typedef void qwen_progress(void *context, size_t done, size_t total);
 
-// Loads a Hugging Face folder onto the thread's current device. `progress` may be NULL.
+// Loads a Hugging Face folder onto the thread's current device. `progress` may be NULL. Here and in
+// the other headers, a GGUF file may stand for a folder.
 struct qwen_model *qwen_model_load(const char *folder, qwen_progress *progress, void *context);
 
 // A model of a Qwen3 size, such as "4B", with random weights.

@@ -15,6 +15,9 @@ int qwen_tokenizer_count(const struct qwen_tokenizer *tokenizer);
 // The id of an added token, such as "<|im_end|>"; -1 if there is none.
 int32_t qwen_tokenizer_find(const struct qwen_tokenizer *tokenizer, const char *content);
 
+// The token that the model expects before any text, such as Llama 3's; -1 if there is none.
+int32_t qwen_tokenizer_beginning(const struct qwen_tokenizer *tokenizer);
+
 // Whether the file marks the token as special: one that controls the model, and is not shown.
 bool qwen_tokenizer_is_special(const struct qwen_tokenizer *tokenizer, int32_t id);
 

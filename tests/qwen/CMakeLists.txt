@@ -28,12 +28,14 @@ target_link_libraries(qwen_logits PRIVATE tegula_qwen)
 if(NOT CMAKE_CROSSCOMPILING AND NOT TEGULA_SANITIZERS)
     tegula_add_test(simulator.engine ${CMAKE_COMMAND} -E env --unset=TEGULA_PTXAS TEGULA_BACKEND=ptx
         LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator> $<TARGET_FILE:qwen_test_engine> "wide_*")
+    tegula_add_test(simulator.formats ${CMAKE_COMMAND} -E env --unset=TEGULA_PTXAS TEGULA_BACKEND=ptx
+        LD_LIBRARY_PATH=$<TARGET_FILE_DIR:simulator> $<TARGET_FILE:qwen_test_formats> "*.gguf")
 endif()
 
 # The server's tests are clients. `.ci/run` puts the openai package in the build folder's `clients`.
 find_package(Python 3.10 COMPONENTS Interpreter)
 if(TARGET qwen_server AND Python_FOUND AND NOT CMAKE_CROSSCOMPILING)
-    foreach(name http openai stress)
+    foreach(name http openai sources stress)
         tegula_add_test(qwen.${name} ${CMAKE_COMMAND} -E env TEGULA_BUILD=${PROJECT_BINARY_DIR}
             PYTHONPATH=${PROJECT_BINARY_DIR}/clients
             ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

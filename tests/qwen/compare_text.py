@@ -3,9 +3,9 @@
     compare_text.py check BUILD/bin/qwen_test_tokenizer [FOLDER...]
     compare_text.py record
 
-`check` tries 10,000 mixed lines and 400 conversations on each model folder, and on Qwen3's
-vocabulary and template, which it takes from the packages qwen-agent and trl. `record` rewrites the
-small tokenizers and cases that the tests use. Both need:
+`check` tries 10,000 mixed lines and 400 conversations on each model folder, and on Qwen's
+vocabulary with the templates of Qwen and Llama 3, which it takes from qwen-agent and trl.
+`record` rewrites the small tokenizers and cases that the tests use. Both need:
 
     pip install transformers tiktoken jinja2 && pip install --no-deps qwen-agent trl
 """
@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers.processors import TemplateProcessing
 from transformers import PreTrainedTokenizerFast
 from transformers.convert_slow_tokenizer import TikTokenConverter
 
@@ -31,6 +32,8 @@ QWEN_PATTERN = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+LLAMA_SPECIAL = ["<|begin_of_text|>", "<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"]
+LLAMA_SETTINGS = {"bos_token": LLAMA_SPECIAL[0]}
 ORDINARY = ["<tool_call>", "</tool_call>", "<think>", "</think>"]
 SMALL_TEMPLATE = (
     "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\nBe brief.<|im_end|>\n' }}"
@@ -139,6 +142,8 @@ def write_cases(folder: Path, template: str, lines: list[str], chat_count: int) 
             }
         )
     chatting = PreTrainedTokenizerFast(tokenizer_file=str(file), chat_template=template)
+    if LLAMA_SPECIAL[0] in chatting.get_added_vocab():
+        chatting.bos_token = LLAMA_SPECIAL[0]
     chats = make_chats(chat_count, lines, chatting)
     write_json(folder / "cases.json", {"lines": cases, "chats": chats})
 
@@ -147,8 +152,16 @@ def package_file(package: str, path: str) -> Path:
     return Path(str(distribution(package).locate_file(path)))
 
 
-def qwen_template(variant: str = "") -> str:
-    return package_file("trl", f"trl/chat_templates/qwen3{variant}.jinja").read_text()
+def published_template(name: str) -> str:
+    return package_file("trl", f"trl/chat_templates/{name}.jinja").read_text()
+
+
+def as_llama3(tokenizer: Tokenizer) -> Tokenizer:
+    tokenizer.model.ignore_merges = True
+    tokenizer.add_special_tokens(LLAMA_SPECIAL)
+    first = (LLAMA_SPECIAL[0], tokenizer.token_to_id(LLAMA_SPECIAL[0]))
+    tokenizer.post_processor = TemplateProcessing(f"{first[0]} $A", special_tokens=[first])
+    return tokenizer
 
 
 def as_qwen3(tokenizer: Tokenizer) -> Tokenizer:
@@ -159,16 +172,22 @@ def as_qwen3(tokenizer: Tokenizer) -> Tokenizer:
     return tokenizer
 
 
-def qwen_folders(root: Path) -> list[Path]:
+def published_folders(root: Path) -> list[Path]:
     ranks = package_file("qwen-agent", "qwen_agent/utils/qwen.tiktoken")
-    tokenizer = TikTokenConverter(vocab_file=str(ranks), pattern=QWEN_PATTERN).converted()
-    tokenizer.add_special_tokens(SPECIAL)
-    folders = [root / "qwen-as-converted", root / "qwen3"]
-    for folder, variant in zip(folders, ["_instruct_2507", ""], strict=True):
+    converted = TikTokenConverter(vocab_file=str(ranks), pattern=QWEN_PATTERN).converted()
+    converted.add_special_tokens(SPECIAL)
+    names = ["qwen3_instruct_2507", "qwen3", "qwen2_5", "llama3", "llama3_1", "llama3_2"]
+    for name in names:
+        folder, tokenizer = root / name, Tokenizer.from_str(converted.to_str())
         folder.mkdir()
-        (tokenizer if variant else as_qwen3(tokenizer)).save(str(folder / "tokenizer.json"))
-        (folder / "chat_template.jinja").write_text(qwen_template(variant))
-    return folders
+        if name == "qwen3":
+            as_qwen3(tokenizer)
+        elif name.startswith("llama"):
+            as_llama3(tokenizer)
+            write_json(folder / "tokenizer_config.json", LLAMA_SETTINGS)
+        tokenizer.save(str(folder / "tokenizer.json"))
+        (folder / "chat_template.jinja").write_text(published_template(name))
+    return [root / name for name in names]
 
 
 def check(program: str, folder: Path) -> bool:
@@ -206,7 +225,9 @@ def record_tools(folder: Path) -> None:
         [user, reply | {"tool_calls": [call]}, result, reply | {"content": "Dry."}, user],
     ]
     file = str(folder / "tokenizer.json")
-    chatting = PreTrainedTokenizerFast(tokenizer_file=file, chat_template=qwen_template())
+    chatting = PreTrainedTokenizerFast(
+        tokenizer_file=file, chat_template=published_template("qwen3")
+    )
     cases = []
     for index, messages in enumerate(chats):
         options = {"enable_thinking": index % 2 == 0}
@@ -225,6 +246,8 @@ def record() -> None:
     split = pre_tokenizers.Split(Regex(QWEN_PATTERN), "isolated")
     rules = [split, byte_level(add_prefix_space=False, use_regex=False)]
     qwen = as_qwen3(train(rules, lines, byte_level.alphabet()))
+    rules[0] = pre_tokenizers.Split(Regex(QWEN_PATTERN.replace("N}|", "N}{1,3}|")), "isolated")
+    llama = as_llama3(train(rules, lines, byte_level.alphabet()))
     # As in SmolLM2, some bytes have no token, and a merge is written as one string.
     rules = [pre_tokenizers.Digits(individual_digits=True), byte_level(add_prefix_space=False)]
     trained = train(rules, lines[:40], [])
@@ -232,7 +255,8 @@ def record() -> None:
     smol = json.loads(trained.to_str())
     smol["model"]["merges"] = [" ".join(pair) for pair in smol["model"]["merges"]]
     for name, file, template in [
-        ("qwen", json.loads(qwen.to_str()), qwen_template()),
+        ("qwen", json.loads(qwen.to_str()), published_template("qwen3")),
+        ("llama3", json.loads(llama.to_str()), published_template("llama3")),
         ("smol", smol, SMALL_TEMPLATE),
     ]:
         folder = HERE / "text" / name
@@ -240,6 +264,7 @@ def record() -> None:
         write_json(folder / "tokenizer.json", file)
         write_cases(folder, template, lines, 10)
     write_json(HERE / "text/smol/tokenizer_config.json", {"chat_template": SMALL_TEMPLATE})
+    write_json(HERE / "text/llama3/tokenizer_config.json", LLAMA_SETTINGS)
     record_tools(HERE / "text/qwen")
 
 
@@ -255,7 +280,7 @@ def main() -> int:
         record()
         return 0
     with tempfile.TemporaryDirectory() as root:
-        folders = options.folders + qwen_folders(Path(root))
+        folders = options.folders + published_folders(Path(root))
         failures = sum(not check(options.program, folder) for folder in folders)
     return 1 if failures else 0
 

@@ -230,7 +230,7 @@ static struct qwen_model *wide_model(int vocabulary)
     config.key_heads = 1;
     config.vocabulary = vocabulary;
     config.max_context = 256;
-    struct qwen_model *model = qwen_model_random_like(&config);
+    struct qwen_model *model = qwen_model_random_like(&config, NULL);
     SUCCEED(model);
     return model;
 }
@@ -307,10 +307,10 @@ static void logits_that_are_not_finite_fail_their_task_alone(void **state)
     struct qwen_model *model = qwen_model_load(RECORDED, NULL, NULL);
     SUCCEED(model);
     // The head keeps the embedding as it was.
-    tg_tensor embedding = model->embedding;
-    model->embedding = tg_empty(TG_F32, TG_SHAPE(VOCABULARY, model->config.hidden));
-    tg_tensor row = tg_select(model->embedding, 0, VOCABULARY - 1);
-    assert_int_equal(tg_sync(tg_then(tg_copy(model->embedding, embedding), tg_fill(row, NAN))),
+    tg_tensor embedding = model->embedding.data;
+    model->embedding.data = tg_empty(TG_F32, TG_SHAPE(VOCABULARY, model->config.hidden));
+    tg_tensor row = tg_select(model->embedding.data, 0, VOCABULARY - 1);
+    assert_int_equal(tg_sync(tg_then(tg_copy(model->embedding.data, embedding), tg_fill(row, NAN))),
                      TG_OK);
     tg_release(row);
     tg_release(embedding);

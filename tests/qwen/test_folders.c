@@ -6,12 +6,14 @@
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <cmocka.h>
 
 #define RECORDED TEGULA_SOURCE_DIR "/tests/qwen/recorded/qwen"
 #define SMOL_STYLE TEGULA_SOURCE_DIR "/tests/qwen/text/smol"
+#define LLAMA_STYLE TEGULA_SOURCE_DIR "/tests/qwen/text/llama3"
 #define SHARD "model-00002-of-00002.safetensors"
 #define MARK "\xEF\xBB\xBF"
 
@@ -164,6 +166,45 @@ static void a_template_may_be_listed_and_may_have_a_first_token(void **state)
     qwen_tokenizer_close(tokenizer);
 }
 
+static bool is_dated(const char *template, const char *date)
+{
+    char expected[256];
+    snprintf(
+        expected, sizeof expected,
+        "<|begin_of_text|><|start_header_id|>system<|end_header_id|>\n\nCutting Knowledge Date: "
+        "December 2023\nToday Date: %s\n\n<|eot_id|><|start_header_id|>user<|end_header_id|>"
+        "\n\nHi<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n",
+        date);
+    save_as_on_windows("chat_template.jinja", template);
+    struct qwen_tokenizer *tokenizer = qwen_tokenizer_load(folder);
+    struct qwen_tokens found = prompt_of(folder), tokens = {0};
+    assert_true(qwen_encode(tokenizer, expected, strlen(expected), QWEN_MARKUP_ALL, &tokens));
+    bool is_same =
+        found.count == tokens.count && memcmp(found.ids, tokens.ids, 4 * found.count) == 0;
+    free(found.ids);
+    free(tokens.ids);
+    qwen_tokenizer_close(tokenizer);
+    return is_same;
+}
+
+static bool is_dated_today(const char *template)
+{
+    char today[32];
+    strftime(today, sizeof today, "%d %b %Y", localtime(&(time_t){time(NULL)}));
+    return is_dated(template, today);
+}
+
+static void llamas_later_templates_date_the_system_message(void **state)
+{
+    (void)state;
+#define DATED "<|start_header_id|>{{ 'Cutting Knowledge Date' }}"
+    link_to(LLAMA_STYLE, "tokenizer.json");
+    cleared("tokenizer_config.json");
+    assert_true(is_dated(DATED, "26 Jul 2024"));
+    for (int tries = 0; !is_dated_today(DATED "{{ strftime_now }}"); tries++)
+        assert_int_equal(tries, 0); // midnight may pass once
+}
+
 // Saves the recorded model's file with one setting changed.
 static void save_with(const char *name, const char *key, json_t *value)
 {
@@ -220,6 +261,7 @@ int main(void)
         cmocka_unit_test(a_broken_link_is_named),
         cmocka_unit_test(a_template_from_windows_keeps_its_system_message),
         cmocka_unit_test(a_template_may_be_listed_and_may_have_a_first_token),
+        cmocka_unit_test(llamas_later_templates_date_the_system_message),
         cmocka_unit_test(a_head_of_its_own_is_used_though_marked_as_tied),
         cmocka_unit_test(generation_settings_are_read_or_named),
     };

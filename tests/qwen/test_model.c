@@ -1,7 +1,7 @@
 // The tiny models of recorded/, on the default device, against the logits that Transformers gave;
 // generation and sampling; and checkpoints that must be refused.
 #include "json.h"
-#include "model.h"
+#include "weights.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -215,6 +215,18 @@ static void bad_requests_are_refused(void **state)
     assert_refused(qwen_model_random("5B"), "not a size");
 }
 
+static void a_model_that_is_too_large_says_what_it_needs(void **state)
+{
+    (void)state;
+    struct qwen_config config = *qwen_model_config(qwen);
+    config.hidden = config.vocabulary = 1000000;
+    assert_refused(qwen_model_random_like(&config, NULL), "its weights need 4002.0 GB");
+    double available = 0, total = 0;
+    assert_int_equal(
+        sscanf(strstr(qwen_error(), " has "), " has %lf GB free, of %lf", &available, &total), 2);
+    assert_true(available > 0 && available <= total);
+}
+
 // One file of a checkpoint is edited, cut to a size, or left out.
 struct damage {
     const char *file, *message;
@@ -256,7 +268,7 @@ static void damaged_checkpoints_are_refused(void **state)
         {"config.json", "config.json: No such file", .size = -1},
         {"config.json", "config.json:", .size = 100},
         {"config.json", "'gpt2' is not supported", "\"qwen3\"", "\"gpt2\"", 0},
-        {"config.json", "'yarn' is not supported", "\"default\"", "\"yarn\"", 0},
+        {"config.json", "'dynamic' is not supported", "\"default\"", "\"dynamic\"", 0},
         {"config.json", "'attention_bias'", "bias\": false", "bias\": true", 0},
         {"config.json", "not a multiple", "value_heads\": 2", "value_heads\": 3", 0},
         {"config.json", "'vocab_size' must be", "size\": 50", "size\": -50", 0},
@@ -315,6 +327,7 @@ int main(void)
         cmocka_unit_test(decode_agrees_with_prefill_as_its_graphs_change),
         cmocka_unit_test(sampling_follows_the_distribution),
         cmocka_unit_test(bad_requests_are_refused),
+        cmocka_unit_test(a_model_that_is_too_large_says_what_it_needs),
         cmocka_unit_test(damaged_checkpoints_are_refused),
     };
     return cmocka_run_group_tests(tests, open_model, close_model);

@@ -15,6 +15,7 @@
 
 #define QWEN_STYLE TEGULA_SOURCE_DIR "/tests/qwen/text/qwen"
 #define SMOL_STYLE TEGULA_SOURCE_DIR "/tests/qwen/text/smol"
+#define LLAMA_STYLE TEGULA_SOURCE_DIR "/tests/qwen/text/llama3"
 
 static struct qwen_tokenizer *load(const char *folder)
 {
@@ -100,16 +101,15 @@ static void show_difference(const json_t *text)
     free(shown);
 }
 
-static void agrees_with_the_cases(void **state)
+static void check_cases(const char *folder, const char *source)
 {
-    const char *folder = *state;
     char path[QWEN_PATH_SIZE];
     assert_true(qwen_path(folder, "cases.json", path));
     json_t *cases = json_load_file(path, JSON_ALLOW_NUL, NULL), *entry;
     const json_t *lines = json_object_get(cases, "lines"), *chats = json_object_get(cases, "chats");
     assert_true(json_array_size(lines) > 0 && json_array_size(chats) > 0);
-    struct qwen_tokenizer *tokenizer = load(folder);
-    struct qwen_chat_format *format = qwen_chat_format_load(folder, tokenizer);
+    struct qwen_tokenizer *tokenizer = load(source);
+    struct qwen_chat_format *format = qwen_chat_format_load(source, tokenizer);
     assert_non_null(format);
     int differences = 0;
     for (size_t i = 0; (entry = json_array_get(lines, i)); i++)
@@ -124,6 +124,18 @@ static void agrees_with_the_cases(void **state)
     qwen_chat_format_close(format);
     qwen_tokenizer_close(tokenizer);
     json_decref(cases);
+}
+
+static void agrees_with_the_cases(void **state)
+{
+    check_cases(*state, *state);
+}
+
+static void agrees_as_gguf(void **state)
+{
+    char path[QWEN_PATH_SIZE];
+    assert_true(qwen_path(*state, "vocabulary.gguf", path));
+    check_cases(*state, path);
 }
 
 static int count_of(const struct qwen_tokens *tokens, int32_t id)
@@ -300,6 +312,10 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(agrees_with_the_cases, QWEN_STYLE),
         cmocka_unit_test_prestate(agrees_with_the_cases, SMOL_STYLE),
+        cmocka_unit_test_prestate(agrees_with_the_cases, LLAMA_STYLE),
+        cmocka_unit_test_prestate(agrees_as_gguf, QWEN_STYLE),
+        cmocka_unit_test_prestate(agrees_as_gguf, SMOL_STYLE),
+        cmocka_unit_test_prestate(agrees_as_gguf, LLAMA_STYLE),
         cmocka_unit_test(no_message_forges_a_marker),
         cmocka_unit_test(refuses_text_that_is_not_utf8),
         cmocka_unit_test(a_long_word_comes_back_whole),

@@ -146,7 +146,7 @@ static bool hold_chat(struct chat *chat)
 bool qwen_converse(const struct qwen_options *options)
 {
     struct qwen_assistant assistant;
-    if (!qwen_load_with_progress(options->model, &assistant))
+    if (!qwen_load_with_progress(options, &assistant))
         return false;
     const struct qwen_config *config = qwen_model_config(assistant.model);
     int capacity = config->max_context < DEFAULT_CONTEXT ? config->max_context : DEFAULT_CONTEXT;

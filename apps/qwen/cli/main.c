@@ -1,13 +1,16 @@
-// tegula-qwen: one prompt, a chat, a server, or the benchmark. The exit status is 0 when done, 1
+// tegula-qwen: one prompt, a chat, a server, or a measurement. The exit status is 0 when done, 1
 // for a failure and 2 for wrong usage.
 #include "commands.h"
 #include "engine.h"
+#include "model/perplexity.h"
+#include "source.h"
+#include "weights/weights.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, SCORED_CONTEXT = 512 };
 
 void qwen_print_error(void)
 {
@@ -24,30 +27,79 @@ static void show_progress(void *context, size_t done, size_t total)
                 (double)total / 1e9, done == total ? "\n" : "");
 }
 
-bool qwen_load_with_progress(const char *folder, struct qwen_assistant *assistant)
+bool qwen_load_with_progress(const struct qwen_options *options, struct qwen_assistant *assistant)
 {
-    if (!qwen_assistant_load(folder, show_progress, NULL, assistant))
+    if (!qwen_assistant_load_as(options->source, options->is_raw, show_progress, NULL, assistant))
         return false;
     const char *setting = qwen_model_config(assistant->model)->unsupported_setting;
     if (setting)
-        fprintf(stderr,
-                "tegula-qwen: '%s' in generation_config.json is not supported, and has no effect\n",
-                setting);
+        fprintf(stderr, "tegula-qwen: '%s' in %s is not supported, and has no effect\n", setting,
+                qwen_source_is_gguf(options->source) ? "the GGUF file" : "generation_config.json");
     return true;
+}
+
+struct qwen_model *qwen_random_model(const struct qwen_options *options)
+{
+    struct qwen_config config;
+    return qwen_config_named(options->size, &config)
+               ? qwen_model_random_like(&config, options->weights)
+               : NULL;
 }
 
 static bool bench(const struct qwen_options *options)
 {
-    struct qwen_model *model = options->size ? qwen_model_random(options->size)
-                                             : qwen_model_load(options->model, show_progress, NULL);
+    struct qwen_model *model = options->size
+                                   ? qwen_random_model(options)
+                                   : qwen_model_load(options->source, show_progress, NULL);
     bool ok = model && (options->sequences ? qwen_bench_batches(model, options->sequences)
                                            : qwen_bench(model, options->longest));
     qwen_model_close(model);
     return ok;
 }
 
+static bool score_text(const struct qwen_options *options, const struct qwen_text *text,
+                       const struct qwen_assistant *assistant)
+{
+    int most = qwen_model_config(assistant->model)->max_context;
+    int context = options->context        ? options->context
+                  : most < SCORED_CONTEXT ? most
+                                          : SCORED_CONTEXT;
+    int32_t beginning = qwen_tokenizer_beginning(assistant->tokenizer);
+    struct qwen_tokens tokens = {0};
+    struct qwen_perplexity found;
+    bool ok =
+        (beginning < 0 || qwen_tokens_append(&tokens, beginning)) &&
+        qwen_encode(assistant->tokenizer, text->bytes, text->size, QWEN_MARKUP_NONE, &tokens) &&
+        qwen_perplexity(assistant->model, &tokens, context, beginning, &found);
+    free(tokens.ids);
+    if (ok)
+        printf("perplexity %.4f +/- %.4f, over %zu tokens in %zu chunks of %d\n", found.value,
+               found.error, found.scored, found.chunks, context);
+    return ok;
+}
+
+static bool measure_perplexity(const struct qwen_options *options)
+{
+    FILE *file = qwen_file_open(options->scored);
+    if (!file)
+        return QWEN_FAIL("%s: %s", options->scored, qwen_error());
+    struct qwen_text text = {0};
+    struct qwen_assistant assistant = {0};
+    bool ok = qwen_text_read(&text, file, options->scored) &&
+              qwen_assistant_load_as(options->source, true, show_progress, NULL, &assistant) &&
+              score_text(options, &text, &assistant);
+    qwen_assistant_close(&assistant);
+    free(text.bytes);
+    fclose(file);
+    return ok;
+}
+
 static bool run(const struct qwen_options *options)
 {
+    if (options->wants_check)
+        return qwen_check_source(options->source, options->is_raw);
+    if (options->scored)
+        return measure_perplexity(options);
     if (!options->wants_server)
         return options->wants_bench ? bench(options) : qwen_converse(options);
 #ifdef QWEN_HAS_SERVER
@@ -69,7 +121,9 @@ int main(int count, char **arguments)
         fputs(qwen_usage, stdout);
         return EXIT_SUCCESS;
     }
-    if (run(&options))
+    char source[QWEN_PATH_SIZE];
+    options.source = source;
+    if ((!options.model || qwen_locate(options.model, source)) && run(&options))
         return EXIT_SUCCESS;
     qwen_print_error();
     return EXIT_FAILURE;

@@ -13,13 +13,16 @@
 const char qwen_usage[] =
     "usage: tegula-qwen --model DIR [--prompt TEXT] [OPTION...]\n"
     "       tegula-qwen --model DIR --serve [OPTION...]\n"
+    "       tegula-qwen --model DIR (--perplexity FILE [--context N] | --check)\n"
     "       tegula-qwen --bench (--model DIR | --size SIZE) [--longest N | --sequences N]\n"
     "\n"
     "Answers one prompt, or with none holds a chat, in which /help lists the commands.\n"
     "\n"
-    "  --model DIR      a Hugging Face folder of Qwen3, or of a Llama such as SmolLM2\n"
+    "  --model DIR      Qwen3, Qwen2.5 or a Llama: a Hugging Face folder, a GGUF file, or\n"
+    "                   OWNER/NAME in the Hugging Face cache\n"
     "  --prompt TEXT    the user's message; - reads it from standard input\n"
     "  --system TEXT    the system message\n"
+    "  --raw            goes on from the prompt's text, with no chat format\n"
     "  --no-think       has Qwen3 answer without reasoning first\n"
     "  --max-tokens N   the longest reply (default: as long as fits)\n"
     "  --context N      tokens in a conversation (default: 8192, or the model's limit if less;\n"
@@ -41,10 +44,14 @@ const char qwen_usage[] =
     "  --queue N        requests that may wait beyond those (default: 1024)\n"
     "  --cache-tokens N the size of the cache (default: from the free memory)\n"
     "\n"
+    "  --perplexity FILE\n"
+    "                   scores a text, in chunks of --context tokens (default: 512)\n"
+    "  --check          checks all but the weights, which need not be there\n"
     "  --bench          times prefill and decode for prompts of several lengths;\n"
     "                   with --sequences, checks and times batches of up to that many\n"
     "  --size SIZE      a Qwen3 size, such as 4B, with random weights; a server then takes\n"
     "                   only the tokenizer from --model\n"
+    "  --weights FORM   of those: bf16 (the default), Q8_0, Q4_K_M, AWQ or FP8\n"
     "  --longest N      the longest prompt to time (default: 8192)\n";
 
 enum { MAX_QUEUE = 1 << 16 };
@@ -67,6 +74,10 @@ enum option_code {
     REPETITION_PENALTY,
     SEQUENCES,
     SERVE,
+    RAW,
+    CHECK,
+    PERPLEXITY,
+    WEIGHTS,
     HOST, // from here on, only for a server
     PORT,
     API_KEY,
@@ -75,6 +86,8 @@ enum option_code {
     CACHE_TOKENS,
     HELP = 'h',
 };
+
+#define BIT(code) (1U << ((code)-MODEL))
 
 static const struct option known[] = {
     {"model", required_argument, NULL, MODEL},
@@ -94,6 +107,10 @@ static const struct option known[] = {
     {"min-p", required_argument, NULL, MIN_P},
     {"repetition-penalty", required_argument, NULL, REPETITION_PENALTY},
     {"serve", no_argument, NULL, SERVE},
+    {"raw", no_argument, NULL, RAW},
+    {"check", no_argument, NULL, CHECK},
+    {"perplexity", required_argument, NULL, PERPLEXITY},
+    {"weights", required_argument, NULL, WEIGHTS},
     {"host", required_argument, NULL, HOST},
     {"port", required_argument, NULL, PORT},
     {"api-key", required_argument, NULL, API_KEY},
@@ -168,6 +185,18 @@ static bool read_option(int code, const char *name, struct qwen_options *options
     case SIZE:
         options->size = optarg;
         return true;
+    case WEIGHTS:
+        options->weights = optarg;
+        return true;
+    case PERPLEXITY:
+        options->scored = optarg;
+        return true;
+    case RAW:
+        options->is_raw = true;
+        return true;
+    case CHECK:
+        options->wants_check = true;
+        return true;
     case NO_THINK:
         options->thinks = false;
         return true;
@@ -214,6 +243,29 @@ static bool check_server(const struct qwen_options *options, bool has_seed)
     return options->model || QWEN_FAIL("--model is missing");
 }
 
+// `given` has a bit for each option.
+static bool check_only(unsigned given, enum option_code command, unsigned allowed)
+{
+    const char *name = NULL, *other = NULL;
+    for (const struct option *o = known; o->val >= MODEL; o++) {
+        name = o->val == (int)command ? o->name : name;
+        other = given & BIT(o->val) & ~(allowed | BIT(command) | BIT(MODEL)) ? o->name : other;
+    }
+    return !(given & BIT(command)) || !other || QWEN_FAIL("--%s takes no --%s", name, other);
+}
+
+static bool check_modes(const struct qwen_options *options, unsigned given)
+{
+    if (!check_only(given, CHECK, BIT(RAW)) || !check_only(given, PERPLEXITY, BIT(CONTEXT)))
+        return false;
+    if (options->weights && !options->size)
+        return QWEN_FAIL("--weights needs --size");
+    if (options->is_raw && (options->system || !options->thinks))
+        return QWEN_FAIL("--raw takes no --system or --no-think");
+    return !options->is_raw || given & (BIT(PROMPT) | BIT(SERVE) | BIT(CHECK)) ||
+           QWEN_FAIL("--raw needs --prompt or --serve");
+}
+
 static bool check_together(const struct qwen_options *options)
 {
     if (!options->wants_bench && options->sequences)
@@ -241,7 +293,7 @@ bool qwen_options_read(int count, char **arguments, struct qwen_options *options
                                      .queue = 1024,
                                      .key = getenv("TEGULA_API_KEY")};
     const char *for_a_server = NULL;
-    bool has_seed = false, has_longest = false;
+    unsigned given = 0;
     for (;;) {
         const char *word = arguments[optind];
         int index = 0, code = getopt_long(count, arguments, "+:h", known, &index);
@@ -254,15 +306,16 @@ bool qwen_options_read(int count, char **arguments, struct qwen_options *options
         if (!read_option(code, known[index].name, options))
             return false;
         for_a_server = code >= HOST ? known[index].name : for_a_server;
-        has_seed |= code == SEED;
-        has_longest |= code == LONGEST;
+        given |= code >= MODEL ? BIT(code) : 0;
     }
     if (optind < count)
         return QWEN_FAIL("unexpected argument '%s'", arguments[optind]);
-    if (has_longest && (options->wants_server || options->sequences))
+    if (!options->wants_help && !check_modes(options, given))
+        return false;
+    if (given & BIT(LONGEST) && (options->wants_server || options->sequences))
         return QWEN_FAIL("--longest goes with neither --serve nor --sequences");
     if (options->wants_help || options->wants_server)
-        return options->wants_help || check_server(options, has_seed);
+        return options->wants_help || check_server(options, given & BIT(SEED));
     return for_a_server ? QWEN_FAIL("--%s needs --serve", for_a_server) : check_together(options);
 }
 

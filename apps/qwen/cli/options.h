@@ -6,7 +6,9 @@
 
 struct qwen_options {
     const char *model, *size, *prompt, *system; // NULL if not given
-    bool wants_help, wants_bench, wants_server, thinks;
+    const char *weights, *scored;               // likewise; the second is the file of --perplexity
+    const char *source; // the path that `model` names, for the caller to set
+    bool wants_help, wants_bench, wants_server, wants_check, is_raw, thinks;
     const char *host, *key, *name; // the last two are NULL if not given
     int port, queue;
     int context; // 0 if not given

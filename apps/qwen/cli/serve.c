@@ -31,13 +31,12 @@ static void catch_signals(void)
 static bool load(const struct qwen_options *options, struct qwen_assistant *assistant)
 {
     if (!options->size)
-        return qwen_load_with_progress(options->model, assistant);
-    return (assistant->tokenizer = qwen_tokenizer_load(options->model)) &&
-           (assistant->format = qwen_chat_format_load(options->model, assistant->tokenizer)) &&
-           (assistant->model = qwen_model_random(options->size));
+        return qwen_load_with_progress(options, assistant);
+    return qwen_assistant_load_text(options->source, options->is_raw, assistant) &&
+           (assistant->model = qwen_random_model(options));
 }
 
-// The folder's own name, unless one is given.
+// The last part of --model, unless a name is given.
 static bool choose_name(const struct qwen_options *options, char name[PATH_MAX])
 {
     char path[PATH_MAX];

@@ -13,24 +13,28 @@ static int ceil_div(int a, int b)
     return (a - 1) / b + 1;
 }
 
-static bool has_tensor_cores(const struct qwen_pass *p)
+bool qwen_has_tensor_cores(const struct qwen_pass *p)
 {
     return p->model->is_gpu && p->model->dtype != TG_F32;
 }
 
 static bool is_turned(const struct qwen_pass *p, int rows)
 {
-    return has_tensor_cores(p) && rows <= TURNED_TOKENS;
+    return qwen_has_tensor_cores(p) && rows <= TURNED_TOKENS;
 }
 
 // For `rows` tokens times a matrix of `columns` outputs.
-static struct qwen_tiles linear_tiles(const struct qwen_pass *p, int rows, int columns)
+struct qwen_tiles qwen_linear_tiles(const struct qwen_pass *p, int rows, int columns, int format)
 {
     int height = qwen_power_of_two_above(8, rows < 128 ? rows : 128);
     if (!p->model->is_gpu)
-        return (struct qwen_tiles){height, 64, 192, 0, 0};
-    if (!has_tensor_cores(p))
-        return (struct qwen_tiles){64, 64, 16, 4, 0};
+        return (struct qwen_tiles){height, 64, GROUP_OF(format) > 64 ? 256 : 192, 0, 0};
+    if (!qwen_has_tensor_cores(p))
+        return (struct qwen_tiles){64, 64, format == DENSE ? 16 : 64, 4, 0};
+    // Codes become weights in registers, which takes longer than a few tokens' products.
+    if (format != DENSE)
+        return rows > FEW_TOKENS ? (struct qwen_tiles){128, 128, 128, 8, 0}
+                                 : (struct qwen_tiles){height, 64, 128, 4, 2};
     if (rows > FEW_TOKENS)
         return (struct qwen_tiles){128, rows <= SOME_TOKENS ? 128 : 256, 64, 8, 0};
     // A block that has a processor to itself needs all its shared memory for loads in flight.
@@ -38,10 +42,10 @@ static struct qwen_tiles linear_tiles(const struct qwen_pass *p, int rows, int c
     return (struct qwen_tiles){height, 64, 128, 4, is_alone ? 1 : 2};
 }
 
-static struct qwen_tiles gate_tiles(const struct qwen_pass *p, int rows)
+static struct qwen_tiles gate_tiles(const struct qwen_pass *p, int rows, int format)
 {
-    struct qwen_tiles tiles = linear_tiles(p, rows, p->config->intermediate);
-    if (!has_tensor_cores(p))
+    struct qwen_tiles tiles = qwen_linear_tiles(p, rows, p->config->intermediate, format);
+    if (!qwen_has_tensor_cores(p) || format != DENSE)
         return tiles;
     if (is_turned(p, rows))
         return (struct qwen_tiles){tiles.rows, 64, tiles.rows <= 16 ? 128 : 64, 4, 2};
@@ -59,9 +63,9 @@ static tg_tensor operand(struct qwen_pass *p, tg_tensor buffer, int rows)
 }
 
 // As many parts as give each processor one block, of which none is empty.
-static int choose_parts(const struct qwen_pass *p, int rows, int columns, int depth)
+static int choose_parts(const struct qwen_pass *p, int rows, int columns, int depth, int format)
 {
-    struct qwen_tiles tiles = linear_tiles(p, rows, columns);
+    struct qwen_tiles tiles = qwen_linear_tiles(p, rows, columns, format);
     int parts =
         p->model->processors / ceil_div(rows, tiles.rows) / ceil_div(columns, tiles.columns);
     int steps = ceil_div(depth, tiles.depth);
@@ -90,11 +94,12 @@ static tg_op summing(tg_op launch, struct product y)
     return tg_generic(launch, "PARTS", y.parts > 1 ? QWEN_MAX_PARTS : y.parts);
 }
 
-static void add_linear(struct qwen_pass *p, struct product y, tg_tensor x, tg_tensor weight)
+static void add_linear(struct qwen_pass *p, struct product y, tg_tensor x,
+                       struct qwen_matrix weight)
 {
-    tg_op launch = qwen_linear(tg_mut(parts_of(p, y)), operand(p, x, y.rows), weight);
-    launch = tg_generic(launch, "TURNED", is_turned(p, y.rows));
-    qwen_pass_add(p, qwen_tiled(launch, linear_tiles(p, y.rows, y.columns)));
+    tg_op launch = qwen_linear(tg_mut(parts_of(p, y)), operand(p, x, y.rows), weight.data);
+    launch = tg_generic(qwen_formatted(launch, weight), "TURNED", is_turned(p, y.rows));
+    qwen_pass_add(p, qwen_tiled(launch, qwen_linear_tiles(p, y.rows, y.columns, weight.format)));
 }
 
 // Adds a product to the stream, and leaves the stream's norm.
@@ -107,11 +112,12 @@ static void add_norm(struct qwen_pass *p, struct product y, tg_tensor weight)
     qwen_pass_add(p, summing(launch, y));
 }
 
-static void add_residual(struct qwen_pass *p, int rows, tg_tensor x, int depth, tg_tensor weight,
-                         tg_tensor next_norm)
+static void add_residual(struct qwen_pass *p, int rows, tg_tensor x, int depth,
+                         struct qwen_matrix weight, tg_tensor next_norm)
 {
     int hidden = p->config->hidden;
-    struct product y = {p->state->parts, choose_parts(p, rows, hidden, depth), rows, hidden};
+    struct product y = {p->state->parts, choose_parts(p, rows, hidden, depth, weight.format), rows,
+                        hidden};
     add_linear(p, y, x, weight);
     add_norm(p, y, next_norm);
 }
@@ -142,15 +148,15 @@ static void add_heads(struct qwen_pass *p, int index, int rows)
     const struct qwen_state *s = p->state;
     const struct qwen_layer *layer = &p->model->layers[index];
     int d = p->config->head_size, columns = (p->config->heads + 2 * p->config->key_heads) * d;
-    int parts = choose_parts(p, rows, columns, p->config->hidden);
+    int parts = choose_parts(p, rows, columns, p->config->hidden, layer->qkv.format);
     struct product qkv = {parts > 1 ? s->parts : s->qkv, parts, rows, columns};
     add_linear(p, qkv, s->normed, layer->qkv);
     tg_op launch = qwen_rotate(
         tg_mut(by_group(p, s->queries, 0, rows)), s->caches[2 * index], s->caches[2 * index + 1],
         reshaped(p, parts_of(p, qkv), TG_SHAPE(parts, rows, -1, d)), layer->q_norm, layer->k_norm,
-        s->angles, leading(p, s->rows, rows), p->config->epsilon);
+        s->angles, leading(p, s->rows, rows), p->config->epsilon, qwen_head_biases(p, layer));
     launch = tg_hint(launch, "warps", 1); // a program is small, and so needs no barrier
-    qwen_pass_add(p, tg_generic(summing(launch, qkv), "NORM", p->config->is_qwen));
+    qwen_pass_add(p, qwen_with_head_options(p, summing(launch, qkv)));
 }
 
 static int keys_in_a_tile(const struct qwen_pass *p)
@@ -193,7 +199,7 @@ static void add_chunk_attention(struct qwen_pass *p, int index, struct qwen_batc
 {
     const struct qwen_state *s = p->state;
     int first = batch.singles, rows = batch.rows - first, runs = batch.runs - first;
-    bool is_wide = has_tensor_cores(p) && p->config->head_size <= 128;
+    bool is_wide = qwen_has_tensor_cores(p) && p->config->head_size <= 128;
     tg_op launch = paged_prefill(tg_mut(by_head(p, s->attended, first, rows)),
                                  by_head(p, s->queries, first, rows), s->caches[2 * index],
                                  s->caches[2 * index + 1], sliced(p, s->table, 0, first, runs),
@@ -215,12 +221,19 @@ static void add_layer(struct qwen_pass *p, int index, struct qwen_batch batch)
         add_chunk_attention(p, index, batch);
     add_residual(p, rows, s->attended, p->config->heads * p->config->head_size, l->out,
                  l->mlp_norm);
+    tg_tensor next_norm = index + 1 < p->config->layers ? l[1].attention_norm : p->model->norm;
+    if (p->config->experts) {
+        add_linear(p, (struct product){s->mixture.logits, 1, rows, p->config->experts}, s->normed,
+                   l->router);
+        qwen_add_mixture(p, l, rows);
+        add_norm(p, (struct product){s->picked, 1, rows, p->config->hidden}, next_norm);
+        return;
+    }
     tg_op gate =
-        qwen_gate(tg_mut(leading(p, s->gated, rows)), operand(p, s->normed, rows), l->gate_up);
-    gate = tg_generic(gate, "TURNED", is_turned(p, rows));
-    qwen_pass_add(p, qwen_tiled(gate, gate_tiles(p, rows)));
-    add_residual(p, rows, s->gated, p->config->intermediate, l->down,
-                 index + 1 < p->layers ? l[1].attention_norm : p->model->norm);
+        qwen_gate(tg_mut(leading(p, s->gated, rows)), operand(p, s->normed, rows), l->gate_up.data);
+    gate = tg_generic(qwen_formatted(gate, l->gate_up), "TURNED", is_turned(p, rows));
+    qwen_pass_add(p, qwen_tiled(gate, gate_tiles(p, rows, l->gate_up.format)));
+    add_residual(p, rows, s->gated, p->config->intermediate, l->down, next_norm);
 }
 
 static void add_logits(struct qwen_pass *p, struct qwen_batch batch)
@@ -244,7 +257,7 @@ void qwen_add_batch(struct qwen_pass *p, struct qwen_batch batch)
     qwen_add_embedding(p, leading(p, s->stream, batch.rows), s->rows, batch.rows);
     add_norm(p, (struct product){s->parts, 0, batch.rows, p->config->hidden},
              p->model->layers->attention_norm);
-    for (int index = 0; index < p->layers; index++)
+    for (int index = p->first_layer; index < p->end_layer; index++)
         add_layer(p, index, batch);
     if (batch.draws == 1 && batch.runs == 1)
         qwen_add_token_logits(p, selected(p, s->stream, 0, batch.rows - 1));

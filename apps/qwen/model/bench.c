@@ -43,8 +43,8 @@ bool qwen_bench_begin(const struct qwen_model *model, double *bandwidth)
     if (!qwen_succeeded(tg_device_describe(model->device, &device)) ||
         !measure_bandwidth(model->is_gpu, bandwidth))
         return false;
-    printf("%s reads %.1f GB/s; the model takes %.2f GB of %s for each token\n", device.name,
-           *bandwidth / 1e9, (double)qwen_model_bytes_per_token(model) / 1e9,
+    printf("%s reads %.1f GB/s; the model takes %.2f GB for each token, and computes in %s\n",
+           device.name, *bandwidth / 1e9, (double)qwen_model_bytes_per_token(model) / 1e9,
            tg_dtype_name(model->dtype));
     return true;
 }

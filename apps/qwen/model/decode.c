@@ -3,16 +3,35 @@
 
 #include "model.tile.h"
 
-enum { CPU_DEPTH = 4096, LONG_ROW = 8192 };
+enum { CPU_DEPTH = 4096, LONG_ROW = 8192, ROWS_OF_CODES = 4, STEPS_OF_CODES = 2 };
 
-// For a vector times a matrix whose rows are `depth` long.
-static tg_op vector_tiled(const struct qwen_pass *p, tg_op launch, int depth,
-                          struct qwen_tiles on_gpu)
+// A thread of a GPU reads 16 bytes of codes from each of several rows, which share its part of the
+// vector and the work on that.
+static struct qwen_tiles code_tiles(int format, int depth, int matrices)
 {
-    if (p->model->is_gpu)
-        return qwen_tiled(launch, on_gpu);
+    int run = 128 / LOW_BITS(format), warps = 1;
+    while (warps < 8 && 2 * warps * 32 * run * STEPS_OF_CODES <= depth + 32 * run)
+        warps *= 2;
+    return (struct qwen_tiles){0, ROWS_OF_CODES / matrices, warps * 32 * run, warps, 0};
+}
+
+// For a vector times `matrices` matrices, whose rows are `depth` long.
+static tg_op vector_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight,
+                          int depth, int matrices, struct qwen_tiles if_dense)
+{
+    int format = weight.format,
+        grain = format == DENSE ? 16 : qwen_power_of_two_above(32, GROUP_OF(format));
+    launch = qwen_formatted(launch, weight);
+    if (p->model->is_gpu && format == DENSE)
+        return qwen_tiled(launch, if_dense);
+    if (p->model->is_gpu) {
+        struct qwen_tiles tiles = code_tiles(format, depth, matrices);
+        int run =
+            128 / LOW_BITS(format) < GROUP_OF(format) ? 128 / LOW_BITS(format) : GROUP_OF(format);
+        return tg_generic(qwen_tiled(launch, tiles), "SUMS", tiles.depth / run);
+    }
     int steps = (depth - 1) / CPU_DEPTH + 1; // even steps waste nothing on a ragged last one
-    struct qwen_tiles tiles = {.columns = 32, .depth = ((depth - 1) / (16 * steps) + 1) * 16};
+    struct qwen_tiles tiles = {.columns = 32, .depth = ((depth - 1) / (grain * steps) + 1) * grain};
     return tg_generic(qwen_tiled(launch, tiles), "SUMS", 1);
 }
 
@@ -23,23 +42,45 @@ static struct qwen_tiles row_tiles(int depth, int rows)
     return (struct qwen_tiles){0, depth > 2 * LONG_ROW ? 1 : rows, step, step / 256, 0};
 }
 
-static void add_norm_project(struct qwen_pass *p, tg_tensor y, tg_tensor weight, tg_tensor x,
-                             tg_tensor norm)
+tg_op qwen_projection_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight,
+                            int depth)
 {
-    tg_op launch = qwen_norm_project(tg_mut(y), weight, x, norm, p->config->epsilon);
-    qwen_pass_add(p, vector_tiled(p, launch, p->config->hidden, row_tiles(p->config->hidden, 4)));
+    return vector_tiled(p, launch, weight, depth, 1, row_tiles(depth, depth >= LONG_ROW ? 2 : 4));
 }
 
-static void add_project_add(struct qwen_pass *p, tg_tensor weight, tg_tensor y, int depth)
+tg_op qwen_gate_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight)
 {
-    tg_op launch = qwen_project_add(tg_mut(p->state->one.stream), weight, y);
-    qwen_pass_add(p, vector_tiled(p, launch, depth, row_tiles(depth, depth >= LONG_ROW ? 2 : 4)));
+    return vector_tiled(p, launch, weight, p->config->hidden, 2,
+                        (struct qwen_tiles){0, 2, 2048, 8, 0});
+}
+
+void qwen_add_norm_project(struct qwen_pass *p, tg_tensor y, struct qwen_matrix weight, tg_tensor x,
+                           tg_tensor norm)
+{
+    int depth = p->config->hidden;
+    tg_op launch = qwen_norm_project(tg_mut(y), weight.data, x, norm, p->config->epsilon);
+    qwen_pass_add(p, vector_tiled(p, launch, weight, depth, 1, row_tiles(depth, 4)));
+}
+
+static void add_project_add(struct qwen_pass *p, struct qwen_matrix weight, tg_tensor y, int depth)
+{
+    tg_op launch = qwen_project_add(tg_mut(p->state->one.stream), weight.data, y);
+    qwen_pass_add(p, qwen_projection_tiled(p, launch, weight, depth));
+}
+
+static void add_mlp(struct qwen_pass *p, const struct qwen_layer *l)
+{
+    const struct qwen_state *s = p->state;
+    tg_op gate = qwen_norm_gate(tg_mut(s->one.gated), l->gate_up.data, s->one.stream, l->mlp_norm,
+                                p->config->epsilon);
+    qwen_pass_add(p, qwen_gate_tiled(p, gate, l->gate_up));
+    add_project_add(p, l->down, s->one.gated, p->config->intermediate);
 }
 
 void qwen_add_token_logits(struct qwen_pass *p, tg_tensor stream)
 {
-    add_norm_project(p, selected(p, p->state->logits, 0, 0), p->model->head, stream,
-                     p->model->norm);
+    qwen_add_norm_project(p, selected(p, p->state->logits, 0, 0), p->model->head, stream,
+                          p->model->norm);
 }
 
 static tg_tensor cursor_of(struct qwen_pass *p, tg_tensor cursors)
@@ -59,9 +100,9 @@ static void add_attention(struct qwen_pass *p, int index, tg_tensor cursors, int
         tg_mut(sliced(p, s->one.fresh, 1, 0, spans)), keys, values, selected(p, s->table, 0, 0),
         reshaped(p, leading(p, heads, g * r), TG_SHAPE(g, r, d)), sliced(p, heads, 0, g * r, g),
         sliced(p, heads, 0, g * (r + 1), g), layer->q_norm, layer->k_norm, s->angles,
-        cursor_of(p, cursors), p->config->epsilon);
+        cursor_of(p, cursors), p->config->epsilon, qwen_head_biases(p, layer));
     launch = tg_generic(launch, "ROWS", p->model->is_gpu ? qwen_power_of_two_above(16, r) : r);
-    qwen_pass_add(p, tg_generic(launch, "NORM", p->config->is_qwen));
+    qwen_pass_add(p, qwen_with_head_options(p, launch));
     qwen_pass_add(p, qwen_merge_spans(tg_mut(reshaped(p, s->one.attended, TG_SHAPE(g, r, d))), keys,
                                       values, s->one.means, s->one.logs, s->one.fresh,
                                       selected(p, s->table, 0, 0), cursor_of(p, cursors)));
@@ -75,16 +116,12 @@ void qwen_add_token(struct qwen_pass *p, tg_tensor cursors, int level)
     int most = qwen_pages_for(s->capacity.context), spans = reach < most ? (int)reach : most;
     tg_tensor x = s->one.stream;
     qwen_add_embedding(p, reshaped(p, x, TG_SHAPE(1, -1)), cursors, 1);
-    for (int index = 0; index < p->layers; index++) {
+    for (int index = p->first_layer; index < p->end_layer; index++) {
         const struct qwen_layer *l = &p->model->layers[index];
-        add_norm_project(p, s->one.qkv, l->qkv, x, l->attention_norm);
+        qwen_add_norm_project(p, s->one.qkv, l->qkv, x, l->attention_norm);
         add_attention(p, index, cursors, spans);
         add_project_add(p, l->out, s->one.attended, config->heads * config->head_size);
-        tg_op gate =
-            qwen_norm_gate(tg_mut(s->one.gated), l->gate_up, x, l->mlp_norm, config->epsilon);
-        qwen_pass_add(p,
-                      vector_tiled(p, gate, config->hidden, (struct qwen_tiles){0, 2, 2048, 8, 0}));
-        add_project_add(p, l->down, s->one.gated, config->intermediate);
+        (config->experts ? qwen_add_token_mixture : add_mlp)(p, l);
     }
     qwen_add_token_logits(p, x);
 }

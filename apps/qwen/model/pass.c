@@ -9,6 +9,7 @@ struct qwen_pass qwen_pass_begin(const struct qwen_state *state, tg_op *list)
     return (struct qwen_pass){state,
                               state->model,
                               config,
+                              0,
                               list ? 1 : config->layers,
                               .chain = list ? (tg_op){0} : tg_nothing(),
                               .list = list};
@@ -22,6 +23,11 @@ void qwen_pass_add(struct qwen_pass *p, tg_op launch)
         p->chain = tg_then(p->chain, launch);
     while (p->view_count > 0)
         tg_release(p->views[--p->view_count]);
+}
+
+tg_op qwen_formatted(tg_op launch, struct qwen_matrix weight)
+{
+    return tg_generic(launch, "FORMAT", weight.format);
 }
 
 tg_op qwen_tiled(tg_op launch, struct qwen_tiles tiles)
@@ -42,9 +48,22 @@ int qwen_power_of_two_above(int least, int value)
     return least;
 }
 
+tg_tensor qwen_head_biases(struct qwen_pass *p, const struct qwen_layer *layer)
+{
+    return reshaped(p, p->config->has_biases ? layer->qkv_bias : layer->q_norm,
+                    TG_SHAPE(-1, p->config->head_size));
+}
+
+tg_op qwen_with_head_options(const struct qwen_pass *p, tg_op launch)
+{
+    return tg_generic(tg_generic(launch, "NORM", p->config->is_qwen), "BIASED",
+                      p->config->has_biases);
+}
+
 void qwen_add_embedding(struct qwen_pass *p, tg_tensor stream, tg_tensor cursors, int count)
 {
-    qwen_pass_add(p, qwen_embed(tg_mut(stream), p->model->embedding,
-                                sliced(p, leading(p, cursors, count), 1, 0, CURSOR_FIELDS),
-                                p->state->drawn));
+    tg_op launch =
+        qwen_embed(tg_mut(stream), p->model->embedding.data,
+                   sliced(p, leading(p, cursors, count), 1, 0, CURSOR_FIELDS), p->state->drawn);
+    qwen_pass_add(p, qwen_formatted(launch, p->model->embedding));
 }

@@ -4,15 +4,15 @@
 
 #include "state.h"
 
-enum { QWEN_MAX_VIEWS = 16, QWEN_MAX_VARIANTS = 320 };
+enum { QWEN_MAX_VIEWS = 20, QWEN_MAX_VARIANTS = 512 };
 
 struct qwen_pass {
     const struct qwen_state *state;
     const struct qwen_model *model;
     const struct qwen_config *config;
-    int layers; // those to lay out
+    int first_layer, end_layer; // those to lay out
     tg_op chain;
-    tg_op *list; // if set, launches go here instead, and only the first layer's are made
+    tg_op *list; // if set, launches go here instead, and only one layer's are made
     int listed;
     tg_tensor views[QWEN_MAX_VIEWS]; // the next launch's, which it will keep alive itself
     int view_count;
@@ -54,8 +54,13 @@ struct qwen_tiles {
     int rows, columns, depth, warps, occupancy;
 };
 
+tg_op qwen_formatted(tg_op launch, struct qwen_matrix weight); // for a launch that reads it
 tg_op qwen_tiled(tg_op launch, struct qwen_tiles tiles);
 int qwen_power_of_two_above(int least, int value);
+
+// For the kernels that make heads: the biases by head, or a stand-in; and what the heads have.
+tg_tensor qwen_head_biases(struct qwen_pass *p, const struct qwen_layer *layer);
+tg_op qwen_with_head_options(const struct qwen_pass *p, tg_op launch);
 
 // Fills the stream from the tokens of the first `count` of `cursors`, which are rows or draws.
 void qwen_add_embedding(struct qwen_pass *p, tg_tensor stream, tg_tensor cursors, int count);
@@ -64,6 +69,11 @@ void qwen_add_embedding(struct qwen_pass *p, tg_tensor stream, tg_tensor cursors
 void qwen_add_token(struct qwen_pass *p, tg_tensor cursors, int level);
 void qwen_add_token_logits(struct qwen_pass *p, tg_tensor stream);
 int qwen_level(int position); // the least that reaches it
+void qwen_add_norm_project(struct qwen_pass *p, tg_tensor y, struct qwen_matrix weight, tg_tensor x,
+                           tg_tensor norm);
+tg_op qwen_gate_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight);
+tg_op qwen_projection_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight,
+                            int depth);
 
 struct qwen_batch {
     int rows, runs;
@@ -73,6 +83,13 @@ struct qwen_batch {
 
 // batch.c: runs the rows, and leaves the logits of the draws.
 void qwen_add_batch(struct qwen_pass *p, struct qwen_batch batch);
+bool qwen_has_tensor_cores(const struct qwen_pass *p);
+struct qwen_tiles qwen_linear_tiles(const struct qwen_pass *p, int rows, int columns, int format);
+
+// mixture.c: the first adds a layer's experts to one token's stream. The second takes the router's
+// logits, and leaves the experts' sum in `picked`.
+void qwen_add_token_mixture(struct qwen_pass *p, const struct qwen_layer *layer);
+void qwen_add_mixture(struct qwen_pass *p, const struct qwen_layer *layer, int rows);
 
 // draw.c: draws a token for each of the first runs; and gives their log-probabilities.
 void qwen_add_draws(struct qwen_pass *p, int count, bool has_penalties);

@@ -73,11 +73,14 @@ tg_op qwen_step_op(struct qwen_state *state, const struct qwen_step *step,
     return p.chain;
 }
 
-// One launch of each variant that steps usually need; gives their count.
-static int list_variants(const struct qwen_state *state, tg_op launches[QWEN_MAX_VARIANTS])
+// One launch of each variant that steps usually need for a layer; gives their count.
+static int list_variants(const struct qwen_state *state, int layer,
+                         tg_op launches[QWEN_MAX_VARIANTS])
 {
     static const int counts[] = {3, 9, 17, 33, 65, 129, 257, 513, 1025};
     struct qwen_pass p = qwen_pass_begin(state, launches);
+    p.first_layer = layer;
+    p.end_layer = layer + 1;
     bool is_shared = state->capacity.runs > 1;
     qwen_add_token(&p, state->drawn, 0);
     qwen_add_embedding(&p, leading(&p, state->stream, 1), state->rows, 1);
@@ -94,10 +97,24 @@ static int list_variants(const struct qwen_state *state, tg_op launches[QWEN_MAX
     return p.listed;
 }
 
+static bool has_new_formats(const struct qwen_model *model, int index)
+{
+    const struct qwen_layer *own = &model->layers[index];
+    for (const struct qwen_layer *l = model->layers; l < own; l++)
+        if (l->qkv.format == own->qkv.format && l->out.format == own->out.format &&
+            l->gate_up.format == own->gate_up.format && l->down.format == own->down.format)
+            return false;
+    return true;
+}
+
 bool qwen_warm_up(const struct qwen_state *state)
 {
     tg_op launches[QWEN_MAX_VARIANTS];
-    return qwen_succeeded(tg_warm_up(launches, list_variants(state, launches)));
+    for (int layer = 0; layer < state->model->config.layers; layer++)
+        if (has_new_formats(state->model, layer) &&
+            !qwen_succeeded(tg_warm_up(launches, list_variants(state, layer, launches))))
+            return false;
+    return true;
 }
 
 bool qwen_precompile(const struct qwen_config *config, tg_dtype dtype, int architecture,
@@ -109,7 +126,8 @@ bool qwen_precompile(const struct qwen_config *config, tg_dtype dtype, int archi
     one_layer.is_tied = true;
     tg_device before = tg_device_current();
     tg_device_use(tg_device_cpu(0));
-    struct qwen_model *model = qwen_model_empty(&one_layer, dtype);
+    struct qwen_model *model = qwen_model_new(&one_layer, dtype);
+    model = qwen_model_kept_if(model && qwen_model_allocate(model), model);
     tg_device_use(before);
     if (!model)
         return false;
@@ -118,7 +136,7 @@ bool qwen_precompile(const struct qwen_config *config, tg_dtype dtype, int archi
     struct qwen_capacity capacity = {QWEN_LEAST_REACH, 16, 128, qwen_usual_step(model)};
     struct qwen_state *state = qwen_state_open(model, capacity);
     tg_op launches[QWEN_MAX_VARIANTS];
-    int count = state ? list_variants(state, launches) : 0;
+    int count = state ? list_variants(state, 0, launches) : 0;
     bool is_done =
         state && qwen_succeeded(tg_precompile_to(launches, count, architecture, write, context));
     qwen_state_close(state);

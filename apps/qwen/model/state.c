@@ -29,6 +29,7 @@ static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct b
     int64_t h = config->heads, g = config->key_heads, v = config->vocabulary;
     int64_t s = state->capacity.context, m = state->capacity.tokens, b = state->capacity.runs;
     int64_t p = state->width, w = b + state->spare_items;
+    int64_t x = config->experts, c = x ? config->active_experts : 1;
     const struct buffer_plan plans[] = {
         {&state->angles, TG_F32, TG_SHAPE(s, d)},
         {&state->inputs, TG_I32, TG_SHAPE(input_count(state))},
@@ -39,7 +40,7 @@ static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct b
         {&state->qkv, dtype, TG_SHAPE(m, (h + 2 * g) * d)},
         {&state->queries, dtype, TG_SHAPE(m, h * d)},
         {&state->attended, dtype, TG_SHAPE(m, h * d)},
-        {&state->gated, dtype, TG_SHAPE(m, i)},
+        {&state->gated, dtype, TG_SHAPE(m * c, i)},
         {&state->picked, dtype, TG_SHAPE(m, e)},
         {&state->singles.items, TG_I32, TG_SHAPE(w, 4)},
         {&state->singles.ranges, TG_I32, TG_SHAPE(b, 2)},
@@ -61,6 +62,18 @@ static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct b
     };
     for (size_t n = 0; n < sizeof plans / sizeof *plans; n++)
         if (!visit(&plans[n]))
+            return false;
+    const struct buffer_plan mixture[] = {
+        {&state->mixture.logits, TG_F32, TG_SHAPE(m, x)},
+        {&state->mixture.choices, TG_I32, TG_SHAPE(m, c)},
+        {&state->mixture.shares, TG_F32, TG_SHAPE(m, c)},
+        {&state->mixture.offsets, TG_I32, TG_SHAPE(x + 1)},
+        {&state->mixture.tokens, TG_I32, TG_SHAPE(m * c)},
+        {&state->mixture.slots, TG_I32, TG_SHAPE(m * c)},
+        {&state->mixture.results, dtype, TG_SHAPE(m * c, e)},
+    };
+    for (size_t n = 0; x && n < sizeof mixture / sizeof *mixture; n++)
+        if (!visit(&mixture[n]))
             return false;
     tg_shape cache = TG_SHAPE(state->capacity.pages, g, QWEN_PAGE, d);
     for (int n = 0; n < 2 * config->layers; n++)
@@ -87,14 +100,15 @@ static bool fill_angles(const struct qwen_state *state)
     const struct qwen_config *config = &state->model->config;
     size_t width = (size_t)config->head_size,
            size = (size_t)state->capacity.context * width * sizeof(float);
-    float *angles = malloc(size);
+    float *angles = malloc(size), gain = config->rope_gain != 0 ? config->rope_gain : 1;
     if (!angles)
         return QWEN_FAIL("out of host memory");
     for (size_t i = 0; i < width / 2; i++) {
         float frequency = 1 / (float)pow(config->rope_theta, 2 * (double)i / (double)width);
+        frequency /= config->rope_factors[i] != 0 ? config->rope_factors[i] : 1;
         for (size_t position = 0; position < (size_t)state->capacity.context; position++) {
-            angles[position * width + i] = cosf((float)position * frequency);
-            angles[position * width + width / 2 + i] = sinf((float)position * frequency);
+            angles[position * width + i] = gain * cosf((float)position * frequency);
+            angles[position * width + width / 2 + i] = gain * sinf((float)position * frequency);
         }
     }
     tg_status status = tg_sync(tg_write(state->angles, angles, size));

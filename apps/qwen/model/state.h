@@ -1,5 +1,6 @@
 // The memory that steps work in, and its cache. Letters are as in weights.h; S is the context,
-// R = H / G, M the tokens in a step, B its runs, and P the pages in a row of the table.
+// R = H / G, M the tokens in a step, B its runs, P the pages in a row of the table, and C the
+// experts that a token uses, or 1.
 #ifndef QWEN_STATE_H
 #define QWEN_STATE_H
 
@@ -44,8 +45,8 @@ struct qwen_state {
     tg_tensor qkv;      // [M][(H + 2 G) D], where that product is not split
     tg_tensor queries;  // [M][H D]
     tg_tensor attended; // [M][H D]
-    tg_tensor gated;    // [M][I]
-    tg_tensor picked;   // [M][E]: the rows that need logits
+    tg_tensor gated;    // [M C][I]
+    tg_tensor picked;   // [M][E]: the rows that need logits, or the experts' sum
 
     struct {              // attention for runs of one token, in W items
         tg_tensor items;  // i32 [W][4]
@@ -53,6 +54,15 @@ struct qwen_state {
         tg_tensor means;  // f32 [W][G][R][D]
         tg_tensor logs;   // f32 [W][G][R]
     } singles;
+
+    struct {                     // only with experts
+        tg_tensor logits;        // f32 [M][X]
+        tg_tensor choices;       // i32 [M][C]
+        tg_tensor shares;        // f32 [M][C]
+        tg_tensor offsets;       // i32 [X + 1]: where each expert's slots start
+        tg_tensor tokens, slots; // i32 [M C]: the token of each slot, and the slot of each choice
+        tg_tensor results;       // [M C][E]
+    } mixture;
 
     struct {                // a step of one token
         tg_tensor stream;   // f32 [E]

@@ -94,7 +94,8 @@ static bool take_reply(struct qwen_fields *fields, const struct qwen_chat_format
            qwen_take_string(fields, "reasoning_content", &turn->reasoning);
 }
 
-// ChatML has no place for the name of a speaker or the id of a call, which only label a message.
+// A chat format has no place for the name of a speaker or the id of a call, which only label a
+// message.
 static bool read_turn(struct qwen_fields *fields, const struct qwen_chat_format *format,
                       struct qwen_turn *turn)
 {
@@ -184,6 +185,8 @@ bool qwen_take_chat(struct qwen_fields *fields, const struct qwen_service *servi
 {
     json_t *messages = qwen_take(fields, "messages");
     size_t count = json_array_size(messages);
+    if (service->format->dialect == QWEN_RAW)
+        return QWEN_REFUSE(fields, "messages", "is not supported with --raw: use /v1/completions");
     if (count == 0)
         return QWEN_REFUSE(fields, "messages", "must be a list of at least one message");
     struct qwen_turn *turns = qwen_allocate(count, sizeof *turns);

@@ -1,9 +1,12 @@
-// See prompt.h. Each message is `<|im_start|>ROLE\nTEXT<|im_end|>\n`. The markers go in as ids and
-// never as text, so that no message can forge one.
+// See prompt.h. In ChatML a message is `<|im_start|>ROLE\nTEXT<|im_end|>\n`, and for Llama 3 it is
+// `<|start_header_id|>ROLE<|end_header_id|>\n\nTEXT<|eot_id|>`. The markers go in as ids and never
+// as text, so that no message can forge one.
 #include "prompt.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <utf8proc.h>
 
 // All the text between two markers is encoded as one, since a word may span its pieces.
 struct writer {
@@ -50,15 +53,65 @@ static void write_tag(struct writer *w, const char *tag)
 
 static void open_message(struct writer *w, enum qwen_role role)
 {
-    static const char *const headings[] = {"system\n", "user\n", "assistant\n"};
+    static const char *const roles[] = {"system", "user", "assistant"};
     write_token(w, w->format->start);
-    write_text(w, headings[role]);
+    write_text(w, roles[role]);
+    if (w->format->dialect == QWEN_LLAMA3)
+        write_token(w, w->format->end_of_role);
+    write_text(w, w->format->dialect == QWEN_LLAMA3 ? "\n\n" : "\n");
 }
 
 static void close_message(struct writer *w)
 {
     write_token(w, w->format->end);
-    write_text(w, "\n");
+    if (w->format->dialect == QWEN_CHATML)
+        write_text(w, "\n");
+}
+
+// As Python's str.isspace, which a template's `trim` uses.
+static bool is_space(int32_t letter)
+{
+    const utf8proc_property_t *about = utf8proc_get_property(letter);
+    return about->category == UTF8PROC_CATEGORY_ZS || about->bidi_class == UTF8PROC_BIDI_CLASS_WS ||
+           about->bidi_class == UTF8PROC_BIDI_CLASS_B || about->bidi_class == UTF8PROC_BIDI_CLASS_S;
+}
+
+static struct qwen_message trimmed(struct qwen_message message)
+{
+    size_t start = 0, end = 0;
+    for (size_t at = 0; at < message.size;) {
+        int32_t letter;
+        ptrdiff_t width = utf8proc_iterate((const uint8_t *)message.text + at,
+                                           (ptrdiff_t)(message.size - at), &letter);
+        if (width < 0)
+            return message; // encoding will refuse it
+        start = end == 0 ? at : start;
+        at += (size_t)width;
+        end = is_space(letter) ? end : at;
+    }
+    message.text += start;
+    message.size = end ? end - start : 0;
+    return message;
+}
+
+static void write_content(struct writer *w, struct qwen_message message)
+{
+    if (w->format->dialect == QWEN_LLAMA3 && message.size > 0)
+        message = trimmed(message);
+    write_bytes(w, message.text, message.size);
+}
+
+// The month is spelled here, since the caller's locale must not change a prompt.
+static void write_dates(struct writer *w)
+{
+    struct tm day = {.tm_mday = 26, .tm_mon = 6, .tm_year = 124};
+    char text[96];
+    if (w->format->dating == QWEN_TODAY)
+        localtime_r(&(time_t){time(NULL)}, &day);
+    snprintf(text, sizeof text,
+             "Cutting Knowledge Date: December 2023\nToday Date: %02d %.3s %d\n\n", day.tm_mday,
+             &"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * day.tm_mon], 1900 + day.tm_year);
+    write_text(w, text);
 }
 
 // These are the words that the models were trained on.
@@ -86,10 +139,12 @@ static size_t write_system(struct writer *w, const struct qwen_dialogue *dialogu
     struct qwen_message system =
         is_given ? dialogue->turns->message
                  : (struct qwen_message){QWEN_SYSTEM, usual->bytes, usual->size};
-    if (!is_given && system.size == 0 && !dialogue->tools)
+    if (!is_given && system.size == 0 && !dialogue->tools && !w->format->dating)
         return 0;
     open_message(w, QWEN_SYSTEM);
-    write_bytes(w, system.text, system.size);
+    if (w->format->dating)
+        write_dates(w);
+    write_content(w, system);
     if (dialogue->tools) {
         write_text(w, is_given || system.size > 0 ? "\n\n" : "");
         write_tools(w, dialogue->tools);
@@ -151,7 +206,7 @@ static void write_reply(struct writer *w, const struct qwen_turn *turn, bool kee
         reply = after_line_ends(reply);
     }
     w->markup = turn->markup;
-    write_bytes(w, reply.text, reply.size);
+    write_content(w, reply);
     for (size_t i = 0; i < turn->call_count; i++) {
         write_text(w, has_text || i > 0 ? "\n" : "");
         write_call(w, turn->calls[i]);
@@ -178,12 +233,25 @@ static void write_turns(struct writer *w, const struct qwen_turn *turns, size_t 
             write_text(w, "\n");
             write_tag(w, "</tool_response>");
         } else {
-            write_bytes(w, turn->message.text, turn->message.size);
+            write_content(w, turn->message);
         }
         if (turn->is_tool_result && i + 1 < count && turn[1].is_tool_result)
             write_text(w, "\n");
         else
             close_message(w);
+    }
+}
+
+static void write_dialogue(struct writer *w, const struct qwen_dialogue *dialogue)
+{
+    size_t taken = write_system(w, dialogue);
+    write_turns(w, dialogue->turns + taken, dialogue->count - taken);
+    open_message(w, QWEN_ASSISTANT);
+    if (w->format->thinking == QWEN_ALWAYS_THINKS) {
+        write_tag(w, "<think>");
+        write_text(w, "\n");
+    } else if (w->format->thinking == QWEN_MAY_THINK && !dialogue->thinks) {
+        write_reasoning(w, "");
     }
 }
 
@@ -193,15 +261,10 @@ bool qwen_write_prompt(const struct qwen_chat_format *format, const struct qwen_
     struct writer w = {format, tokens, .ok = true};
     if (format->beginning >= 0)
         write_token(&w, format->beginning);
-    size_t taken = write_system(&w, dialogue);
-    write_turns(&w, dialogue->turns + taken, dialogue->count - taken);
-    open_message(&w, QWEN_ASSISTANT);
-    if (format->thinking == QWEN_ALWAYS_THINKS) {
-        write_tag(&w, "<think>");
-        write_text(&w, "\n");
-    } else if (format->thinking == QWEN_MAY_THINK && !dialogue->thinks) {
-        write_reasoning(&w, "");
-    }
+    if (format->dialect == QWEN_RAW)
+        write_content(&w, dialogue->turns[dialogue->count - 1].message);
+    else
+        write_dialogue(&w, dialogue);
     flush(&w);
     free(w.text.bytes);
     return w.ok;

@@ -6,14 +6,28 @@
 
 enum qwen_thinking { QWEN_NEVER_THINKS, QWEN_MAY_THINK, QWEN_ALWAYS_THINKS };
 
+// In the last, a prompt is a text to go on from, with no markers.
+enum qwen_dialect { QWEN_CHATML, QWEN_LLAMA3, QWEN_RAW };
+
+// Llama 3.1 starts its system message with a fixed date, and 3.2 with today's.
+enum qwen_dating { QWEN_UNDATED, QWEN_FIXED_DATE, QWEN_TODAY };
+
 struct qwen_chat_format {
     const struct qwen_tokenizer *tokenizer;
-    int32_t start, end;
-    int32_t beginning; // of a prompt, or -1
+    enum qwen_dialect dialect;
+    enum qwen_dating dating;
+    int32_t start, end_of_role, end; // of a message; -1 where there is none
+    int32_t beginning;               // of a prompt, or -1
     enum qwen_thinking thinking;
     bool has_tools;                  // in Qwen's form: JSON within <tool_call> tags
     struct qwen_text default_system; // empty if there is none
 };
+
+// For a model of any template, or none.
+struct qwen_chat_format *qwen_raw_format(const struct qwen_tokenizer *tokenizer);
+
+// Refuses a template of another format, as loading would, but needs no tokenizer.
+bool qwen_check_template(const char *source, bool *has_template);
 
 struct qwen_call {
     const char *name, *arguments;

@@ -2,7 +2,7 @@
 // each word is merged on its own.
 #include "tokenizer.h"
 
-#include "json.h"
+#include "source.h"
 #include "splitter.h"
 #include "vocabulary.h"
 
@@ -12,7 +12,21 @@
 struct qwen_tokenizer {
     struct qwen_splitter *splitter;
     struct qwen_vocabulary vocabulary;
+    int32_t beginning;
 };
+
+// The token that a post-processor's template puts first, or -1.
+static int32_t find_beginning(const struct qwen_tokenizer *tokenizer, const json_t *processor)
+{
+    const json_t *first = json_array_get(json_object_get(processor, "single"), 0);
+    const json_t *steps = json_object_get(processor, "processors");
+    const char *content =
+        json_string_value(json_object_get(json_object_get(first, "SpecialToken"), "id"));
+    int32_t id = content ? qwen_tokenizer_find(tokenizer, content) : -1;
+    for (size_t i = 0; id < 0 && i < json_array_size(steps); i++)
+        id = find_beginning(tokenizer, json_array_get(steps, i));
+    return id;
+}
 
 static bool read_tokenizer(const json_t *file, struct qwen_tokenizer *tokenizer)
 {
@@ -22,16 +36,17 @@ static bool read_tokenizer(const json_t *file, struct qwen_tokenizer *tokenizer)
         json_string_value(json_object_get(json_object_get(file, "decoder"), "type"));
     if (decoder && strcmp(decoder, "ByteLevel") != 0)
         return QWEN_FAIL("the decoder %s is not supported", decoder);
+    tokenizer->beginning = find_beginning(tokenizer, json_object_get(file, "post_processor"));
     tokenizer->splitter = qwen_splitter_read(file);
     return tokenizer->splitter != NULL;
 }
 
 struct qwen_tokenizer *qwen_tokenizer_load(const char *folder)
 {
-    json_t *file = qwen_json_load(folder, "tokenizer.json");
+    json_t *file = qwen_source_read(folder, QWEN_TOKENIZER);
     struct qwen_tokenizer *tokenizer = file ? qwen_allocate(1, sizeof *tokenizer) : NULL;
     if (tokenizer && !read_tokenizer(file, tokenizer)) {
-        qwen_set_error("%s/tokenizer.json: %s", folder, qwen_error());
+        qwen_source_blame(folder, QWEN_TOKENIZER);
         qwen_tokenizer_close(tokenizer);
         tokenizer = NULL;
     }
@@ -51,6 +66,11 @@ void qwen_tokenizer_close(struct qwen_tokenizer *tokenizer)
 int qwen_tokenizer_count(const struct qwen_tokenizer *tokenizer)
 {
     return tokenizer->vocabulary.count;
+}
+
+int32_t qwen_tokenizer_beginning(const struct qwen_tokenizer *tokenizer)
+{
+    return tokenizer->beginning;
 }
 
 static const struct qwen_token *token_of(const struct qwen_tokenizer *tokenizer, int32_t id)

@@ -3,13 +3,10 @@
 #include "safetensors.h"
 
 #include "json.h"
+#include "mapping.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define WHOLE "model.safetensors"
 #define INDEX "model.safetensors.index.json"
@@ -18,8 +15,8 @@ enum { MAX_HEADER_BYTES = 100 << 20 };
 
 struct shard {
     char path[QWEN_PATH_SIZE];
-    char *bytes;
-    size_t size, data_start;
+    struct qwen_mapping mapping;
+    size_t data_start;
     json_t *header;
     struct shard *next;
 };
@@ -30,37 +27,15 @@ struct safetensors {
     struct shard *shards;
 };
 
-static bool map_file(struct shard *shard)
-{
-    FILE *file = qwen_file_open(shard->path);
-    if (!file)
-        return false;
-    struct stat status;
-    if (fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size < 8) {
-        fclose(file);
-        return QWEN_FAIL("it is cut short, or is not a safetensors file");
-    }
-    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fileno(file), 0);
-    int cause = errno;
-    fclose(file);
-    if (bytes == MAP_FAILED)
-        return QWEN_FAIL("%s", strerror(cause));
-    shard->bytes = bytes;
-    shard->size = (size_t)status.st_size;
-    return true;
-}
-
 static bool read_header(struct shard *shard)
 {
+    const char *bytes = (const char *)shard->mapping.bytes;
     uint64_t length;
-    memcpy(&length, shard->bytes, sizeof length);
-    if (memcmp(shard->bytes, "version ", sizeof length) == 0)
-        return QWEN_FAIL("it is a Git LFS pointer, not the weights: run `git lfs pull`");
-    if (length > MAX_HEADER_BYTES || length > shard->size - sizeof length)
+    memcpy(&length, bytes, sizeof length);
+    if (length > MAX_HEADER_BYTES || length > shard->mapping.size - sizeof length)
         return QWEN_FAIL("it is cut short, or is not a safetensors file");
     json_error_t error;
-    shard->header =
-        json_loadb(shard->bytes + sizeof length, length, JSON_REJECT_DUPLICATES, &error);
+    shard->header = json_loadb(bytes + sizeof length, length, JSON_REJECT_DUPLICATES, &error);
     shard->data_start = sizeof length + length;
     return json_is_object(shard->header) ||
            QWEN_FAIL("its header is damaged: %s", shard->header ? "not an object" : error.text);
@@ -68,8 +43,7 @@ static bool read_header(struct shard *shard)
 
 static void close_shard(struct shard *shard)
 {
-    if (shard->bytes)
-        munmap(shard->bytes, shard->size);
+    qwen_unmap(shard->mapping);
     json_decref(shard->header);
     free(shard);
 }
@@ -88,7 +62,7 @@ static const struct shard *open_shard(struct safetensors *files, const char *nam
         return NULL;
     }
     memcpy(shard->path, path, strlen(path) + 1);
-    if (!map_file(shard) || !read_header(shard)) {
+    if (!qwen_map(path, &shard->mapping) || !read_header(shard)) {
         qwen_set_error("%s: %s", path, qwen_error());
         close_shard(shard);
         return NULL;
@@ -149,17 +123,14 @@ bool safetensors_has(struct safetensors *files, const char *name)
     return shard && json_object_get(shard->header, name);
 }
 
-void safetensors_evict(const void *bytes, size_t size)
-{
-    size_t before = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((char *)bytes - before, before + size, MADV_DONTNEED);
-}
-
 static bool check_dtype(const json_t *entry, tg_dtype *dtype)
 {
     const char *name = json_string_value(json_object_get(entry, "dtype"));
     if (!name)
         return QWEN_FAIL("has no type");
+    const char *codes = *dtype == TG_I32 ? "I32" : *dtype == TG_F8E4M3 ? "F8_E4M3" : NULL;
+    if (codes)
+        return strcmp(name, codes) == 0 || QWEN_FAIL("has the type %s, not %s", name, codes);
     tg_dtype found = strcmp(name, "BF16") == 0  ? TG_BF16
                      : strcmp(name, "F16") == 0 ? TG_F16
                                                 : TG_F32;
@@ -196,7 +167,7 @@ static bool locate(const struct shard *shard, const json_t *entry, tg_shape shap
     if (!offsets || json_unpack((json_t *)offsets, "[II!]", &first, &end) != 0 || first < 0 ||
         end < first || end - first != size)
         return QWEN_FAIL("has offsets that do not fit its shape");
-    if ((size_t)end > shard->size - shard->data_start)
+    if ((size_t)end > shard->mapping.size - shard->data_start)
         return QWEN_FAIL("ends past the end of the file, which is cut short");
     *start = shard->data_start + (size_t)first;
     return true;
@@ -214,7 +185,7 @@ const void *safetensors_find(struct safetensors *files, const char *name, tg_sha
         qwen_set_error("is missing");
     else if (check_dtype(entry, dtype) && check_shape(entry, shape) &&
              locate(shard, entry, shape, *dtype, &start))
-        return shard->bytes + start;
+        return shard->mapping.bytes + start;
     qwen_set_error("%s: the tensor '%s' %s", shard->path, name, qwen_error());
     return NULL;
 }

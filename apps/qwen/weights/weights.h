@@ -1,20 +1,30 @@
 // A model's weights on its device. E is the hidden size, I the intermediate, V the vocabulary,
-// H and G the counts of query and key heads, and D their size.
+// H and G the counts of query and key heads, D their size, and X the count of experts.
 #ifndef QWEN_WEIGHTS_H
 #define QWEN_WEIGHTS_H
 
-#include "model.h"
+#include "checkpoint.h"
 
 #include <tegula/tegula.h>
 
+// The last axis of `data` is a row as format.h lays it out. A quantised one is u32 on a GPU, and
+// u8 on a CPU.
+struct qwen_matrix {
+    tg_tensor data;
+    int format;
+};
+
+// What a model lacks has no tensor, but for the norms of heads, which kernels take and ignore.
 struct qwen_layer {
-    tg_tensor attention_norm; // [E]
-    tg_tensor qkv;            // [(H + 2 G) D][E]: the queries' rows, the keys', the values'
-    tg_tensor q_norm, k_norm; // [D]; Llama's are never read
-    tg_tensor out;            // [E][H D]
-    tg_tensor mlp_norm;       // [E]
-    tg_tensor gate_up;        // [2][I][E]
-    tg_tensor down;           // [E][I]
+    tg_tensor attention_norm;   // [E]
+    struct qwen_matrix qkv;     // [(H + 2 G) D][E]: the queries' rows, the keys', the values'
+    tg_tensor qkv_bias;         // [(H + 2 G) D]
+    tg_tensor q_norm, k_norm;   // [D]
+    struct qwen_matrix out;     // [E][H D]
+    tg_tensor mlp_norm;         // [E]
+    struct qwen_matrix router;  // [X][E]
+    struct qwen_matrix gate_up; // [2][I][E], or [X][2][I][E]
+    struct qwen_matrix down;    // [E][I], or [X][E][I]
 };
 
 struct qwen_model {
@@ -22,16 +32,42 @@ struct qwen_model {
     tg_device device;
     bool is_gpu;
     int processors;
-    tg_dtype dtype;
-    tg_tensor embedding; // [V][E]
-    tg_tensor norm;      // [E]
-    tg_tensor head;      // [V][E]; a view of the embedding, if they are tied
+    tg_dtype dtype;               // of the cache, the vectors and the dense matrices
+    struct qwen_matrix embedding; // [V][E]
+    tg_tensor norm;               // [E]
+    struct qwen_matrix head;      // [V][E]; a view of the embedding, if they are tied
     struct qwen_layer layers[];
 };
 
-// A model on the current device whose weights are not yet set.
-struct qwen_model *qwen_model_empty(const struct qwen_config *config, tg_dtype dtype);
+// One of a model's tensors, and those of a checkpoint that are stacked in it, for each expert.
+struct qwen_plan {
+    tg_tensor *tensor;
+    int *format;    // NULL for a vector
+    tg_shape shape; // with a row as its count of weights
+    struct qwen_plan_part {
+        enum qwen_tensor_role role; // 0 after the last
+        int64_t rows;
+    } parts[4];
+    int layer;
+};
 
-struct qwen_model *qwen_model_random_like(const struct qwen_config *config); // in bf16
+typedef bool qwen_plan_visitor(void *context, const struct qwen_plan *plan);
+
+// Visits each tensor that has contents of its own, until one fails.
+bool qwen_visit_plans(struct qwen_model *model, qwen_plan_visitor *visit, void *context);
+
+struct qwen_layout qwen_plan_layout(const struct qwen_plan *plan, tg_dtype dtype);
+int qwen_plan_copies(const struct qwen_model *model, const struct qwen_plan *plan); // its experts
+
+// A model with no tensors yet. Once its formats are set, the second makes them, unfilled, on the
+// current device.
+struct qwen_model *qwen_model_new(const struct qwen_config *config, tg_dtype dtype);
+bool qwen_model_allocate(struct qwen_model *model);
+struct qwen_model *qwen_model_kept_if(bool is_good, struct qwen_model *model); // else it is closed
+
+size_t qwen_model_bytes(const struct qwen_model *model);
+
+// random.c: `weights` names a published form, such as Q4_K_M; NULL is bf16.
+struct qwen_model *qwen_model_random_like(const struct qwen_config *config, const char *weights);
 
 #endif

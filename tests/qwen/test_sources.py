@@ -1,0 +1,155 @@
+"""How tegula-qwen finds, fetches and checks a model, and what it does with an unknown template."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+import unittest
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+from serving import BUILD, CHAT, COMPLETIONS, PATIENCE, Server, save_scripted
+
+HERE = Path(__file__).resolve().parent
+PROGRAM, FETCH = BUILD / "bin/tegula-qwen", HERE.parents[1] / "scripts/fetch-model"
+GGUF = HERE / "recorded/q4_k_m.gguf"
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Serves the files of `server.root`, or ranges of them, and notes their names."""
+
+    def do_GET(self):
+        file = self.server.root / self.path.split("/resolve/main/")[1]
+        self.server.asked.append(file.name)
+        data = file.read_bytes() if file.exists() else b""
+        first, last = self.headers.get("Range", "=0-").split("=")[1].split("-")
+        part = data[int(first) : int(last or len(data)) + 1]
+        self.send_response((206 if "Range" in self.headers else 200) if data else 404)
+        self.send_header("Content-Range", f"bytes {first}-{int(first) + len(part) - 1}/{len(data)}")
+        self.send_header("Content-Length", len(part))
+        self.end_headers()
+        self.wfile.write(part)
+        self.server.sent += len(part)
+
+    def log_message(self, *_):
+        pass
+
+
+class Sources(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.root = Path(scratch.name)
+        self.model = self.root / "tiny"
+        save_scripted(self.model)
+        kept = {name: value for name, value in os.environ.items() if "HUB_CACHE" not in name}
+        self.environment = kept | {"HF_HOME": str(self.root), "no_proxy": "127.0.0.1"}
+
+    def expect(self, status, text, *command):
+        done = subprocess.run(
+            command, env=self.environment, text=True, capture_output=True, timeout=PATIENCE
+        )
+        self.assertEqual(done.returncode, status, done.stderr)
+        self.assertIn(text, done.stdout + done.stderr)
+        return done.stdout + done.stderr
+
+    def configure(self, **changes):
+        file = self.model / "config.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+    def test_an_unknown_template_is_named_before_the_weights_load(self):
+        command = [PROGRAM, "--model", self.model, "--max-tokens", "3", "--prompt", "a"]
+        for template, name in [
+            ("{{ '[INST] ' + m.content }}", "Llama 2's or Mistral's, with [INST]"),
+            ("<|im_start|>user<|im_sep|>", "Phi-4's"),
+            ("{{ m.content }}", "of an unknown format"),
+        ]:
+            (self.model / "chat_template.jinja").write_text(template)
+            self.assertNotIn("Loaded", self.expect(1, name, *command))
+        self.expect(0, "zzz\n", *command, "--raw")
+        self.expect(1, "the prompt is empty", *command, "--raw", "--prompt", "")
+        self.expect(2, "--raw takes no --system", *command, "--raw", "--system", "b")
+        with Server(self.model, "--raw") as server:
+            reply = server.ask(COMPLETIONS, {"prompt": "a", "max_tokens": 2})[1]
+            self.assertEqual(reply["choices"][0]["text"], "zz")
+            status, reply = server.ask(CHAT, {"messages": [{"role": "user", "content": "a"}]})
+            self.assertEqual((status, reply["error"]["param"]), (400, "messages"))
+
+    def test_settings_that_are_not_supported_are_named(self):
+        awq = {"quant_method": "awq", "bits": 4, "group_size": 128}
+        for settings, message in [
+            ({"quant_method": "gptq"}, "'gptq' is not supported"),
+            (awq | {"bits": 8}, "4 'bits'"),
+            (awq | {"group_size": -1}, "'group_size' must be"),
+            (awq | {"version": "gemv"}, "'version' must be gemm"),
+            ({"quant_method": "fp8"}, "'weight_block_size' must be"),
+        ]:
+            self.configure(quantization_config=settings)
+            self.expect(1, message, PROGRAM, "--model", self.model, "--check")
+
+    def test_yarn_lengthens_the_context(self):
+        yarn = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32}
+        self.configure(max_position_embeddings=40, rope_scaling=yarn)
+        command = [PROGRAM, "--model", self.model, "--prompt", "a", "--context", "129"]
+        self.expect(1, "1 to 128 tokens", *command)
+
+    def test_models_are_found_in_the_cache(self):
+        repository = self.root / "hub/models--owner--tiny"
+        command = [PROGRAM, "--prompt", "a", "--max-tokens", "5", "--model"]
+        self.expect(1, "`hf download owner/tiny`", *command, "owner/tiny")
+        snapshot = shutil.copytree(self.model, repository / "snapshots/12ab")
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text("12ab")
+        self.expect(0, "Hello world", *command, "owner/tiny")
+        (snapshot / "config.json").unlink()
+        (snapshot / "a.gguf").symlink_to(GGUF)
+        self.expect(0, "reply: ", *command, "owner/tiny")
+        (snapshot / "b.gguf").symlink_to(GGUF)
+        self.expect(1, "name one, as in owner/tiny/a.gguf", *command, "owner/tiny")
+        self.expect(0, "reply: ", *command, "owner/tiny/b.gguf")
+
+    def test_perplexity_takes_a_file(self):
+        text = self.root / "text"
+        text.write_text("cd" * 10)
+        command = [PROGRAM, "--model", GGUF, "--perplexity", text]
+        self.expect(0, "over 6 tokens in 2 chunks of 8", *command, "--context", "8")
+        self.expect(1, "the text has 20 tokens", *command)
+        self.expect(2, "--perplexity takes no --seed", *command, "--seed", "1")
+
+    def start_hub(self):
+        hub = HTTPServer(("127.0.0.1", 0), Hub)
+        hub.root, hub.asked, hub.sent = self.model, [], 0
+        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        self.addCleanup(hub.server_close)
+        self.addCleanup(hub.shutdown)
+        self.environment["HF_ENDPOINT"] = f"http://127.0.0.1:{hub.server_port}"
+        return hub
+
+    @unittest.skipUnless(shutil.which("curl"), "curl is missing")
+    def test_fetching_checks_the_configuration_first(self):
+        hub = self.start_hub()
+        self.expect(0, "", FETCH, "owner/tiny", self.root / "good", PROGRAM)
+        self.expect(0, "Hello", PROGRAM, "--model", self.root / "good", "--prompt", "a")
+        hub.asked.clear()
+        self.configure(model_type="gemma")
+        self.expect(1, "'gemma' is not supported", FETCH, "owner/tiny", self.root / "bad", PROGRAM)
+        self.assertNotIn("model.safetensors", hub.asked)
+
+    @unittest.skipUnless(shutil.which("curl"), "curl is missing")
+    def test_fetching_checks_the_header_of_a_gguf_file_first(self):
+        hub, start = self.start_hub(), 16 << 20
+        for name, padding in [("short.gguf", 0), ("long.gguf", start)]:
+            data = GGUF.read_bytes() + bytes(padding)
+            (self.model / name).write_bytes(data)
+            self.expect(0, "", FETCH, f"owner/tiny/{name}", self.root / "good" / name, PROGRAM)
+            self.assertTrue((self.root / "good" / name).read_bytes() == data)
+        (self.model / "a.gguf").write_bytes(data.replace(b"qwen3", b"gemma"))
+        hub.sent = 0
+        self.expect(1, "'gemma' is not", FETCH, "owner/tiny/a.gguf", self.root / "a.gguf", PROGRAM)
+        self.assertLessEqual(hub.sent, start)
+
+
+if __name__ == "__main__":
+    unittest.main()
