@@ -54,6 +54,8 @@ tg_op epilogue_end(const struct epilogue *e, tg_op launch)
         call_add(e->call, launch);
         launch = gemm_gather(tg_mut(e->c), e->sums, bias_or_none(e->call, e->options.bias, e->c),
                              e->options.scale);
+        launch = tg_generic(launch, "BP", kernels_tile_size(kernels_extent(e->sums, 0), 2, 8));
+        launch = tg_hint(launch, "warps", 4); // so that each thread has all the parts of its sums
     }
     launch = tg_generic(launch, "BIASED", e->options.bias.id != 0);
     return call_end(e->call, tg_generic(launch, "KIND", e->options.activation));

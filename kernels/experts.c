@@ -6,7 +6,15 @@
 
 #include <inttypes.h>
 
-enum { MAX_EXPERTS = 4096, ROUTE_TILE = 128, SORT_TILE = 4096, COMBINE_TILE = 1024 };
+enum { MAX_EXPERTS = 4096, MAX_CHOICES = 256 };
+enum { ROUTE_TILE = 128, SORT_TILE = 4096, COMBINE_TILE = 1024 };
+
+static tg_op check_count(const char *function, int64_t count)
+{
+    REQUIRE_AS(function, count <= MAX_CHOICES,
+               "a token has %" PRId64 " choices, and the limit is %d", count, MAX_CHOICES);
+    return (tg_op){0};
+}
 
 tg_op tg_experts_route(tg_tensor weights, tg_tensor choices, tg_tensor logits, bool normalize)
 {
@@ -20,6 +28,7 @@ tg_op tg_experts_route(tg_tensor weights, tg_tensor choices, tg_tensor logits, b
     REQUIRE_SHAPES(weights, choices);
     REQUIRE(experts <= MAX_EXPERTS, "there are %" PRId64 " experts, and the limit is %d", experts,
             MAX_EXPERTS);
+    RETURN_IF_REFUSED(check_count(__func__, count));
     REQUIRE(count <= experts, "%" PRId64 " of %" PRId64 " experts cannot be chosen", count,
             experts);
     if (!count)
@@ -78,6 +87,7 @@ tg_op tg_experts(tg_tensor y, tg_tensor x, tg_tensor weights, tg_tensor choices,
     REQUIRE_SHAPE(up, experts, inner, width);
     REQUIRE_SHAPE(down, experts, width, inner);
     REQUIRE_ACTIVATION(activation);
+    RETURN_IF_REFUSED(check_count(__func__, count));
     REQUIRE(experts > 0, "there must be an expert");
     if (!pairs)
         return tg_fill(y, 0);

@@ -51,11 +51,13 @@ static tg_op check_types(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_op
                "'a' is %s and 'b' is %s, and they must have one type; tg_gemm_quantized takes "
                "narrower weights",
                tg_dtype_name(left), tg_dtype_name(right));
+    if (left != TG_I8)
+        return (tg_op){0};
     REQUIRE_AS("tg_gemm", kernels_describe(c).dtype != TG_I32 || !epilogue_has_work(options),
                "an i32 'c' takes no scale, bias or activation; give it a float type");
-    REQUIRE_AS("tg_gemm", left != TG_I8 || options->splits <= 1,
+    REQUIRE_AS("tg_gemm", options->splits == 0 || options->splits == 1,
                "a product of i8 is exact, and cannot be split");
-    return (tg_op){0};
+    return kernels_check_type("tg_gemm", "c", c, TYPES_FLOATS | 1 << TG_I32);
 }
 
 tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options)

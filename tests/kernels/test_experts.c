@@ -140,6 +140,9 @@ static void mismatches_are_refused(void **state)
     assert_fails(
         tg_experts(x, x, weights, choices, w, EMPTY(TG_F16, 2, 16, 16), w, TG_ACTIVATION_SILU),
         "tg_experts: 'up' is f16, and must be f32");
+    assert_fails(
+        tg_experts(x, x, EMPTY(TG_F32, 1, 300), EMPTY(TG_I32, 1, 300), w, w, w, TG_ACTIVATION_SILU),
+        "the limit is 256");
     assert_fails(tg_experts_route(weights, choices, EMPTY(TG_F32, 1, 1), true), "2 of 1 experts");
     assert_fails(tg_experts_route(weights, choices, EMPTY(TG_F32, 1, 5000), true),
                  "the limit is 4096");

@@ -1,4 +1,5 @@
 // A mixture of experts. Nothing here waits for the host, so one graph serves any routing.
+// A token has at most 256 choices.
 #ifndef TEGULA_KERNELS_EXPERTS_H
 #define TEGULA_KERNELS_EXPERTS_H
 
