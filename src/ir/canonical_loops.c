@@ -165,11 +165,13 @@ static void find_work(struct ir_op *op, void *found)
 static void explain(struct ir_op *op, void *explanation)
 {
     const struct location *at = op->location;
-    if (op->opcode == IR_LOOP && has_counter(op))
-        buffer_print(explanation,
-                     "%s:%u:%u: loop: not counted, as its counter may wrap; write it as a `for` "
-                     "that declares its counter\n",
-                     at->source->name, at->line, at->column);
+    if (op->opcode == IR_LOOP && (has_counter(op) || has_moving_limit(op)))
+        buffer_print(
+            explanation,
+            "%s:%u:%u: loop: not counted, as its %s; write it as a `for` that declares its "
+            "counter\n",
+            at->source->name, at->line, at->column,
+            has_counter(op) ? "counter may wrap" : "limit is read or computed in the loop");
 }
 
 struct ir_function *ir_canonicalize_loops(struct ir_function *f, unsigned options)

@@ -24,6 +24,7 @@ struct ir_op *rewrite_iteration(struct canonicalizer *c, const struct ir_op *old
 
 // recognize_counters.c: a `loop` that an induction variable ends becomes a `for`.
 bool has_counter(const struct ir_op *old);
+bool has_moving_limit(const struct ir_op *old); // it would have one, but for that
 bool recognize_counter(struct canonicalizer *c, const struct ir_op *old);
 
 // narrow_loops.c: a `for` drops its first or last iterations, if a condition leaves them idle.

@@ -40,6 +40,30 @@ bool has_counter(const struct ir_op *old)
     return false;
 }
 
+static bool moves_with_induction(const struct ir_op *old, const struct ir_op *op)
+{
+    for (int k = 0; k < old->result_count; k++) {
+        wide slope;
+        if (affine_slope(&(struct iteration){.loop = old}, op, old->regions[0]->arguments[k],
+                         &slope) &&
+            slope && is_induction(old, k))
+            return true;
+    }
+    return false;
+}
+
+bool has_moving_limit(const struct ir_op *old)
+{
+    struct iteration it = iteration_that_continues(old);
+    for (int k = 0; k < it.count; k++) {
+        const struct ir_op *test = it.premises[k].condition;
+        if (ir_form_of(test) == IR_FORM_COMPARE && (moves_with_induction(old, test->operands[0]) ||
+                                                    moves_with_induction(old, test->operands[1])))
+            return true;
+    }
+    return false;
+}
+
 // Reverses the order of a type's values, if the range descends.
 static struct ir_op *mirror(struct ir_function *f, const struct range *range, struct ir_op *a)
 {

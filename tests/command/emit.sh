@@ -17,6 +17,18 @@ cmp stdout add.tileir
 exits 0 tegula emit "$examples/indexed.tile" embed T=f32 D=64 --explain
 prints 'indexed.tile:7:[0-9]+'
 
+cat >loops.tile <<'END'
+kernel void loops(mut int z[1], const int n[2])
+{
+    int i = 0, j = 0, limit = n[0];
+    while (i <= limit) i += 8;
+    while (j < n[1]) j += 8;
+    z[0] = i + j;
+}
+END
+exits 0 tegula emit loops.tile loops --explain
+prints ':4:5: loop: not counted, as its counter may wrap' ':5:5: loop: not counted, as its limit is read'
+
 exits 0 tegula emit "$examples/add.c" add B=128 --to ptx
 prints '^\.target sm_90a' 'entry tile_add'
 exits 0 tegula emit "$examples/add.c" add B=128 --to ptx --arch sm_120

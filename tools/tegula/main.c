@@ -35,7 +35,7 @@ static const struct subcommand {
 } subcommands[] = {
     {"check", "FILE...", "Reports the errors in a module.", READS_SOURCE, subcommand_check},
     {"gen", "FILE -o DIR [--arch sm_NN [KERNEL NAME=VALUE...]...]",
-     "Writes the launchers NAME.tile.h and NAME.tile.c; --arch embeds machine code.",
+     "Writes the launchers NAME.tile.h and NAME.tile.c; --arch embeds compiled kernels.",
      COMPILES | OPTION_BIT(OPTION_DEPENDENCIES) | OPTION_BIT(OPTION_DEPENDENCY_FILE),
      subcommand_gen},
     {"emit", "FILE KERNEL [--to STAGE] [--arch sm_NN] [-o OUT] [NAME=VALUE...]",

@@ -17,7 +17,7 @@ static const struct spelling {
     [OPTION_NO_UNSAFE] = {"--no-unsafe", NULL, "refuse unsafe kernels and blocks"},
     [OPTION_WERROR] = {"-Werror", NULL, "fail if there is a warning"},
     [OPTION_BACKEND] = {"--backend", "NAME", "ptx, tileir or cpu"},
-    [OPTION_TO] = {"--to", "STAGE", "ir (the default), tileir, ptx or cubin"},
+    [OPTION_TO] = {"--to", "STAGE", "ir (the default), gpu, tileir, ptx or cubin"},
     [OPTION_ARCH] = {"--arch", "sm_NN", "compile for this GPU, which need not be present"},
     [OPTION_EXPLAIN] = {"--explain", NULL, "say what became of each check, load and product"},
     [OPTION_HINT] = {"--hint", "NAME=VALUE", "a hint for the launch, such as warps=8"},
