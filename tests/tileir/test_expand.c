@@ -170,6 +170,49 @@ static void atomic_reads(struct sample *s, tg_dtype dtype)
         assert_int_not_equal(op->opcode, IR_GATHER);
 }
 
+static struct ir_op *odd_lanes(struct ir_function *f, struct ir_op *x)
+{
+    x = ir_reshape(f, x, matrix_of(x->type.dtype, (int32_t)ir_lanes(x->type) / 2, 2));
+    return ir_slice(f, x, 1, 1, 1);
+}
+
+// Of three loads, one is sliced, one has its pairs reduced, and one is left whole.
+static void sliced_loads(struct sample *s, tg_dtype dtype)
+{
+    struct ir_function *f = s->f;
+    sample_output(s, odd_lanes(f, odd_lanes(f, sample_input(s, line_of(dtype, 32)))));
+    struct ir_op *pairs = sample_input(s, matrix_of(TG_I32, 16, 2));
+    sample_output(s, ir_combine(f, IR_REDUCE, ir_binary_with(f, IR_XOR, pairs, 5), 1, IR_ADD));
+    sample_output(s, sample_input(s, line_of(dtype, 32)));
+}
+
+static void count_shields(struct arena *arena, void *count)
+{
+    struct toolchain toolchain;
+    ASSERT_OK(tileir_target.open_for_emit(90, &toolchain));
+    struct sample sample = sample_new(arena, &toolchain);
+    sliced_loads(&sample, TG_F32);
+    IR_EACH_OP (op, tileir_expand(&toolchain, sample.f)->body) {
+        if (op->opcode != IR_REDUCE && op->opcode != IR_SLICE)
+            continue;
+        const struct ir_op *source = op->operands[0];
+        while (source->opcode != IR_LOAD && source->opcode != IR_REDUCE)
+            source = source->operands[0];
+        assert_int_equal(source->opcode, op->opcode == IR_SLICE ? IR_REDUCE : IR_LOAD);
+        *(int *)count += op->opcode == IR_REDUCE;
+    }
+}
+
+static void a_reduce_stands_between_a_load_and_its_slices(void **state)
+{
+    (void)state;
+    struct arena arena = {0};
+    int count = 0;
+    ASSERT_OK(arena_try(&arena, count_shields, &count));
+    arena_release(&arena);
+    assert_int_equal(count, 2);
+}
+
 static void exact_expansions_change_no_bit(void **state)
 {
     (void)state;
@@ -182,6 +225,8 @@ static void exact_expansions_change_no_bit(void **state)
     assert_same(choice, TG_F4E2M1);
     assert_same(deep_product, TG_U8);
     assert_same(combinations, TG_I32);
+    assert_same(sliced_loads, TG_I8);
+    assert_same(sliced_loads, TG_F32);
     assert_same(atomic_reads, TG_I8);
     assert_same(atomic_reads, TG_F16);
     assert_same(atomic_reads, TG_F32);
@@ -193,6 +238,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(erf_and_erfc_are_accurate),
         cmocka_unit_test(exact_expansions_change_no_bit),
+        cmocka_unit_test(a_reduce_stands_between_a_load_and_its_slices),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -206,5 +206,5 @@ struct ir_function *tileir_expand(const struct toolchain *toolchain, const struc
         f = ir_define_arithmetic(ir_emulate_types(f, &traits));
     }
     struct ir_rewriter rewriter = {.rewrite = expand_op, .context = (void *)toolchain};
-    return ir_rewrite(&rewriter, tileir_read_atomics_once(f));
+    return tileir_shield_sliced_loads(ir_rewrite(&rewriter, tileir_read_atomics_once(f)));
 }

@@ -41,6 +41,9 @@ struct ir_function *tileir_expand(const struct toolchain *toolchain, const struc
 // atomic_reads.c
 const struct ir_function *tileir_read_atomics_once(const struct ir_function *f);
 
+// sliced_loads.c
+struct ir_function *tileir_shield_sliced_loads(struct ir_function *f);
+
 // error_function.c
 struct ir_op *tileir_erf(struct ir_function *f, struct ir_op *x);
 struct ir_op *tileir_erfc(struct ir_function *f, struct ir_op *x);
