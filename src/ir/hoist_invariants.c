@@ -6,7 +6,7 @@ struct chooser {
     struct ir_op **ops; // in order
 };
 
-// Reading a tensor that nothing writes gives the same anywhere, and cannot fault.
+// Reading a tensor that nothing writes gives the same anywhere.
 static bool can_move(const struct ir_op *op)
 {
     const struct ir_access *access = &op->attributes.access;
@@ -71,6 +71,27 @@ static bool is_invariant(const struct ir_region *region, int count, struct ir_op
     return region->owner && (region->owner->opcode == IR_FOR || region->owner->opcode == IR_LOOP);
 }
 
+static struct ir_op *emptied_if(struct ir_function *f, const struct ir_op *view,
+                                struct ir_op *condition)
+{
+    struct ir_op *operands[2 + 2 * TG_MAX_RANK];
+    for (int k = 0; k < view->operand_count; k++)
+        operands[k] = view->operands[k];
+    operands[2] = ir_select(f, condition, ir_integer(f, TG_I32, 0), operands[2]);
+    return ir_build(f, IR_VIEW, view->type, NULL, view->operand_count, operands);
+}
+
+// A gather's elements, and a view's, need exist only if the loop runs.
+static void depend_on_loop(struct ir_function *f, const struct ir_op *loop, enum ir_opcode opcode,
+                           struct ir_op **operands)
+{
+    if (opcode == IR_GATHER)
+        operands[2] =
+            ir_binary(f, IR_AND, operands[2], ir_not(f, ir_never_runs(f, loop->operands)));
+    else if (opcode == IR_LOAD)
+        operands[0] = emptied_if(f, operands[0], ir_never_runs(f, loop->operands));
+}
+
 struct ir_op *ir_copy_hoisted(struct ir_rewriter *r, const struct ir_op *old)
 {
     struct ir_function *f = r->f;
@@ -81,10 +102,8 @@ struct ir_op *ir_copy_hoisted(struct ir_rewriter *r, const struct ir_op *old)
     while (f->optimize && is_invariant(f->cursor, old->operand_count, operands)) {
         const struct ir_op *loop = f->cursor->owner;
         f->cursor = loop->region;
-        // A gather's elements need exist only if the loop runs.
-        if (old->opcode == IR_GATHER && loop->opcode == IR_FOR)
-            operands[2] =
-                ir_binary(f, IR_AND, operands[2], ir_not(f, ir_never_runs(f, loop->operands)));
+        if (loop->opcode == IR_FOR)
+            depend_on_loop(f, loop, old->opcode, operands);
     }
     struct ir_op *value = ir_copy_with(r, old, old->operand_count ? operands : NULL);
     f->cursor = cursor;
