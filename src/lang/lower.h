@@ -97,12 +97,20 @@ struct lowering {
     bool has_guesses;      // for generics, whose values a message must not show
     bool failed_assertion; // a static_assert is what stopped it
     int depth, loops_with_jumps;
-    int unreached; // sides of `?:` around that are lowered only for their type
+    int unreached;      // sides of `?:` around that are lowered only for their type
+    int run_time_reads; // counts the uses of names whose values are not compile-time ones
     long steps;
     bool wants_warnings;
     int warning_count;
     const char **warnings;
 };
+
+// Whether to refuse an access here that would surely fail. Without the optimiser, which finds much
+// of the code that is never reached, that is left to the checks.
+static inline bool may_be_reached(const struct lowering *l)
+{
+    return !l->unreached && l->f->optimize;
+}
 
 struct call {
     const struct node *node;

@@ -45,6 +45,7 @@ static struct value lower_name(struct lowering *l, const struct node *node)
     if (value.kind == VALUE_VOID)
         lower_error(l, node, "give it a value, or use only what is known at this point",
                     "'%s' has no value here", symbol->name);
+    l->run_time_reads += value.kind == VALUE_DATA && value.op && !ir_is_constant(value.op);
     return value;
 }
 

@@ -28,16 +28,20 @@ struct subscript { // of one axis
     struct ir_op *index; // or a section's start
     int32_t span;        // of a section; 0 for an index
     int position;        // in the selection's shape: of a section, or where the indices' axes end
+    bool is_folded;      // if it is constant, that is by the optimiser's doing, as with `s - s`
 };
 
 static struct subscript lower_item(struct lowering *l, const struct node *item, int32_t extent)
 {
     if (!item || (item->kind == NODE_SECTION && !item->a))
-        return (struct subscript){item, ir_integer(l->f, TG_I32, 0), extent, 0};
-    if (item->kind != NODE_SECTION)
-        return (struct subscript){item, lower_index(l, item).op, 0, 0};
-    struct ir_op *start = scalar_of(l, lower_index(l, item->a));
-    return (struct subscript){item, start, extent_of(l, lower_expression(l, item->b)), 0};
+        return (struct subscript){item, ir_integer(l->f, TG_I32, 0), extent, 0, false};
+    int reads = l->run_time_reads;
+    bool is_section = item->kind == NODE_SECTION;
+    struct ir_op *index =
+        is_section ? scalar_of(l, lower_index(l, item->a)) : lower_index(l, item).op;
+    bool is_folded = l->run_time_reads != reads;
+    int32_t span = is_section ? extent_of(l, lower_expression(l, item->b)) : 0;
+    return (struct subscript){item, index, span, 0, is_folded};
 }
 
 static void add_extent(struct lowering *l, struct ir_type *shape, int32_t extent)
@@ -86,7 +90,7 @@ static bool is_slice(struct lowering *l, const struct subscript *subscript, int3
         return false;
     int64_t first = (int64_t)ir_integer_value(exact_index(l->f, subscript->index));
     int64_t last = first + (subscript->span ? subscript->span - 1 : 0);
-    if ((first < 0 || last >= extent) && !is_padded && !l->unreached)
+    if ((first < 0 || last >= extent) && !is_padded && !subscript->is_folded && may_be_reached(l))
         lower_error(l, subscript->node, "keep it inside the tile",
                     "element %lld is outside the tile's extent of %d",
                     (long long)(first < 0 ? first : last), extent);

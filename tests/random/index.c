@@ -51,7 +51,7 @@ static const char *any_by_floats(struct generator *g)
         "(int)(float_bits((f32)$I / 3) & 3)",
         "(int)(float_bits((f64)$I * 0.1) & 3)",
         "(int)isnan((f32)$I * r)",
-        "(int)signbit(bitcast<f32>($I))",
+        "(int)signbit(bitcast<f32>($I & ~0x40000000))", // never a NaN
         "(int)(bitcast<f32>($I) > 0)",
     };
     return PICK(g, rules);
