@@ -8,10 +8,18 @@ enum { PLAN_MAX_MAPS = 16, PLAN_MAP_RANK = 5 };
 
 enum { ALIGNMENT_BITS = 128 };
 
-// All that a variant assumes of an address.
 static inline bool address_is_aligned(uint64_t address)
 {
     return address % (ALIGNMENT_BITS / 8) == 0;
+}
+
+// All that a variant assumes of an address or a stride, in bytes: that it is a multiple of 16; of
+// 8 or 4, if the elements are smaller than a word; or nothing, which is 0.
+static inline int assumed_alignment(uint64_t bytes, tg_dtype dtype)
+{
+    if (address_is_aligned(bytes))
+        return ALIGNMENT_BITS / 8;
+    return bytes % 4 != 0 || dtype_size(dtype) >= 4 ? 0 : bytes % 8 == 0 ? 8 : 4;
 }
 
 struct plan_number { // the value of an i32 or i64 slot, or a constant

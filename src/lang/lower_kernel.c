@@ -113,7 +113,8 @@ static struct ir_op *stride_value(const struct entry *e, int slot, tg_dtype dtyp
     enum slot_class kind = (enum slot_class)e->classes[slot - SLOT_FIRST_PARAMETER];
     if (kind == CLASS_UNIT)
         return ir_integer(e->l->f, TG_I64, 1);
-    int zeros = kind == CLASS_ALIGNED ? __builtin_ctz(128U / (unsigned)tg_dtype_bits(dtype)) : 0;
+    int elements = slot_class_alignment(kind) * 8 / tg_dtype_bits(dtype);
+    int zeros = elements ? __builtin_ctz((unsigned)elements) : 0;
     if (kind == CLASS_ANY)
         return ir_leaf(e->l->f, IR_PARAMETER, TG_I64, slot, NULL);
     return slot_value(e, slot, TG_I64,
@@ -123,11 +124,9 @@ static struct ir_op *stride_value(const struct entry *e, int slot, tg_dtype dtyp
 
 static struct ir_op *base_value(const struct entry *e, int slot, tg_dtype dtype)
 {
-    bool is_aligned = e->classes[slot - SLOT_FIRST_PARAMETER] == CLASS_ALIGNED;
-    return slot_value(
-        e, slot, TG_U64,
-        (struct ir_facts){0, UINT64_MAX,
-                          is_aligned ? 4 : __builtin_ctz((unsigned)dtype_size(dtype))});
+    int bytes = slot_class_alignment(e->classes[slot - SLOT_FIRST_PARAMETER]);
+    int zeros = __builtin_ctz((unsigned)(bytes ? bytes : dtype_size(dtype)));
+    return slot_value(e, slot, TG_U64, (struct ir_facts){0, UINT64_MAX, zeros});
 }
 
 static struct ir_op *scalar_value(const struct entry *e, int slot, tg_dtype dtype)

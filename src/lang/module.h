@@ -134,7 +134,21 @@ enum slot_class {
     CLASS_BY_8,     // a positive extent that is a multiple of 8
     CLASS_BY_16,
     CLASS_MODERATE, // an f32 scalar of a [[fast_math]] kernel, that is positive: see IR_MODERATE
+    // The fine classes, for elements of less than 4 bytes: multiples of so many bytes.
+    CLASS_ADDRESS_BY_4,
+    CLASS_ADDRESS_BY_8,
+    CLASS_STRIDE_BY_4,
+    CLASS_STRIDE_BY_8,
 };
+
+// The bytes that a class's addresses or strides are multiples of; 0 if it promises none.
+static inline int slot_class_alignment(enum slot_class class)
+{
+    return class == CLASS_ALIGNED                                      ? 16
+           : class == CLASS_ADDRESS_BY_8 || class == CLASS_STRIDE_BY_8 ? 8
+           : class == CLASS_ADDRESS_BY_4 || class == CLASS_STRIDE_BY_4 ? 4
+                                                                       : 0;
+}
 
 enum {
     // The low bits of a variant's flags are enum ir_options.

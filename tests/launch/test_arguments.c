@@ -293,6 +293,21 @@ static void rebinding_keeps_code_that_assumes_less(void **state)
                    "so node 0 would need another specialisation");
 }
 
+static void rebinding_may_lose_an_alignment_to_8_bytes(void **state)
+{
+    (void)state;
+    tg_tensor y = TENSOR(tg_zeros(TG_F16, TG_SHAPE(64))), all = TENSOR(tg_arange(TG_F16, 0, 80, 1));
+    tg_tensor x = TENSOR(tg_slice(all, 0, 4, 68));
+    tg_graph graph = KEEP(tg_graph, tg_capture(scale(tg_mut(y), x, 2)));
+    for (const int *start = (int[]){8, 12, 2, 1, 4, 0}; *start; start++) {
+        tg_tensor next = TENSOR(tg_slice(all, 0, *start, *start + 64));
+        EXPECT_OK(tg_rebind_tensor(graph, x, next));
+        EXPECT_OK(tg_sync(tg_replay(graph)));
+        assert_true(values_of(y)[0] == 2 * *start && values_of(y)[63] == 2 * (*start + 63));
+        x = next;
+    }
+}
+
 static void pointers_need_the_unsafe_launcher_and_may_overlap(void **state)
 {
     (void)state;
@@ -338,6 +353,7 @@ int main(void)
         TEST(rebinding_repeats_the_checks),
         TEST(a_module_variable_is_rebound_only_to_its_own_shape),
         TEST(rebinding_keeps_code_that_assumes_less),
+        TEST(rebinding_may_lose_an_alignment_to_8_bytes),
         TEST(pointers_need_the_unsafe_launcher_and_may_overlap),
         TEST(bad_handles_name_their_parameter),
     };

@@ -333,6 +333,29 @@ static void a_variant_that_assumes_less_stands_in(void **state)
     EXPECT_FAILURE(compile_for(architecture, example(2, 63, 0)), TG_UNAVAILABLE, "tileiras");
 }
 
+static tg_op clear_rows(int64_t length)
+{
+    tg_module_options options = {.precompiled = embedded.bytes, .precompiled_size = embedded.size};
+    tg_module module = KEEP(
+        tg_module, tg_module_compile(
+                       "kernel void k(mut f16 y[R][C] at [r][:]) { y[r][0 : 64] = 0; }", &options));
+    tg_argument like = tg_like_argument(TG_F16, TG_SHAPE(3, length));
+    return tg_launch(KEEP(tg_kernel, tg_module_kernel(module, "k")), &like, 1);
+}
+
+static void a_launch_need_not_match_an_alignment_to_8_bytes(void **state)
+{
+    (void)state;
+    use_new_cache();
+    tg_op op = clear_rows(12);
+    EXPECT_OK(tg_precompile_to(&op, 1, architecture, collect, &embedded));
+    expect_counts(2, 0, 0);
+    EXPECT_OK(compile_for(architecture, clear_rows(13)));
+    expect_counts(0, 0, 1);
+    EXPECT_OK(compile_for(architecture, clear_rows(14)));
+    expect_counts(0, 0, 2);
+}
+
 // The file is what tg_precompile_to gave for example(1, 64, 0) on sm_90, in version 1 of the
 // format. Programs ship such records, so it is never made again; a new version adds a file of its
 // own.
@@ -434,6 +457,7 @@ int main(int argc, char **argv)
         TEST(a_precompiled_folder_needs_no_assembler),
         TEST(embedded_kernels_keep_their_checks),
         TEST(a_variant_that_assumes_less_stands_in),
+        TEST(a_launch_need_not_match_an_alignment_to_8_bytes),
         TEST(a_record_of_version_1_is_still_good),
         TEST(a_record_of_version_2_is_still_good),
         TEST(a_conversion_can_be_precompiled),

@@ -8,13 +8,17 @@
 #include "runtime/cache/disk_cache.h"
 #include "runtime/cache/variants.h"
 
+// A record's distance counts the slots about which it assumes less than it could. One that only
+// lacks a fine class is near, and serves as if it were exact.
+enum { NEAR = 1, FAR = MAX_SLOTS * NEAR + 1 };
+
 struct search {
     const struct loaded_kernel *kernel;
     const struct variant *wanted;
     struct digest key;
     struct arena arena;
     struct stored_kernel best;
-    int distance; // of the best: the slots about which it assumes less than it could
+    int distance; // of the best
     struct compiled *compiled;
 };
 
@@ -66,7 +70,8 @@ static void consider(struct search *search, const struct stored_kernel *stored)
     const uint8_t *known = (const uint8_t *)&search->wanted->data[kernel->generic_count];
     int distance = 0;
     for (int i = 0; i < stored->class_count; i++)
-        distance += assumed[i] != known[i];
+        if (assumed[i] != known[i])
+            distance += slot_class_coarse(assumed[i]) == slot_class_coarse(known[i]) ? NEAR : FAR;
     if (distance < search->distance) {
         search->best = *stored;
         search->distance = distance;
@@ -103,7 +108,7 @@ tg_status precompiled_find(const struct loaded_kernel *kernel, bool exact,
     struct search search = {.kernel = kernel,
                             .wanted = &compiled->variant,
                             .key = key_of(kernel, compiled->variant.architecture),
-                            .distance = exact ? 1 : MAX_SLOTS,
+                            .distance = exact ? FAR : MAX_SLOTS * FAR,
                             .compiled = compiled};
     struct buffer from_disk = {0};
     tg_status status = search_records(&search, &kernel->owner->precompiled);

@@ -6,8 +6,28 @@
 #include <inttypes.h>
 #include <string.h>
 
+enum slot_class slot_class_coarse(enum slot_class class)
+{
+    if (class == CLASS_ADDRESS_BY_4 || class == CLASS_ADDRESS_BY_8)
+        return CLASS_ANY;
+    return class == CLASS_STRIDE_BY_4 || class == CLASS_STRIDE_BY_8 ? CLASS_POSITIVE : class;
+}
+
+bool variant_coarsen(const struct kernel *kernel, struct variant *variant)
+{
+    uint8_t *classes = (uint8_t *)&variant->data[kernel->generic_count];
+    bool was_fine = false;
+    for (int i = 0; i < kernel->slot_count - SLOT_FIRST_PARAMETER; i++) {
+        was_fine |= classes[i] != slot_class_coarse(classes[i]);
+        classes[i] = (uint8_t)slot_class_coarse(classes[i]);
+    }
+    return was_fine;
+}
+
 static bool class_covers(enum slot_class general, enum slot_class exact)
 {
+    if (slot_class_alignment(general))
+        return slot_class_alignment(exact) >= slot_class_alignment(general);
     return general == exact || general == CLASS_ANY ||
            (general == CLASS_POSITIVE && exact != CLASS_ANY && exact != CLASS_EMPTY) ||
            (general == CLASS_BY_8 && exact == CLASS_BY_16);

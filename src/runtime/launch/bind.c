@@ -88,10 +88,13 @@ static inline tg_status bind_element_type(struct binder *binder, const struct pa
     return TG_OK;
 }
 
-static void bind_address(struct binder *binder, const struct parameter *parameter, uint64_t address)
+static void bind_address(struct binder *binder, const struct parameter *parameter,
+                         const struct argument *argument)
 {
-    set_slot(binder, parameter->slot, address,
-             address_is_aligned(address) ? CLASS_ALIGNED : CLASS_ANY);
+    static const uint8_t classes[] = {
+        CLASS_ANY, [4] = CLASS_ADDRESS_BY_4, [8] = CLASS_ADDRESS_BY_8, [16] = CLASS_ALIGNED};
+    set_slot(binder, parameter->slot, argument->address,
+             classes[assumed_alignment(argument->address, argument->dtype)]);
 }
 
 static enum slot_class stride_class(int64_t stride, tg_dtype dtype)
@@ -100,7 +103,10 @@ static enum slot_class stride_class(int64_t stride, tg_dtype dtype)
         return CLASS_UNIT;
     if (stride <= 0 || stride >= STRIDE_LIMIT)
         return CLASS_ANY;
-    return stride * tg_dtype_bits(dtype) % ALIGNMENT_BITS == 0 ? CLASS_ALIGNED : CLASS_POSITIVE;
+    static const uint8_t classes[] = {
+        CLASS_POSITIVE, [4] = CLASS_STRIDE_BY_4, [8] = CLASS_STRIDE_BY_8, [16] = CLASS_ALIGNED};
+    uint64_t bits = (uint64_t)(stride * tg_dtype_bits(dtype));
+    return classes[bits % 8 == 0 ? assumed_alignment(bits / 8, dtype) : 0];
 }
 
 static enum slot_class extent_class(int64_t extent, int64_t stride)
@@ -232,7 +238,7 @@ static tg_status bind_tensor(struct binder *binder, const struct parameter *para
     }
     if (parameter->variable >= 0)
         TRY(match_variable(binder, parameter, shape));
-    bind_address(binder, parameter, argument->address);
+    bind_address(binder, parameter, argument);
     bind_layout(binder, parameter, argument, is_empty);
     if (dtype_in(argument->dtype, DTYPES_PACKED))
         TRY(check_packing(binder, parameter));
@@ -257,7 +263,7 @@ static tg_status bind_pointer(struct binder *binder, const struct parameter *par
         if (extent > 1 && argument->strides[axis] > 0)
             span += (uint64_t)(extent - 1) * (uint64_t)argument->strides[axis];
     }
-    bind_address(binder, parameter, argument->address);
+    bind_address(binder, parameter, argument);
     set_slot(binder, extent_slot(parameter, 0), is_empty ? 0 : span, CLASS_ANY);
     set_slot(binder, extent_slot(parameter, 0) + 1, 1, CLASS_UNIT);
     return TG_OK;

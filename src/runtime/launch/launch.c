@@ -77,11 +77,15 @@ static bool bind_scalar(struct node *node, const char *name, const tg_binding *b
     return false;
 }
 
-static tg_status explain_new_plan(const struct node *node, const struct node *original)
+static tg_status admit_new_plan(const struct node *node, const struct node *original)
 {
-    return variant_explain_uncovered(launch_kernel(node),
-                                     &((const struct launch *)original)->compiled->variant,
-                                     &((const struct launch *)node)->compiled->variant);
+    const struct kernel *kernel = launch_kernel(node);
+    struct variant before = ((const struct launch *)original)->compiled->variant;
+    const struct variant *after = &((const struct launch *)node)->compiled->variant;
+    variant_coarsen(kernel, &before);
+    return variant_covers(kernel, &before, after)
+               ? TG_OK
+               : variant_explain_uncovered(kernel, &before, after);
 }
 
 HOT static void destroy(struct node *node)
@@ -99,7 +103,7 @@ static const char *name_launch(const struct node *node)
 static const struct node_class launch_class = {.prepare = prepare,
                                                .copied = copied,
                                                .bind_scalar = bind_scalar,
-                                               .explain_new_plan = explain_new_plan,
+                                               .admit_new_plan = admit_new_plan,
                                                .destroy = destroy,
                                                .name = name_launch};
 

@@ -35,6 +35,10 @@ struct launch_variants {
 // Checks and compiles a launch, for an architecture, and runs nothing.
 tg_status launch_compile(struct node *node, int architecture, struct launch_variants *variants);
 
+// The same, but without the fine classes of alignment.
+tg_status launch_compile_coarse(struct node *node, int architecture,
+                                struct launch_variants *variants);
+
 // The same for the node's device, on which it also loads the code.
 tg_status launch_warm_up(struct node *node);
 

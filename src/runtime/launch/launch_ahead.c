@@ -13,7 +13,7 @@ enum { MAX_THREADS = 32, STACK_BYTES = 16 << 20 }; // the compiler recurses as d
 
 struct task {
     struct node *node;
-    struct launch_variants variants;
+    struct launch_variants variants[2]; // its own, and the coarse ones, which are often the same
 };
 
 struct batch {
@@ -24,15 +24,20 @@ struct batch {
     struct outcome outcome;
 };
 
+static tg_status precompile(struct task *task, int architecture)
+{
+    TRY(launch_compile(task->node, architecture, &task->variants[0]));
+    return launch_compile_coarse(task->node, architecture, &task->variants[1]);
+}
+
 static void *work(void *context)
 {
     struct batch *batch = context;
     for (int i; batch->outcome.status == TG_OK && (i = batch->next++) < batch->count;) {
         struct task *task = &batch->tasks[i];
-        outcome_record(&batch->outcome,
-                       batch->architecture == 0
-                           ? launch_warm_up(task->node)
-                           : launch_compile(task->node, batch->architecture, &task->variants));
+        outcome_record(&batch->outcome, batch->architecture == 0
+                                            ? launch_warm_up(task->node)
+                                            : precompile(task, batch->architecture));
     }
     return NULL;
 }
@@ -125,11 +130,16 @@ static tg_status check_architecture(int architecture)
     return TG_OK;
 }
 
-static bool came_before(const struct batch *batch, int task, const struct compiled *compiled)
+static const struct launch_variants *variants_at(const struct batch *batch, int place)
 {
-    for (int i = 0; i < task; i++)
-        for (int k = 0; k < batch->tasks[i].variants.count; k++)
-            if (batch->tasks[i].variants.compiled[k] == compiled)
+    return &batch->tasks[place / 2].variants[place % 2];
+}
+
+static bool came_before(const struct batch *batch, int place, const struct compiled *compiled)
+{
+    for (int i = 0; i < place; i++)
+        for (int k = 0; k < variants_at(batch, i)->count; k++)
+            if (variants_at(batch, i)->compiled[k] == compiled)
                 return true;
     return false;
 }
@@ -137,8 +147,8 @@ static bool came_before(const struct batch *batch, int task, const struct compil
 // Each variant goes once: to `records` if that is given, else to the folder.
 static tg_status deliver(const struct batch *batch, const char *folder, struct buffer *records)
 {
-    for (int i = 0; i < batch->count; i++) {
-        const struct launch_variants *variants = &batch->tasks[i].variants;
+    for (int i = 0; i < 2 * batch->count; i++) {
+        const struct launch_variants *variants = variants_at(batch, i);
         for (int k = 0; k < variants->count; k++) {
             if (came_before(batch, i, variants->compiled[k]))
                 continue;

@@ -102,17 +102,22 @@ static tg_status bind(struct launch *launch, int architecture, struct binding *b
                           frame_of(launch));
 }
 
-// A rebound launch keeps its code while that is still right, even if better could be had.
+// A rebound launch keeps its code while that is still right, even if better could be had. Failing
+// that, it asks for the coarse form of its variant, if that is.
 static struct compiled *earlier_code(const struct launch *launch, struct variant *variant)
 {
     if (!launch->compiled)
         return NULL;
-    const struct variant *earlier = &launch->compiled->variant;
+    const struct kernel *kernel = launch->kernel->kernel;
+    struct variant earlier = launch->compiled->variant;
     uint32_t flags = variant->flags;
-    variant->flags |= earlier->flags & (IR_KEEP_CHECKS | IR_HUGE_GRID);
-    if (variant_covers(launch->kernel->kernel, earlier, variant))
+    variant->flags |= earlier.flags & (IR_KEEP_CHECKS | IR_HUGE_GRID);
+    if (variant_covers(kernel, &earlier, variant))
         return launch->compiled;
-    variant->flags = flags;
+    if (variant_coarsen(kernel, &earlier) && variant_covers(kernel, &earlier, variant))
+        *variant = earlier;
+    else
+        variant->flags = flags;
     return NULL;
 }
 
@@ -131,19 +136,23 @@ static tg_status check_against(struct launch *launch, struct compiled *compiled,
     return TG_OK;
 }
 
-static tg_status select_code(struct launch *launch, int architecture, bool will_run,
+enum purpose { TO_RUN, TO_COMPILE, TO_COMPILE_COARSE };
+
+static tg_status select_code(struct launch *launch, int architecture, enum purpose purpose,
                              struct launch_variants *variants)
 {
     struct loaded_kernel *kernel = launch->kernel;
     struct binding binding;
     TRY(bind(launch, architecture, &binding));
+    if (purpose == TO_COMPILE_COARSE)
+        variant_coarsen(kernel->kernel, &binding.variant);
     variants->kernel = kernel;
     variants->count = 0;
     for (bool again = true; again;) {
         struct compiled *compiled = earlier_code(launch, &binding.variant);
         if (!compiled)
             compiled = kernel_cache_find(kernel, &binding.variant);
-        if (!compiled && will_run && !kernel->owner->is_builtin)
+        if (!compiled && purpose == TO_RUN && !kernel->owner->is_builtin)
             TRY(backend_check_choice(architecture));
         if (!compiled)
             TRY(kernel_cache_compile(kernel, &binding.variant, &compiled));
@@ -158,7 +167,7 @@ tg_status launch_bind(struct launch *launch)
     struct node *node = &launch->node;
     struct launch_variants variants;
     const tg_device_info *device = &node->device->info;
-    TRY(select_code(launch, device->architecture, true, &variants));
+    TRY(select_code(launch, device->architecture, TO_RUN, &variants));
     struct compiled *compiled = variants.compiled[variants.count - 1];
     uint64_t *frame = frame_of(launch);
     frame[SLOT_REPORT] = frame[SLOT_TAG] = 0;
@@ -175,14 +184,20 @@ tg_status launch_bind(struct launch *launch)
 
 tg_status launch_compile(struct node *node, int architecture, struct launch_variants *variants)
 {
-    return select_code((struct launch *)node, architecture, false, variants);
+    return select_code((struct launch *)node, architecture, TO_COMPILE, variants);
+}
+
+tg_status launch_compile_coarse(struct node *node, int architecture,
+                                struct launch_variants *variants)
+{
+    return select_code((struct launch *)node, architecture, TO_COMPILE_COARSE, variants);
 }
 
 tg_status launch_warm_up(struct node *node)
 {
     struct launch_variants variants;
     const struct device_code *code;
-    TRY(select_code((struct launch *)node, node->device->info.architecture, true, &variants));
+    TRY(select_code((struct launch *)node, node->device->info.architecture, TO_RUN, &variants));
     return kernel_cache_load(variants.kernel, variants.compiled[variants.count - 1], node->device,
                              &code);
 }

@@ -34,8 +34,8 @@ static bool has_layout(const struct tensor *tensor, uint64_t head, const struct 
 uint64_t tensor_find_layout_id(const struct tensor *tensor)
 {
     const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t head = (uint64_t)tensor->dtype << 8 | (uint64_t)tensor->shape.rank << 1 |
-                    address_is_aligned(tensor->address);
+    uint64_t head = (uint64_t)tensor->dtype << 16 | (uint64_t)tensor->shape.rank << 8 |
+                    (uint64_t)assumed_alignment(tensor->address, tensor->dtype);
     uint64_t hash = head * mixer;
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         hash = ((hash + (uint64_t)tensor->shape.extents[axis]) * mixer +

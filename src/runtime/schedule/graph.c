@@ -72,6 +72,7 @@ tg_status recording_finish(struct recording *recording)
         return FAIL_OUT_OF_MEMORY();
     for (int i = 0; i < recording->count; i++) {
         const struct node *node = recording->nodes[i];
+        recording->reports |= node->command.kind == COMMAND_KERNEL && node->plan->reports;
         for (int j = 0; j < node->access_count; j++)
             if (node->accesses[j].tensor)
                 recording->accesses[recording->access_count++] = node->accesses[j];
@@ -114,7 +115,6 @@ static tg_status record_nodes(struct graph *graph, const struct op *op)
         if (!node)
             return TG_OUT_OF_MEMORY;
         TRY(node_blame(node, graph_prepare_node(graph, node, i)));
-        graph->reports |= node->command.kind == COMMAND_KERNEL && node->plan->reports;
         graph->calls_host |= node->command.kind == COMMAND_HOST;
         graph->has_barrier |= node->is_barrier;
     }
@@ -220,10 +220,11 @@ static tg_status claim_outcome(void *data, void *native_stream)
 
 static tg_status prepare_replay(struct node *node)
 {
-    struct graph *graph = ((struct replay_node *)node)->graph;
+    const struct replay_node *replay = (struct replay_node *)node;
+    struct graph *graph = replay->graph;
     if (graph->calls_host)
         node->command = (struct command){.kind = COMMAND_HOST, .call = {claim_outcome, graph}};
-    return graph->reports ? report_take(node->device, &node->report) : TG_OK;
+    return replay->recording->reports ? report_take(node->device, &node->report) : TG_OK;
 }
 
 static tg_status admit_replay(struct node *node)

@@ -11,6 +11,7 @@ struct recording {
     struct object object;
     struct access *accesses; // each view that the nodes use, once; they hold the references
     int access_count;
+    bool reports; // some kernel has a check left in it
     int count;
     struct node *nodes[];
 };
@@ -26,7 +27,7 @@ struct graph {
     // Where nodes fail. Every replay writes `report`, so replays run one at a time.
     struct tensor *report;
     struct outcome outcome;
-    bool reports, calls_host, has_barrier;
+    bool calls_host, has_barrier;
 
     pthread_mutex_t rebind_lock;
     struct spin_lock current_lock;

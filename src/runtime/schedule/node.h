@@ -59,7 +59,7 @@ struct node {
 struct node_class {
     // Makes every check, compiles, and sets the command from the accesses' tensors, which rebinding
     // may have replaced. It holds no lock, and may be slow. It runs again on a copy, and after a
-    // failure. A rebinding is refused if it changes `plan`.
+    // failure.
     tg_status (*prepare)(struct node *node);
 
     // The rest are optional.
@@ -71,8 +71,9 @@ struct node_class {
     // Whether the node has a scalar of that name. If so, it stores any value that `binding` gives.
     bool (*bind_scalar)(struct node *node, const char *name, const tg_binding *binding);
 
-    // Why `plan` is no longer that of `original`. A class that sets `plan` has this.
-    tg_status (*explain_new_plan)(const struct node *node, const struct node *original);
+    // Whether a rebinding may give the node another `plan` than that of `original`, and why not. A
+    // class that sets `plan` has this.
+    tg_status (*admit_new_plan)(const struct node *node, const struct node *original);
 
     void (*destroy)(struct node *node); // what the class owns
 

@@ -202,11 +202,10 @@ static tg_status rebind_node(struct rebinding *rebinding, int index)
         return TG_OK;
     }
     TRY(graph_prepare_node(rebinding->graph, node, index));
-    if (node->plan != old->plan) {
-        tg_status status = node->class->explain_new_plan(node, old);
+    tg_status status = node->plan == old->plan ? TG_OK : node->class->admit_new_plan(node, old);
+    if (status != TG_OK)
         return FAIL(status, "%s, so node %d would need another specialisation; capture anew",
                     tg_error(), index);
-    }
     if (node->command.kind != old->command.kind)
         return FAIL(TG_INVALID, "node %d would change between empty and not; capture anew", index);
     return TG_OK;
@@ -247,11 +246,12 @@ static tg_status make_recording(struct rebinding *rebinding)
 static tg_status instantiate_if_needed(struct rebinding *rebinding)
 {
     const struct graph *graph = rebinding->graph;
-    for (int i = 0; graph->native && i < rebinding->after->count; i++)
-        if (is_changed(rebinding, i) &&
-            !graph->device->class->graph_can_update(&rebinding->before->nodes[i]->command,
-                                                    &rebinding->after->nodes[i]->command))
+    for (int i = 0; graph->native && i < rebinding->after->count; i++) {
+        const struct node *old = rebinding->before->nodes[i], *node = rebinding->after->nodes[i];
+        if (node != old && (node->plan != old->plan ||
+                            !graph->device->class->graph_can_update(&old->command, &node->command)))
             return graph_instantiate(graph, rebinding->after, &rebinding->native);
+    }
     return TG_OK;
 }
 
