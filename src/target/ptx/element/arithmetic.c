@@ -113,13 +113,14 @@ static const struct integer_op {
     [IR_LE] = {.opcodes = BY_SIGN("setp.le")},
 };
 
-// The i32 that a 64-bit value is known to equal, or 0.
-static ptx_reg as_word(struct ptx_writer *w, ptx_reg value)
+// The i32 or u32 that a 64-bit value is known to equal, or 0.
+static ptx_reg as_word(struct ptx_writer *w, ptx_reg value, bool is_signed)
 {
     struct ptx_definition definition = ptx_definition(w, value);
-    if (definition.is_constant && (int64_t)definition.bits == (int32_t)definition.bits)
-        return ptx_int(w, (int64_t)definition.bits);
-    return ptx_operand_of(w, value, "cvt.s64.s32");
+    int64_t word = is_signed ? (int64_t)(int32_t)definition.bits : (uint32_t)definition.bits;
+    if (definition.is_constant && (int64_t)definition.bits == word)
+        return ptx_int(w, word);
+    return ptx_operand_of(w, value, is_signed ? "cvt.s64.s32" : "cvt.u64.u32");
 }
 
 static ptx_reg predicate_element(struct ptx_writer *w, enum ir_opcode opcode, ptx_reg a, ptx_reg b)
@@ -145,8 +146,10 @@ static ptx_reg integer_instruction(struct ptx_writer *w, enum ir_opcode opcode, 
         return ptx_divide_by_constant(w, opcode, dtype, a, b);
     if (opcode == IR_MULHI && bits < 32)
         return PTX(w, PTX_32, "shr.u32", PTX(w, PTX_32, "mul.lo.s32", a, b), ptx_int(w, bits));
-    if (opcode == IR_MUL && bits == 64 && as_word(w, a) && as_word(w, b))
-        return PTX(w, PTX_64, "mul.wide.s32", as_word(w, a), as_word(w, b));
+    for (int sign = 1; sign >= 0 && opcode == IR_MUL && bits == 64; sign--)
+        if (as_word(w, a, sign) && as_word(w, b, sign))
+            return PTX(w, PTX_64, sign ? "mul.wide.s32" : "mul.wide.u32", as_word(w, a, sign),
+                       as_word(w, b, sign));
     if ((opcode == IR_SHL || opcode == IR_SHR) && bits == 64)
         b = ptx_convert(w, dtype, TG_U32, b);
     bool compares = ir_opcodes[opcode].form == IR_FORM_COMPARE;
