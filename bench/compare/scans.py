@@ -10,8 +10,6 @@ from torch import Tensor
 from torch.nn import functional
 from trial import Keywords, Maker, Trial, load, settings
 
-_PERSISTENT = {"hints": {"persistent": 1}}
-
 
 def _triton(work: str, *tensors: Tensor) -> Settings:
     return getattr(importlib.import_module("peer_triton_scans"), work)(*tensors)
@@ -70,7 +68,7 @@ def _packed_attention(small: bool) -> Trial:
     amount = 2 * q.numel() * length / 1e12
     problem = Problem("TFLOP/s", amount, o, lambda it: it[-1, -length:], expected, 3e-2)
     module = load("scans")
-    ours = settings(partial(module.packed_attention, *tensors, starts, SCALE), {}, (_PERSISTENT,))
+    ours = settings(partial(module.packed_attention, *tensors, starts, SCALE), {}, ())
     views = [tensor.view(heads, count, length, DEPTH) for tensor in tensors]
     return Trial(problem, ours, "dense", lambda: {"": partial(module.attention, *views, SCALE)})
 

@@ -66,8 +66,7 @@ static void place_program(struct ir_function *f, struct ir_op *number, struct ir
 static bool is_dealt(const struct ir_function *f)
 {
     int rank = f->plan->grid_rank;
-    return f->plan->hints[HINT_PERSISTENT] && !f->plan->hints[HINT_BAND] && rank > 0 &&
-           f->reversed_axes >> (rank - 1);
+    return f->plan->hints[HINT_PERSISTENT] && rank > 0 && f->reversed_axes >> (rank - 1);
 }
 
 struct dealer { // all i32
@@ -113,7 +112,8 @@ static struct ir_op *count_steps(const struct dealer *d, struct ir_op *are_few)
 
 // A few programs go longest first, back and forth along the blocks. Many go row by row, which keeps
 // their inputs in the cache, and in couples of equal work: a row's longest that is left, and then
-// its shortest. Begins the block's loop, and places its program.
+// its shortest. In bands, a couple is of two rows, the second of which runs backwards. Begins the
+// block's loop, and places its program.
 static struct ir_op *begin_dealing(const struct dealer *d, struct ir_op **ids)
 {
     enum { FEW_ROUNDS = 6 };
@@ -130,10 +130,17 @@ static struct ir_op *begin_dealing(const struct dealer *d, struct ir_op **ids)
     struct ir_op *round = ir_select(f, are_few, step, ir_binary(f, IR_SUB, step, second));
     struct ir_op *number = ir_binary(f, IR_ADD, ir_binary(f, IR_MUL, round, d->blocks),
                                      ir_select(f, are_few, place_in_round(d, step), in_couple));
-    number = ir_convert(f, ir_known(f, number, small), TG_U32);
+    number = ir_known(f, number, small);
 
     int last = f->plan->grid_rank - 1;
     struct ir_op *columns = count_on(f, last, TG_U32);
+    if (f->plan->hints[HINT_BAND] && last > 0) {
+        place_program(f, number, ids);
+        struct ir_op *goes_forth = ir_binary(f, IR_OR, are_few, is_even(f, ids[last - 1]));
+        ids[last] = ir_select(f, goes_forth, ids[last], from_end(f, ids[last], columns));
+        return loop;
+    }
+    number = ir_convert(f, number, TG_U32);
     struct ir_op *rows = ir_binary(f, IR_DIV, ir_convert(f, d->programs, TG_U32), columns);
     rows = ir_known(f, rows, (struct ir_facts){1, IMAGE_MAX_BLOCKS, 0});
     struct ir_op *digit = take_digit(f, &number, ir_select(f, are_few, rows, columns));

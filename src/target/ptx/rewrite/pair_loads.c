@@ -54,7 +54,7 @@ void ptx_pair_loads(struct ir_function *f)
 {
     const int32_t *hints = f->plan->hints;
     if (f->plan->grid_rank < 2 || !hints[HINT_PERSISTENT] || !hints[HINT_BAND] ||
-        hints[HINT_BAND] % 2 || hints[HINT_CLUSTER] == 1)
+        hints[HINT_BAND] % 2 || hints[HINT_CLUSTER] == 1 || f->reversed_axes)
         return;
     struct pairing p = {f->plan->grid_rank - 2, ARENA_NEW(f->arena, bool, (size_t)f->op_count + 1),
                         true};
