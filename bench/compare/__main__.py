@@ -19,6 +19,7 @@ SECTIONS = (
     "spellings",
     "breadth",
     "assorted",
+    "unaligned",
     "scans",
     "library",
     "tuner",

@@ -1,11 +1,11 @@
-"""Six more kernels of other kinds, written plainly, each beside its best peer."""
+"""More kernels of other kinds, written plainly, each beside its best peer."""
 
 import importlib
 from functools import partial
 
 import torch
 from contest import Problem, Settings
-from problems import DEVICE, random, some_rows
+from problems import DEVICE, random, some_rows, torch_attention
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -99,6 +99,39 @@ def _adapted(small: bool) -> Trial:
     return Trial(problem, ours, "cuBLAS", lambda: {"": partial(unfused, x)})
 
 
+def _residual(small: bool) -> Trial:
+    m, n, k = (200, 256, 128) if small else (16384, 4096, 2048)
+    (y, before), (x,), (w,) = (
+        random(2, "bf16", m, n),
+        random(1, "bf16", m, k),
+        random(1, "bf16", n, k),
+    )
+    x *= k**-0.5
+    expected = some_rows(before).double() + some_rows(x).double() @ w.double().T
+    problem = Problem("TFLOP/s", 2 * m * n * k / 1e12, y, some_rows, expected, 1e-2)
+    ours = settings(partial(load("assorted").residual, y, x, w, before), {}, ({"BN": 128},))
+
+    def in_place() -> None:
+        """cuBLAS adds to its output. The copy is made only for the run that is checked."""
+        if not started:
+            started.append(y.copy_(before))
+        y.addmm_(x, w.T)
+
+    started: list[Tensor] = []
+    return Trial(problem, ours, "cuBLAS", lambda: {"": in_place})
+
+
+def _wide_attention(depth: int, small: bool) -> Trial:
+    shape = (1, 1, 200, depth) if small else (4, 16, 4096, depth)
+    o, *inputs = tensors = random(4, "bf16", *shape)
+    head = [tensor[-1:, -1:].double() for tensor in inputs]
+    expected = functional.scaled_dot_product_attention(*head, is_causal=True)
+    amount = 2 * o.numel() * shape[2] / 1e12
+    problem = Problem("TFLOP/s", amount, o, lambda it: it[-1:, -1:], expected, 3e-2)
+    ours = settings(partial(load("scans").attention, *tensors, depth**-0.5), {}, ({"BN": 64},))
+    return Trial(problem, ours, "cuDNN", lambda: {"": partial(torch_attention, tensors, True)})
+
+
 def _diffuse(small: bool) -> Trial:
     side = 200 if small else 8192
     y, x = random(2, "f32", side, side)
@@ -117,4 +150,7 @@ ROWS: dict[str, Maker] = {
     "weight gradient, split": _weight_gradient,
     "low-rank adapter": _adapted,
     "diffusion stencil": _diffuse,
+    "product with a residual": _residual,
+    "causal attention, d = 192": partial(_wide_attention, 192),
+    "causal attention, d = 256": partial(_wide_attention, 256),
 }

@@ -13,10 +13,10 @@ import breadth
 import library
 import scans
 import spellings
+import unaligned
 
 torch.manual_seed(0)
-for work, make in (
-    spellings.ROWS | breadth.ROWS | assorted.ROWS | scans.ROWS | library.ROWS
-).items():
-    print(work, flush=True)
-    make(True).check()
+for section in (spellings, breadth, assorted, unaligned, scans, library):
+    for work, make in section.ROWS.items():
+        print(work, flush=True)
+        make(True).check()

@@ -18,6 +18,7 @@ import spellings
 import torch
 import training
 import tuner
+import unaligned
 from contest import OURS, ROUNDS, Problem, Row, Run, Settings, by_turns, check, compete, time_row
 from problems import ELEMENTS, EPSILON, SCALE, TOKENS
 from torch import Tensor
@@ -265,6 +266,11 @@ def breadth_tasks() -> Iterator[Task]:
 def assorted_tasks() -> Iterator[Task]:
     for work, make in assorted.ROWS.items():
         yield Task(work, "assorted", partial(_trial, make))
+
+
+def unaligned_tasks() -> Iterator[Task]:
+    for work, make in unaligned.ROWS.items():
+        yield Task(work, "unaligned", partial(_trial, make))
 
 
 def scans_tasks() -> Iterator[Task]:

@@ -49,6 +49,16 @@ for depth in 96 256; do
     lacks ', [12] stages? of'
 done
 
+# Rows that are aligned to only 8 or 4 bytes are staged too.
+for bytes in 8 4; do
+    explain "$examples/matmul.tile" matmul T=f16 K=$((4096 + bytes / 2))
+    prints "load: staged by cp.async of $bytes bytes, [2-9] stages" "$in_flight"
+done
+ptx "$breadth/unaligned.tile" twice T=f16 C=4100
+prints 'ld\.global\.v2\.b32' 'st\.global\.v2\.b32'
+ptx "$breadth/unaligned.tile" twice T=f16 C=50257 # its stores are turned to fill whole sectors
+prints 'shfl\.sync\.idx'
+
 # Computed operands stay in registers, and are computed two at a time.
 fast "$breadth/spellings.tile" scaled_operand T=f16
 prints "$exchanged" "$multicast"
@@ -67,6 +77,24 @@ for kernel in matmul matvec; do
 done
 fast "$breadth/block_scaled.tile" matmul T=bf16
 prints 'wgmma m64n128k32 of f8e4m3' "$multicast" 'load: staged .* stages of 512 bytes'
+
+cat >few.tile <<'END'
+kernel void k<int M, type W>(mut f32 c[M][N] at [:][n : 64], const bf16 a[M][K], const W b[N][K])
+{
+    f32 sum[M][64] = 0;
+    for (int k = 0; k < K; k += 64)
+        sum += mma(a[:][k : 64], transpose((bf16)b[n : 64][k : 64]));
+    c[:][n : 64] = sum;
+}
+END
+for weights in i8 u8; do
+    ptx few.tile k M=16 W=$weights
+    lacks 'cvt\.rn\.f32\.s32'
+done
+for rows in 1 3 4; do # too few for the tensor cores, until they are repeated
+    explain few.tile k M=$rows W=bf16
+    prints 'wgmma m64n8k16' "$by_tma"
+done
 
 # Wide floats.
 streams "$breadth/wide_floats.tile" tf32_nk
@@ -90,11 +118,30 @@ for arguments in "$examples/attention.tile attention" "$breadth/scans.tile atten
     attends "${arguments% *}" "${arguments##* }"
     lacks 'slow:'
 done
+attends "$breadth/scans.tile" packed_attention
+prints persistent
 # Under fast_math a row keeps 8 sums, which need no shuffle until the loop has ended.
 attends "$breadth/scans.tile" attention
 prints '= reduce .* : f32\[128\]\[1\]\[8\]'
-attends "$breadth/attention_backward.tile" one_pass
-prints 'atomic: by TMA' ' bulk_add ' 'load: staged .* stages of 256 bytes'
+for depth in 192 256; do # a query that two products share is not cut, and so loaded twice
+    fast "$breadth/scans.tile" attention T=bf16 D=$depth BN=64
+    lacks 'm64n64k16 .*one from registers'
+    explain "$breadth/scans.tile" attention T=bf16 D=$depth
+    prints 'slow: a load in a loop has only one stage'
+    lacks 'likely to spill|not staged'
+done
+fast "$breadth/assorted.tile" nearest T=bf16 D=128
+prints "$overlapped"
+explain "$breadth/attention_backward.tile" one_pass T=bf16 D=128
+lacks 'ping-pong|likely to spill|not staged'
+prints "$overlapped" 'atomic: by TMA' ' bulk_add ' 'load: staged .* stages of 256 bytes'
+
+# Epilogues. The addresses of a row are one register, and offsets.
+streams "$breadth/assorted.tile" residual T=bf16
+explain "$breadth/assorted.tile" weight_gradient T=bf16 --grid 16,4,4
+prints 'atomic: in vectors of 8 bytes' 'slow: this tile is not added by TMA'
+ptx "$breadth/assorted.tile" weight_gradient T=bf16 --grid 16,4,4
+[ "$(grep -c 'mul\.lo\.s64' stdout)" -lt 16 ] || fail "each element's address is computed apart"
 
 # Kernels with no product.
 for type in f32 bf16; do
@@ -161,6 +208,7 @@ slow 'not staged .*pads with a value other than 0' 'pad(a[iota<BM>() * 2 + m][k 
 slow 'not staged .*only the workers compute' \
     'a[m : BM][(int)reduce_max(reduce_max(sum, 0), 1) * 8 : BK], y'
 slow 'not staged .*may write its tensor' 'c[m : BM][n : BN], b[k : BN][n : BN]'
+prints 'slow: this tile is not stored by TMA: .*also reads or writes that tensor'
 slow 'not staged .*do not fit in shared memory' \
     'reshape<BM, BK>(a[m : BK / 2][k : 2 * BM]), y' BM=256 BK=256
 slow 'cp.async, not TMA: .*aligned to 16 bytes' 'a[m : BM][k + 4 : BK], y'
@@ -172,4 +220,5 @@ slow 'does not use the tensor cores: they need sides' 'x, y' BK=8
 slow 'no room for a producer' 'x, y' --hint warps=32
 slow 'likely to spill' 'x, y' BM=256 BN=256 --hint warps=4
 slow 'the occupancy is [0-9], not the 4' 'x, y' --hint occupancy=4
+slow 'there are [2-7] stages, not the 8 .*shared memory' 'x, y' --hint stages=8
 slow 'results are not stored by TMA' '(f16)(x - reduce_max(x, 1)), y' BN=256 BK=256

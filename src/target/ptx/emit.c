@@ -89,6 +89,15 @@ static const struct ir_op *least_worth_staging(const struct choices *c)
     return worst;
 }
 
+// Where a loop uses two rings in turn, each can be filled while the other is read.
+static int count_streams(const struct gpu_kernel *k)
+{
+    int count = 0;
+    for (int i = 0; i < k->ring_count; i++)
+        count += k->rings[i]->streams;
+    return count;
+}
+
 // Gives up what is worth least, for more shared memory.
 static void concede(const struct choices *c)
 {
@@ -100,6 +109,8 @@ static void concede(const struct choices *c)
         given_up->no_tma_stores = true;
     else if (!given_up->no_kept_operands)
         given_up->no_kept_operands = true;
+    else if (!given_up->single_slots && count_streams(c->k) > 1)
+        given_up->single_slots = true;
     else if (load)
         given_up->unstaged[load->id] = true;
     else
@@ -119,7 +130,7 @@ static bool build(struct gpu_kernel *k, struct concessions *concessions)
     gpu_schedule(k);
     gpu_merge_rings(k);
     gpu_pipeline(k);
-    if (!gpu_allocate(k)) {
+    if (!gpu_allocate(k, concessions->single_slots)) {
         concede(&c);
         return false;
     }
@@ -143,6 +154,22 @@ static void record_launch(const struct gpu_kernel *k)
     plan->hints[HINT_CLUSTER] = plan->launch.cluster;
     plan->hints[HINT_OCCUPANCY] =
         block->occupancy ? block->occupancy : USUAL_THREADS / block->threads;
+}
+
+static void remark_on_stages(struct gpu_kernel *k)
+{
+    int asked = k->f->plan->hints[HINT_STAGES], stages = asked ? asked : MAX_RING_DEPTH;
+    for (int i = 0; i < k->ring_count; i++)
+        if (k->rings[i]->streams && k->rings[i]->depth < stages)
+            stages = k->rings[i]->depth;
+    if (stages == 1 && asked != 1)
+        gpu_remark(k, NULL,
+                   "a load in a loop has only one stage: no more fit in shared memory; use "
+                   "smaller tiles");
+    else if (stages < asked)
+        gpu_remark(k, NULL, "there are %d stages, not the %d of the hint: %s", stages, asked,
+                   stages == MAX_RING_DEPTH ? "a ring has no more slots"
+                                            : "no more fit in shared memory; use smaller tiles");
 }
 
 static void remark_on_concessions(struct gpu_kernel *k, const struct concessions *given_up)
@@ -170,6 +197,7 @@ void ptx_emit(const struct toolchain *toolchain, struct ir_function *function, s
     while (!build(&k, &concessions))
         k = blank;
     remark_on_concessions(&k, &concessions);
+    remark_on_stages(&k);
     if (function->explanation)
         gpu_explain(&k, function->explanation);
     if (function->listing)

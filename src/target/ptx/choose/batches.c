@@ -95,8 +95,28 @@ static int position_of(const struct choices *c, const struct ir_op *user)
     return user ? choice_of(c, user)->position : c->op_count;
 }
 
+struct copies { // of one load of the source, in one region
+    int count, earlier;
+};
+
+static struct copies copies_of(const struct ir_op *load)
+{
+    struct copies copies = {0};
+    IR_EACH_OP (op, load->region) {
+        copies.earlier = op == load ? copies.count : copies.earlier;
+        copies.count += op->opcode == load->opcode && op->location == load->location;
+    }
+    return copies;
+}
+
+static bool are_of_other_iterations(const struct ir_op *one, const struct ir_op *other)
+{
+    struct copies a = copies_of(one), b = copies_of(other);
+    return a.count == b.count && a.earlier != b.earlier;
+}
+
 // A small companion rides in the first slot that outlasts it, or else in the one that lasts
-// longest.
+// longest. In an unrolled loop it keeps to its own iteration, so that all the slots are alike.
 static bool suits_better(const struct choices *c, const struct staged *staged,
                          const struct batch *batch, const struct batch *best)
 {
@@ -108,6 +128,8 @@ static bool suits_better(const struct choices *c, const struct staged *staged,
     if (!staged->is_companion || staged->format.bytes > SHARED_ALIGNMENT)
         return !best && other->first_user == staged->first_user &&
                other->last_user == staged->last_user;
+    if (are_of_other_iterations(staged->load, other->load))
+        return false;
     if (!best)
         return true;
     int own = position_of(c, staged->last_user), end = position_of(c, other->last_user);

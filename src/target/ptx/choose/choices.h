@@ -16,6 +16,7 @@ struct concessions {
     int occupancy;         // the most, unless 0
     bool no_tma_stores;    // their buffers
     bool no_kept_operands; // invariant operands are written to shared memory in each iteration
+    bool single_slots;     // a ring that a loop fills may have only one
     bool *unstaged, *without_tma; // by id
 };
 

@@ -151,9 +151,10 @@ static void remark_on(struct choices *c, const struct ir_op *mma, const struct p
     tg_dtype dtype = mma->operands[0]->type.dtype;
     if (p->instruction == USES_FMA && ir_lanes(mma->type) * p->depth >= WORTH_TENSOR_CORES)
         gpu_remark(c->k, mma, "this product does not use the tensor cores: %s",
-                   dtype == TG_F32 ? "they have no f32; cast its operands to tf32, if 10 bits of "
-                                     "fraction will do"
-                                   : "they need sides of 16 and 8, and 32 bytes of depth");
+                   dtype == TG_F32
+                       ? "they have no f32; cast its operands to tf32, if 10 bits of "
+                         "fraction will do"
+                       : "they need sides of 16 and 8, or one of 32, and 32 bytes of depth");
     else if (p->instruction == USES_MMA_SYNC && c->k->architecture->has_wgmma && dtype != TG_F64)
         gpu_remark(c->k, mma,
                    "this product uses mma.sync, not wgmma, which needs 64 rows, 4 warps, and "

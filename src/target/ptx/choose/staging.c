@@ -43,7 +43,7 @@ static struct staged draft_of(const struct ir_op *load)
     if (load->opcode == IR_LOAD) {
         struct section s = section_of(load);
         staged.axis = s.axis;
-        staged.vector_bits = vector_bits(load->type.dtype, s.align_bits);
+        staged.vector_bits = s.run_bits;
     } else {
         staged.vector_bits = pointer_run_bits(load, bits_of(load->type.shape[staged.axis]));
     }

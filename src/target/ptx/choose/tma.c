@@ -103,13 +103,13 @@ static int choose_load_box(const struct section *s, int swizzle, struct gpu_tma 
 }
 
 // Blocks that share loads also wait for each other. That pays only where wgmma makes the L2 cache
-// the limit, and not beside a gather, whose copies are slow to issue.
+// the limit, and not beside cp.async, whose copies are slow to issue.
 static bool gains_by_multicast(const struct choices *c)
 {
     bool has_wgmma = false;
     for (int i = 0; i < c->op_count; i++) {
         const struct choice *choice = choice_of(c, c->ops[i]);
-        if (c->ops[i]->opcode == IR_GATHER && choice->staged)
+        if (choice->staged && !choice->staged->is_by_tma && !choice->staged->is_companion)
             return false;
         has_wgmma |= choice->product && choice->product->instruction == USES_WGMMA;
     }
@@ -222,13 +222,41 @@ static bool can_store(const struct section *s)
     return dtype_size(s->type.dtype) << s->whole_bits >= VECTOR_BYTES;
 }
 
+static const char *store_obstacle(const struct choices *c, const struct ir_op *store)
+{
+    struct section s = section_of(store);
+    if (tma_obstacle(store))
+        return tma_obstacle(store);
+    if (!can_store(&s))
+        return "its start may be negative, or its rows may end inside a run of 16 bytes";
+    return needs_no_order(c, store) ? NULL
+                                    : "it is in a loop, or the kernel also reads or writes that "
+                                      "tensor elsewhere; store each tile once, to its own tensor";
+}
+
+// Whether the other side of its branch stores by TMA, as for the pieces of a segment that are
+// whole.
+static bool is_for_edges(const struct choices *c, const struct ir_op *store)
+{
+    for (int i = 0; i < c->op_count; i++)
+        if (c->ops[i]->opcode == IR_STORE && are_alternatives(c, c->ops[i], store) &&
+            !store_obstacle(c, c->ops[i]))
+            return true;
+    return false;
+}
+
 const struct gpu_tma *choose_tma_store(struct choices *c, const struct ir_op *store)
 {
     const struct choice *tile = choice_of(c, store->operands[1]);
     struct section s = section_of(store);
     struct gpu_tma tma = {0};
-    if (!has_store_buffers(c) || tile->is_cheap || tma_obstacle(store) || !can_store(&s) ||
-        !needs_no_order(c, store) || !choose_store_box(&s, tile->layout, c->k->thread_bits, &tma))
+    if (!has_store_buffers(c) || tile->is_cheap ||
+        !choose_store_box(&s, tile->layout, c->k->thread_bits, &tma))
+        return NULL;
+    const char *obstacle = store_obstacle(c, store);
+    if (obstacle && !is_for_edges(c, store))
+        gpu_remark(c->k, store, "this tile is not stored by TMA: %s", obstacle);
+    if (obstacle)
         return NULL;
     tma.map = find_map(c->k, &s, tma.box, tma.box[s.axis] * dtype_size(s.type.dtype), DTYPE_NONE);
     return tma.map == NO_MAP ? NULL : arena_copy(c->k->arena, &tma, 1, sizeof tma);
@@ -245,12 +273,19 @@ bool choose_bulk_add(const struct choices *c, struct gpu_op *atomic)
     while (bits < layout.bits && size << bits < MAX_RUN_BYTES &&
            layout_thread_bit(layout, bits) < WARP_BITS)
         bits++;
-    while (size << bits >= LEAST_RUN_BYTES && !pointer_has_runs(op, bits))
-        bits--;
     if (!has_store_buffers(c) || !only_adds(c, op) || !dtype_is_float(dtype) || dtype == TG_F64 ||
         size << bits < LEAST_RUN_BYTES || !(layout_register_mask(layout) & 1) ||
         layout_owners(layout, c->k->thread_bits).mask || !needs_no_order(c, op))
         return false;
+    while (size << bits >= LEAST_RUN_BYTES && !pointer_has_runs(op, bits))
+        bits--;
+    if (size << bits < LEAST_RUN_BYTES) {
+        gpu_remark(c->k, op,
+                   "this tile is not added by TMA: its rows are not known to be whole runs of %d "
+                   "bytes; make their length a generic",
+                   LEAST_RUN_BYTES);
+        return false;
+    }
     uint32_t rows = 0, spare = layout_register_mask(layout) >> bits << bits;
     for (int bit = 0; bit < WARP_BITS; bit++)
         rows |= 1U << layout.threads[bit] >> bits << bits;

@@ -72,6 +72,12 @@ ptx_reg ptx_extract(struct ptx_writer *w, struct field field)
                ptx_int(w, field.position), ptx_int(w, field.length));
 }
 
+static ptx_reg mask_and_flip(struct ptx_writer *w, ptx_reg word, uint64_t mask, uint64_t flips)
+{
+    return PTX(w, PTX_32, "lop3.b32 =, $, $, $, 0x6a", word, ptx_constant(w, PTX_32, mask),
+               ptx_constant(w, PTX_32, flips));
+}
+
 // A word with each field in its own half, at `places`, all below `fraction_bits`.
 static ptx_reg gather_fields(struct ptx_writer *w, const struct field *fields, int fraction_bits,
                              int *places)
@@ -96,11 +102,29 @@ static ptx_reg gather_fields(struct ptx_writer *w, const struct field *fields, i
                ptx_int(w, fields[0].position / 8 | (4 + fields[1].position / 8) << 8));
 }
 
+// The fraction of a bf16 has room for seven of a byte's bits, after 128. The eighth lands in the
+// exponent of a second number, and so chooses whether 128 or 256 is taken away.
+static ptx_reg bytes_as_bf16(struct ptx_writer *w, const struct field *fields)
+{
+    int places[2];
+    ptx_reg word = gather_fields(w, fields, MAX_LENGTH, places);
+    ptx_reg low = mask_and_flip(w, word, 0x007f007f, 0x43004300);
+    ptx_reg less = mask_and_flip(w, word, 0x00800080, fields->is_signed ? 0xc300c300 : 0xc380c380);
+    ptx_reg one = ptx_constant_halves(w, TG_BF16, 1),
+            sum = ptx_fuse_halves(w, TG_BF16, low, one, less);
+    return fields->is_signed
+               ? sum
+               : ptx_fuse_halves(w, TG_BF16, sum, one, ptx_constant_halves(w, TG_BF16, 128));
+}
+
 // Each field goes into the fraction of a power of two in whose last places it counts ones; then
 // that is taken away. A signed field is first made unsigned, by flipping its top bit.
 ptx_reg ptx_fields_as_halves(struct ptx_writer *w, tg_dtype dtype, const struct field *fields)
 {
     int fraction_bits = dtype == TG_F16 ? 10 : 7, places[2];
+    if (fields[0].word && fields[1].word && fields[0].length > fraction_bits &&
+        fields[0].length == fields[1].length && fields[0].is_signed == fields[1].is_signed)
+        return bytes_as_bf16(w, fields);
     for (int k = 0; k < 2; k++)
         if (!fields[k].word || fields[k].length > fraction_bits)
             return 0;
@@ -113,8 +137,7 @@ ptx_reg ptx_fields_as_halves(struct ptx_writer *w, tg_dtype dtype, const struct 
         flips |= dtype_encode(dtype, power + half) << 16 * k;
         biases |= dtype_encode(dtype, -power - half) << 16 * k;
     }
-    word = PTX(w, PTX_32, "lop3.b32 =, $, $, $, 0x6a", word, ptx_constant(w, PTX_32, mask),
-               ptx_constant(w, PTX_32, flips));
+    word = mask_and_flip(w, word, mask, flips);
     return ptx_fuse_halves(w, dtype, word, ptx_constant_halves(w, dtype, 1),
                            ptx_constant(w, PTX_32, biases));
 }

@@ -1,6 +1,6 @@
 #include "target/ptx/gpu/section.h"
 
-enum { SECTOR_BYTES = 32 };
+enum { WORD_BYTES = 4, LEAST_SPAN_BITS = 2, MAX_SPAN_BITS = 4 };
 
 static int least(int a, int b)
 {
@@ -37,14 +37,57 @@ struct section section_of(const struct ir_op *access)
             least(bits, s.strides[axis]->facts.zeros + (varies ? 0 : s.starts[axis]->facts.zeros));
     }
     s.align_bits = bits > 0 ? least(bits, bits_of(s.lengths[s.axis])) : 0;
+    s.run_bits = vector_bits(s.type.dtype, s.align_bits);
     s.whole_bits = least(s.align_bits, s.extents[s.axis]->facts.zeros);
     return s;
+}
+
+static bool is_misaligned(const struct section *s)
+{
+    return ir_is_integer(s->strides[s->axis], 1) &&
+           dtype_size(s->type.dtype) << s->run_bits <= WORD_BYTES;
+}
+
+// The bits from `first` up of the contiguous axis that are tied to the lanes in order, or to none.
+static int count_bits(const struct section *s, struct layout layout, int first, bool of_lanes)
+{
+    int count = 0, shift = axis_shift(s->type, s->axis) + first;
+    while (first + count < bits_of(s->type.shape[s->axis]) && (!of_lanes || count < WARP_BITS) &&
+           layout_thread_bit(layout, shift + count) == (of_lanes ? count : NO_BIT))
+        count++;
+    return count;
+}
+
+int section_span_bits(const struct section *s, struct layout layout)
+{
+    if (!is_misaligned(s) || count_bits(s, layout, 0, false) != s->run_bits ||
+        count_bits(s, layout, s->run_bits, true) < WARP_BITS)
+        return 0;
+    return count_bits(s, layout, s->run_bits + WARP_BITS, false);
+}
+
+// A padded tile's highest bits stay with the registers, where the padding costs nothing.
+static int choose_span_bits(const struct section *s, int thread_bits)
+{
+    int row_bits = bits_of(s->type.shape[s->axis]) - s->run_bits - WARP_BITS;
+    int bits = least(MAX_SPAN_BITS, bits_of(ir_lanes(s->type)) - s->run_bits - thread_bits);
+    if (bits >= row_bits)
+        return row_bits;
+    return s->lengths[s->axis] == s->type.shape[s->axis]
+               ? bits
+               : least(bits, bits_of(s->lengths[s->axis]) - s->run_bits - thread_bits);
 }
 
 struct layout section_layout(const struct ir_op *access, int thread_bits)
 {
     struct section s = section_of(access);
-    return layout_along(s.type, s.axis, vector_bits(s.type.dtype, s.align_bits), thread_bits);
+    int span_bits = choose_span_bits(&s, thread_bits);
+    if (!is_misaligned(&s) || span_bits < LEAST_SPAN_BITS)
+        return layout_along(s.type, s.axis, s.run_bits, thread_bits);
+    struct layout layout = layout_along(s.type, s.axis, s.run_bits + span_bits, thread_bits);
+    for (int bit = 0; bit < WARP_BITS; bit++)
+        layout.threads[bit] = (signed char)(layout.threads[bit] - span_bits);
+    return layout;
 }
 
 // A warp should use the whole of each sector that it touches, and its first threads share some.

@@ -4,6 +4,8 @@
 
 #include "target/ptx/gpu/layout.h"
 
+enum { SECTOR_BYTES = 32 }; // the unit in which the L2 cache reads and writes
+
 struct section { // of a load or a store
     struct ir_type type;
     int32_t lengths[TG_MAX_RANK]; // the type's extents without their padding
@@ -11,12 +13,16 @@ struct section { // of a load or a store
     struct ir_op *const *starts, *const *extents, *const *strides;
     int axis;       // along which elements are likeliest to be neighbours in memory
     int align_bits; // runs of 1 << this along it are contiguous, and aligned to their size
+    int run_bits;   // and one access takes 1 << this of them
     int whole_bits; // and runs of 1 << this lie all inside the view, or all outside
 };
 
 struct section section_of(const struct ir_op *access);
 struct layout section_layout(const struct ir_op *access, int thread_bits); // the best
 bool section_suits(const struct ir_op *access, struct layout layout, int thread_bits);
+// Where rows may start anywhere, a warp is best given a long span of one: 1 << this many runs for
+// each lane, with the lanes side by side. 0 if the layout has no such spans.
+int section_span_bits(const struct section *s, struct layout layout);
 int section_tma_axis(const struct section *s, int place); // the contiguous, then from the last
 
 // Whether the runs of 1 << bits elements of a gather, a scatter or an atomic are each contiguous,

@@ -18,7 +18,7 @@ void lower_add_section(struct lowering *l, struct gpu_op *op, const struct ir_op
 static void remark_on_width(struct lowering *l, const struct ir_op *access)
 {
     struct section s = section_of(access);
-    int bytes = dtype_size(s.type.dtype) << vector_bits(s.type.dtype, s.align_bits);
+    int bytes = dtype_size(s.type.dtype) << s.run_bits;
     if (!l->is_producer && bytes < VECTOR_BYTES && ir_lanes(s.type) >= LARGE_TILE &&
         s.type.shape[s.axis] * dtype_size(s.type.dtype) >= VECTOR_BYTES)
         gpu_remark(

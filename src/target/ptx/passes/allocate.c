@@ -67,28 +67,44 @@ static int choose_depth(const struct gpu_kernel *k, int room)
     return asked && asked < depth ? asked : depth;
 }
 
+static void add_second_slots(struct gpu_kernel *k, bool streams, int *spare)
+{
+    for (int i = 0; i < k->ring_count; i++) {
+        struct gpu_ring *ring = k->rings[i];
+        if (ring->streams == streams && ring->depth == 1 && ring->slot_bytes <= *spare) {
+            *spare -= ring->slot_bytes;
+            ring->depth = 2;
+        }
+    }
+}
+
 static int place_rings(struct gpu_kernel *k, int used, int room, int depth)
 {
     int spare = room - used;
     for (int i = 0; i < k->ring_count; i++) {
         struct gpu_ring *ring = k->rings[i];
-        ring->depth = ring->streams ? depth : ring->least_depth;
+        ring->depth = ring->streams && depth > ring->least_depth ? depth : ring->least_depth;
         spare -= ring->slot_bytes * ring->depth;
     }
+    add_second_slots(k, true, &spare);
+    // What a program loads once can be loaded for the next program, while this one runs.
+    if (k->program_loop)
+        add_second_slots(k, false, &spare);
     for (int i = 0; i < k->ring_count; i++) {
-        struct gpu_ring *ring = k->rings[i];
-        // What a program loads once can be loaded for the next program, while this one runs.
-        if (ring->depth == 1 && k->program_loop && ring->slot_bytes <= spare) {
-            spare -= ring->slot_bytes;
-            ring->depth = 2;
-        }
-        ring->offset = used;
-        used += ring->slot_bytes * ring->depth;
+        k->rings[i]->offset = used;
+        used += k->rings[i]->slot_bytes * k->rings[i]->depth;
     }
     return used;
 }
 
-bool gpu_allocate(struct gpu_kernel *k)
+static bool least_slots_fit(const struct gpu_kernel *k, int room)
+{
+    for (int i = 0; i < k->ring_count; i++)
+        room -= k->rings[i]->slot_bytes * k->rings[i]->least_depth;
+    return room >= 0;
+}
+
+bool gpu_allocate(struct gpu_kernel *k, bool takes_single_slots)
 {
     int sharers = k->block.occupancy ? k->block.occupancy : 1;
     int room = (k->shared_limit + SYSTEM_BYTES) / sharers - SYSTEM_BYTES, used = 0;
@@ -98,6 +114,8 @@ bool gpu_allocate(struct gpu_kernel *k)
     used += k->block.warps * k->store_buffer_bytes;
     used = place_buffers(k, used);
     int depth = choose_depth(k, room - used);
+    if (!depth && takes_single_slots && least_slots_fit(k, room - used))
+        depth = 1;
     if (depth)
         k->block.shared_bytes = place_rings(k, used, room, depth);
     return depth > 0;

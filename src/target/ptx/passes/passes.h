@@ -14,7 +14,7 @@ void gpu_merge_rings(struct gpu_kernel *k);
 void gpu_pipeline(struct gpu_kernel *k);
 
 // Places buffers and rings in shared memory. False if there is too little for that occupancy.
-bool gpu_allocate(struct gpu_kernel *k);
+bool gpu_allocate(struct gpu_kernel *k, bool takes_single_slots);
 
 // Adds the barriers and proxy fences that the accesses need.
 void gpu_synchronize(struct gpu_kernel *k);

@@ -7,6 +7,8 @@ static bool is_worthwhile(const struct gpu_kernel *k)
     bool has_products = false, has_math = false; // in a loop
     GPU_WALK (op, k->workers) {
         bool is_math = op->opcode == GPU_COMPUTE && ir_form_of(op->source) == IR_FORM_MATH;
+        if (op->opcode == GPU_BARRIER && gpu_repeats(k, op))
+            return false; // it keeps the two in step
         has_products |= op->opcode == GPU_WGMMA && gpu_repeats(k, op);
         has_math |= is_math && gpu_repeats(k, op);
     }

@@ -23,33 +23,47 @@ static bool is_obstacle(const struct gpu_op *op)
            op->opcode == GPU_WRITE_AT;
 }
 
-static bool awaits_product(const struct gpu_op *op)
+static const struct gpu_op *awaited_by(const struct gpu_op *op)
 {
     for (int i = 0; i < op->operand_count && op->opcode != GPU_WGMMA; i++)
         if (op->operands[i]->opcode == GPU_WGMMA && op->operands[i]->region == op->region)
-            return true;
-    return false;
+            return op->operands[i];
+    return NULL;
 }
 
-// The earliest op that it could follow, with only views and acquires moving too; or NULL. That is
-// another wgmma, or the last op before one is awaited.
+static bool packs_invariant(const struct gpu_op *op)
+{
+    return op->opcode == GPU_PACK && op->operands[0]->region != op->region;
+}
+
+// The earliest op that it could follow, with only views, acquires and packs moving too; or NULL.
+// That is another wgmma, or the last op before one is awaited. In an unrolled loop, two copies in
+// flight are enough.
 static struct gpu_op *find_place(const struct scheduler *s, const struct gpu_op *product)
 {
     int budget = s->k->block.worker_registers - SCALAR_REGISTERS - gpu_registers(product);
     int mark = product->id + 1, distance = 0;
     struct gpu_op *place = NULL;
+    const struct gpu_op *copy = NULL; // the one that it would run beside
     bool passes_work = false;
     need_operands(s, product, mark);
     for (struct gpu_op *op = product->previous; op && !is_obstacle(op) && distance < MAX_DISTANCE;
          op = op->previous, distance++) {
+        const struct gpu_op *other = op->opcode == GPU_WGMMA ? op : awaited_by(op);
+        if (other && other->source->location == product->source->location) {
+            if (copy && other != copy)
+                break;
+            copy = other;
+        }
         bool is_needed = s->needed_by[op->id] == mark;
-        bool is_place = op->opcode == GPU_WGMMA || awaits_product(op->next);
+        bool is_place = op->opcode == GPU_WGMMA || awaited_by(op->next);
         bool fits = s->pressure[op->position] <= budget;
         if (op->opcode == GPU_WGMMA && !fits)
             break;
         if (is_place && fits && passes_work)
             place = op;
-        if (is_needed && op->opcode != GPU_VIEW && op->opcode != GPU_ACQUIRE)
+        if (is_needed && op->opcode != GPU_VIEW && op->opcode != GPU_ACQUIRE &&
+            !packs_invariant(op))
             break;
         if (is_needed)
             need_operands(s, op, mark);

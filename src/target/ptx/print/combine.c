@@ -21,6 +21,11 @@ static ptx_reg shuffle(struct ptx_writer *w, const char *how, ptx_reg value, ptx
     return PTX(w, PTX_64, "mov.b64 =, {$, $}", low, high);
 }
 
+ptx_reg ptx_shuffle_from(struct ptx_writer *w, ptx_reg value, ptx_reg lane)
+{
+    return shuffle(w, from_lane, value, lane);
+}
+
 static struct tile shuffled(struct printer *p, const char *how, struct tile tile, ptx_reg lane)
 {
     struct tile result = ptx_new_tile(p, tile.layout);

@@ -1,5 +1,6 @@
 // Sums and comparisons of indices, of which a thread's elements differ only by constants. Keeping
-// those apart saves a register and an addition for each element of a mask.
+// those apart saves a register and an addition for each element of a mask, and lets the addresses
+// of a row be one register and immediate offsets.
 #include "target/ptx/print/printer.h"
 
 struct index {
@@ -7,17 +8,48 @@ struct index {
     int64_t constant;
 };
 
+static struct index split_sum(struct ptx_writer *w, ptx_reg value)
+{
+    struct ptx_definition sum = ptx_definition(w, value);
+    if (!ptx_operand_of(w, value, sum.width == PTX_64 ? "add.s64" : "add.s32"))
+        return (struct index){value, 0};
+    struct ptx_definition second = ptx_definition(w, sum.operands[1]);
+    bool fits = sum.width != PTX_64 || (int64_t)second.bits == (int32_t)second.bits;
+    return second.is_constant && fits ? (struct index){sum.operands[0], (int32_t)second.bits}
+                                      : (struct index){value, 0};
+}
+
 static struct index split(struct ptx_writer *w, ptx_reg value)
 {
     struct ptx_definition own = ptx_definition(w, value);
     if (own.is_constant)
         return (struct index){ptx_int(w, 0), (int32_t)own.bits};
-    ptx_reg first = ptx_operand_of(w, value, "add.s32");
-    if (!first)
-        return (struct index){value, 0};
-    struct ptx_definition second = ptx_definition(w, ptx_definition(w, value).operands[1]);
-    return second.is_constant ? (struct index){first, (int32_t)second.bits}
-                              : (struct index){value, 0};
+    return split_sum(w, value);
+}
+
+// An i32 sum may be widened in parts only if it cannot have wrapped.
+static struct index split_wide(struct ptx_writer *w, ptx_reg value, struct ir_facts facts)
+{
+    ptx_reg word = ptx_operand_of(w, value, "cvt.s64.s32");
+    struct index narrow = word ? split(w, word) : (struct index){0};
+    if (narrow.constant && facts.low - narrow.constant >= INT32_MIN &&
+        facts.high - narrow.constant <= INT32_MAX)
+        return (struct index){ptx_convert(w, TG_I32, TG_I64, narrow.rest), narrow.constant};
+    return split_sum(w, value);
+}
+
+static ptx_reg add_wide(struct ptx_writer *w, const struct ir_op *op, const ptx_reg *elements)
+{
+    struct index a = split_wide(w, elements[0], op->operands[0]->facts);
+    struct index b = split_wide(w, elements[1], op->operands[1]->facts);
+    return ptx_i64_with(w, IR_ADD, ptx_i64(w, IR_ADD, a.rest, b.rest), a.constant + b.constant);
+}
+
+ptx_reg ptx_index_address(struct ptx_writer *w, ptx_reg base, ptx_reg offset, int size)
+{
+    struct index index = split_sum(w, offset);
+    ptx_reg first = ptx_i64(w, IR_ADD, base, ptx_i64_with(w, IR_MUL, index.rest, size));
+    return ptx_i64_with(w, IR_ADD, first, index.constant * size);
 }
 
 // What a comparison gives in every thread, as with a padded tile's edge; or 0.
@@ -40,6 +72,8 @@ static ptx_reg compare_by_bounds(struct ptx_writer *w, enum ir_opcode opcode, st
 
 ptx_reg ptx_index_element(struct ptx_writer *w, const struct ir_op *op, const ptx_reg *elements)
 {
+    if (op->opcode == IR_ADD && op->type.rank && op->type.dtype == TG_I64)
+        return add_wide(w, op, elements);
     bool compares = op->opcode == IR_LT || op->opcode == IR_LE;
     if ((op->opcode != IR_ADD && !compares) || !op->type.rank ||
         op->operands[0]->type.dtype != TG_I32)

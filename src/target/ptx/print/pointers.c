@@ -97,9 +97,7 @@ static ptx_reg update(struct printer *p, const struct gpu_op *op, struct run run
 ptx_reg ptx_pointer(struct printer *p, struct gpu_op *const *operands, tg_dtype dtype, int r)
 {
     ptx_reg base = tile_of(p, operands[0]).elements[operands[0]->type.rank ? r : 0];
-    return ptx_i64(
-        p->w, IR_ADD, base,
-        ptx_i64_with(p->w, IR_MUL, tile_of(p, operands[1]).elements[r], dtype_size(dtype)));
+    return ptx_index_address(p->w, base, tile_of(p, operands[1]).elements[r], dtype_size(dtype));
 }
 
 struct tile print_address(struct printer *p, const struct gpu_op *op)

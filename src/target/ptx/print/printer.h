@@ -88,8 +88,10 @@ struct tile print_distribute(struct printer *p, const struct gpu_op *op);
 
 // indices.c: one element of an elementwise op; or 0 if it knows no better way than ptx_element.
 ptx_reg ptx_index_element(struct ptx_writer *w, const struct ir_op *op, const ptx_reg *elements);
+ptx_reg ptx_index_address(struct ptx_writer *w, ptx_reg base, ptx_reg offset, int size);
 
 // combine.c
+ptx_reg ptx_shuffle_from(struct ptx_writer *w, ptx_reg value, ptx_reg lane);
 struct tile print_shuffle(struct printer *p, const struct gpu_op *op);
 struct tile print_reduce(struct printer *p, const struct gpu_op *op);
 struct tile print_scan(struct printer *p, const struct gpu_op *op);
@@ -113,6 +115,10 @@ ptx_reg ptx_section_address(struct printer *p, const struct placed_section *s, s
 struct tile print_load(struct printer *p, const struct gpu_op *op);
 void print_store(struct printer *p, const struct gpu_op *op);
 void print_prefetch(struct printer *p, const struct gpu_op *op);
+
+// spans.c. It gives false, and stores nothing, unless the tile's layout has spans.
+bool ptx_store_spans(struct printer *p, const struct placed_section *s, struct tile tile,
+                     ptx_reg guard);
 
 // pointers.c and printf.c
 ptx_reg ptx_pointer(struct printer *p, struct gpu_op *const *base_and_offsets, tg_dtype dtype,

@@ -91,6 +91,8 @@ static void access_runs(struct printer *p, const struct placed_section *s, struc
                         int run_bits, ptx_reg guard, ptx_reg padding)
 {
     struct layout layout = tile.layout;
+    if (!padding && run_bits == s->known.run_bits && ptx_store_spans(p, s, tile, guard))
+        return;
     int shift = axis_shift(s->known.type, s->known.axis);
     int step = run_bits ? layout_register(layout, 1U << shift) : 1;
     bool fills_sectors =
@@ -125,7 +127,24 @@ static int run_bits_in(const struct placed_section *s, struct layout layout, int
                        most < bits_of(~registers) ? most : bits_of(~registers));
 }
 
-// Where the view's end may cut a run, only the sections that cross it go element by element.
+// Whether the view's end cuts a run that this warp holds.
+static ptx_reg cuts_a_run(struct printer *p, const struct placed_section *s, struct layout layout,
+                          int run_bits)
+{
+    struct ptx_writer *w = p->w;
+    int axis = s->known.axis, of_warps = 0;
+    for (int bit = 0; bit < bits_of(s->known.type.shape[axis]); bit++)
+        if (layout_thread_bit(layout, axis_shift(s->known.type, axis) + bit) >= WARP_BITS)
+            of_warps |= 1 << bit;
+    ptx_reg room = ptx_u32(w, IR_SUB, s->extents[axis], s->starts[axis]);
+    ptx_reg apart = ptx_u32(w, IR_XOR, room, ptx_thread_index(p, layout, s->known.type, axis));
+    ptx_reg is_cut =
+        ptx_both(w, ptx_u32_with(w, IR_LT, room, s->known.lengths[axis]),
+                 ptx_u32_with(w, IR_NE, ptx_u32_with(w, IR_AND, room, (1 << run_bits) - 1), 0));
+    return ptx_both(w, is_cut, ptx_u32_with(w, IR_EQ, ptx_u32_with(w, IR_AND, apart, of_warps), 0));
+}
+
+// Where the view's end may cut a run, only the warps that hold such a run go element by element.
 static void access_section(struct printer *p, const struct placed_section *s, struct tile tile,
                            ptx_reg guard, ptx_reg padding)
 {
@@ -136,12 +155,11 @@ static void access_section(struct printer *p, const struct placed_section *s, st
         access_runs(p, s, tile, run_bits[0], guard, padding);
         return;
     }
-    ptx_reg room = ptx_u32(w, IR_SUB, s->extents[s->known.axis], s->starts[s->known.axis]);
     int edge = ptx_label(w), end = ptx_label(w), count = layout_registers(tile.layout);
     struct tile part = padding ? ptx_new_tile(p, tile.layout) : tile;
     for (int r = 0; r < count && padding; r++)
         tile.elements[r] = ptx_variable(w, ptx_width_of(s->known.type.dtype));
-    ptx_jump(w, ptx_u32_with(w, IR_LT, room, s->known.lengths[s->known.axis]), edge);
+    ptx_jump(w, cuts_a_run(p, s, tile.layout, run_bits[0]), edge);
     for (int k = 0; k < 2; k++) {
         int outer = ptx_scope_begin(w);
         access_runs(p, s, part, run_bits[k], guard, padding);

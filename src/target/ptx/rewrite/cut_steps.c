@@ -48,12 +48,13 @@ static struct span span_in(const struct ir_op *op, int k, struct span span)
     return (struct span){axis, span.start, span.size};
 }
 
-static bool can_cut(struct cutter *c, const struct ir_op *op, struct span span)
+// A load that anything else sees, even through a view, would be made twice.
+static bool can_cut(struct cutter *c, const struct ir_op *op, struct span span, bool is_own)
 {
     if (!span.size)
         return true;
     bool is_read = op->opcode == IR_LOAD || op->opcode == IR_GATHER;
-    bool is_own = c->uses[op->id] == 1 && op->region == c->product->region;
+    is_own &= c->uses[op->id] == 1 && op->region == c->product->region;
     bool follows =
         ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_LEAF ||
         (ir_form_of(op) == IR_FORM_SHAPE && op->opcode != IR_SLICE && op->opcode != IR_CONCAT);
@@ -63,7 +64,7 @@ static bool can_cut(struct cutter *c, const struct ir_op *op, struct span span)
         return false;
     c->bytes += is_read ? ir_lanes(op->type) * dtype_size(op->type.dtype) : 0;
     for (int k = 0; k < op->operand_count && op->opcode != IR_LOAD; k++)
-        if (!can_cut(c, op->operands[k], span_in(op, k, span)))
+        if (!can_cut(c, op->operands[k], span_in(op, k, span), is_own))
             return false;
     return true;
 }
@@ -102,7 +103,7 @@ static int choose_part(struct cutter *c)
     c->visits = 0;
     c->bytes = 0;
     for (int k = 0; k < 2; k++)
-        if (!can_cut(c, c->product->operands[k], depth_span(c->product, k, 0, least)))
+        if (!can_cut(c, c->product->operands[k], depth_span(c->product, k, 0, least), true))
             return 0;
     if (c->bytes * LEAST_STAGES <= c->room)
         return 0;

@@ -70,6 +70,35 @@ static struct ir_op *multiply(struct ir_function *f, const struct ir_attributes 
     return is_by_depth ? halves[1] : ir_concat(f, halves[0], halves[1], axis);
 }
 
+static struct ir_op *repeated(struct ir_function *f, struct ir_op *tile, int axis, int extent)
+{
+    struct ir_type whole = tile->type, parts = ir_tile(whole.dtype, 3, (int32_t[]){1, 1, 1});
+    for (int k = 0; k < whole.rank; k++)
+        parts.shape[k < axis ? 0 : 2] *= whole.shape[k];
+    tile = ir_reshape(f, tile, parts);
+    parts.shape[1] = extent / whole.shape[axis];
+    whole.shape[axis] = extent;
+    return ir_reshape(f, ir_broadcast(f, tile, parts), whole);
+}
+
+// A product with too few rows or columns for the tensor cores repeats them until it has enough.
+static struct ir_op *multiply_widened(struct ir_function *f, struct ir_attributes attributes,
+                                      struct ir_op **x, int room)
+{
+    enum { LEAST = 1 << LEAST_COLUMN_BITS, WORTHWHILE = 32 };
+    struct ir_type a = x[0]->type, sum = x[2]->type;
+    int side = sum.shape[sum.rank - 1] < LEAST, axis = sum.rank - 2 + side;
+    if (!f->optimize || a.dtype == TG_F32 || sum.shape[axis] >= LEAST ||
+        sum.shape[sum.rank - 1 - side] < WORTHWHILE || ir_lanes(sum) > LEAST * 1024 ||
+        a.shape[a.rank - 1] < product_step(&(struct product){.dtypes = {a.dtype}}))
+        return multiply(f, &attributes, x, room);
+    x[side] = repeated(f, x[side], axis, LEAST);
+    x[2] = repeated(f, x[2], axis, LEAST);
+    if (attributes.axes[side])
+        attributes.axes[side] = LEAST;
+    return ir_slice(f, multiply(f, &attributes, x, room), axis, 0, sum.shape[axis]);
+}
+
 static bool loops_with_product(const struct ir_region *region)
 {
     bool has_product = false;
@@ -117,9 +146,10 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
         padded_print(r->f, old, x, true);
         return NULL;
     }
-    return code == IR_PACK     ? pack(r->f, x[0], old->type)
-           : code == IR_UNPACK ? unpack(r->f, x[0], old->type)
-                               : multiply(r->f, &old->attributes, x, *(const int *)r->context);
+    return code == IR_PACK ? pack(r->f, x[0], old->type)
+           : code == IR_UNPACK
+               ? unpack(r->f, x[0], old->type)
+               : multiply_widened(r->f, old->attributes, x, *(const int *)r->context);
 }
 
 struct ir_function *ptx_expand(const struct ir_function *f, int room)
