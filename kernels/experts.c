@@ -1,13 +1,15 @@
 // Launches the steps of a mixture of experts, and the grouped product.
 #include "call.h"
 #include "experts.tile.h"
+#include "experts_few.tile.h"
 #include "segments.tile.h"
 #include "tiling.h"
 
 #include <inttypes.h>
 
 enum { MAX_EXPERTS = 4096, MAX_CHOICES = 256 };
-enum { ROUTE_TILE = 128, SORT_TILE = 4096, COMBINE_TILE = 1024 };
+enum { ROUTE_TILE = 128, SORT_TILE = 4096, COMBINE_TILE = 1024, VECTOR_TILE = 2048 };
+enum { FEW = 4 }; // with this many experts for each choice, few are chosen twice
 
 static tg_op check_count(const char *function, int64_t count)
 {
@@ -64,6 +66,12 @@ tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor ends)
     return call_end(&call, grouped_product(c, a, b, offsets));
 }
 
+static tg_op by_rows(tg_op launch, int64_t depth)
+{
+    int step = kernels_tile_size(depth, 16, VECTOR_TILE / 2);
+    return tg_generic(tg_generic(launch, "BK", step), "BN", VECTOR_TILE / step);
+}
+
 tg_op tg_experts(tg_tensor y, tg_tensor x, tg_tensor weights, tg_tensor choices, tg_tensor gate,
                  tg_tensor up, tg_tensor down, tg_activation activation)
 {
@@ -94,6 +102,12 @@ tg_op tg_experts(tg_tensor y, tg_tensor x, tg_tensor weights, tg_tensor choices,
 
     struct call call = {0};
     tg_dtype dtype = kernels_describe(x).dtype;
+    if (rows == 1 || pairs <= experts / FEW) {
+        tg_tensor h = call_scratch(&call, x, dtype, TG_SHAPE(rows, count, inner));
+        tg_op op = tg_generic(few_gated(tg_mut(h), x, gate, up, choices), "KIND", activation);
+        call_add(&call, by_rows(op, width));
+        return call_end(&call, by_rows(few_down(tg_mut(y), h, down, choices, weights), inner));
+    }
     tg_tensor offsets = call_scratch(&call, x, TG_I32, TG_SHAPE(experts + 1));
     tg_tensor tokens = call_scratch(&call, x, TG_I32, TG_SHAPE(pairs));
     tg_tensor slots = call_scratch(&call, x, TG_I32, TG_SHAPE(pairs));
@@ -102,8 +116,9 @@ tg_op tg_experts(tg_tensor y, tg_tensor x, tg_tensor weights, tg_tensor choices,
 
     tg_op op =
         experts_sort(tg_mut(offsets), tokens, slots, call_input(&call, choices, TG_SHAPE(pairs)));
-    call_add(&call,
-             tg_generic(tg_generic(op, "C", count), "B", kernels_tile_size(pairs, 128, SORT_TILE)));
+    int step = kernels_tile_size(pairs, 128, SORT_TILE);
+    op = tg_hint(tg_generic(tg_generic(op, "C", count), "B", step), "warps", step / 128);
+    call_add(&call, op);
     struct product product = product_of(hidden, x, 1);
     op =
         tg_generic(experts_gated(tg_mut(hidden), x, gate, up, tokens, offsets), "KIND", activation);

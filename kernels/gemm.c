@@ -2,20 +2,28 @@
 #include "epilogue.h"
 #include "gemm.tile.h"
 
-enum { GEMV_TILE = 2048 };
-enum { LEAST_REUSE = 256, SLIGHT = 16 };
+enum { GEMV_TILE = 2048, LEAST_COLUMNS_FOR_GEMV = 1024 };
 
-// A GPU copies rows ahead of a product only if they are aligned to 4 bytes, and by TMA only
-// if to 16. Another operand is first copied to aligned rows, if `reuse` columns repay that. One
-// that is slight beside those, and lies across K, is also turned.
+// The bytes to which an operand's rows are worth aligning, if `reuse` columns share each of its
+// `count` rows. A GPU copies rows ahead of a product if they are aligned to 4, by TMA if to 16, and
+// at its full pace if to 32.
+static int worthwhile_alignment(int64_t count, int64_t depth, int64_t reuse)
+{
+    bool is_large = count >= 64 && depth >= 512;
+    return is_large && reuse >= 2048 ? 32 : is_large && reuse >= 512 ? 16 : reuse >= 256 ? 4 : 1;
+}
+
+// The operand, or a copy whose rows are aligned. One that lies across K and is slight beside the
+// other costs little to copy, and is turned too.
 static tg_tensor aligned(struct call *call, tg_tensor matrix, int depth_axis, int64_t reuse)
 {
     tg_tensor_info info = kernels_describe(matrix);
     int size = tg_dtype_bits(info.dtype) / 8, along = info.strides[1] == 1 || info.strides[0] != 1;
-    int64_t pitch = info.strides[!along] * size;
-    bool is_short = along != depth_axis && info.shape.extents[along] <= reuse / SLIGHT;
-    if (!kernels_device(matrix).is_cuda || info.shape.rank != 2 || !size || reuse < LEAST_REUSE ||
-        info.shape.extents[!along] <= 1 || pitch % (is_short ? 16 : 4) == 0)
+    int64_t count = info.shape.extents[!depth_axis], pitch = info.strides[!along] * size;
+    int wanted = worthwhile_alignment(count, info.shape.extents[depth_axis], reuse);
+    bool is_short = along != depth_axis && wanted > 1 && count <= reuse / 16;
+    if (!kernels_device(matrix).is_cuda || info.shape.rank != 2 || !size ||
+        info.shape.extents[!along] <= 1 || pitch % (is_short ? 16 : wanted) == 0)
         return matrix;
     along = is_short ? depth_axis : along;
     int64_t strides[2] = {1, 1};
@@ -60,6 +68,23 @@ static tg_op check_types(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_op
     return kernels_check_type("tg_gemm", "c", c, TYPES_FLOATS | 1 << TG_I32);
 }
 
+// One row is faster by plain loads than by TMA, if there are enough columns to fill the GPU.
+static bool is_one_row(const struct product *p, tg_tensor a, tg_tensor b)
+{
+    tg_tensor_info left = kernels_describe(a), right = kernels_describe(b);
+    return p->uses_ptx && p->rows == 1 && p->splits == 0 && (TYPES_FLOATS >> p->dtype & 1) &&
+           left.shape.rank == 2 && left.shape.extents[0] == 1 && right.shape.rank == 2 &&
+           right.shape.extents[0] == p->depth && right.shape.extents[1] == p->columns &&
+           right.strides[0] == 1 && p->columns >= LEAST_COLUMNS_FOR_GEMV;
+}
+
+static tg_op row_product(tg_tensor c, tg_tensor a, tg_tensor b)
+{
+    struct call call = {0};
+    return call_end(&call, tg_gemv(call_hold(&call, tg_select(c, 0, 0)), call_transposed(&call, b),
+                                   call_hold(&call, tg_select(a, 0, 0))));
+}
+
 tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options)
 {
     tg_gemm_options settled = epilogue_options(options);
@@ -71,6 +96,8 @@ tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options 
     struct product product = product_of(c, a, settled.splits);
     if (is_batched || product.dtype == TG_I8)
         product.splits = 1;
+    if (is_one_row(&product, a, b) && !is_batched && !epilogue_has_work(&settled))
+        return row_product(c, a, b);
     struct tiling tiling = tiling_of_product(&product);
     struct call call = {0};
     a = aligned(&call, a, 1, product.columns);

@@ -2,14 +2,19 @@
 #include "call.h"
 #include "sequence.tile.h"
 
+enum { LARGE = 1 << 23 };
+
 static tg_op turn(tg_tensor y, tg_tensor x, tg_tensor starts, float theta, bool is_back)
 {
     struct call call = {0};
-    int heads = kernels_tile_size(kernels_extent(y, 1), 1, 8);
-    int rows = kernels_extent(y, 2) == 1 ? 1 : 32 / heads;
+    // The angles cost more than a step's elements do, so with programs to spare, each takes more.
+    bool is_large = kernels_describe(y).count >= LARGE && kernels_extent(y, 2) >= 16;
+    int heads = kernels_tile_size(kernels_extent(y, 1), 1, is_large ? 16 : 8);
+    int step = is_large && heads > 2 ? 2 : heads, rows = kernels_extent(y, 2) == 1 ? 1 : 32 / step;
     bool is_in_place = kernels_same_view(x, y);
     tg_op op = rotary(tg_partition(y, TG_SHAPE(1, heads, rows, kernels_extent(y, 3))),
                       is_in_place ? call_stand_in(&call, x) : x, starts, theta);
+    op = tg_generic(op, "STEP", step);
     return call_end(&call, tg_generic(tg_generic(op, "BACK", is_back), "IN_PLACE", is_in_place));
 }
 

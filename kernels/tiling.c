@@ -40,14 +40,24 @@ static double waves(const struct product *p, struct tiling tiling)
 }
 
 // Hopper, with our own PTX: the time of each tile and split is estimated, and the least is taken.
+// The constants are a fit to timings on an H100 with a cold cache: of 1 to 1,536 rows by weights of
+// 2 to 60 million elements, for each tile and up to 16 splits.
 
 struct candidate {
     int rows, columns;
-    double step; // the nanoseconds that a multiprocessor takes for one step
+    int steps;   // in its depth
+    double time; // that a multiprocessor takes for that depth
+};
+
+struct kernel_costs {
+    const struct candidate *tiles; // to a zeroed one
+    double start;                  // of a tile, for each of its sums
+    double pair;                   // two small blocks on a multiprocessor, as a multiple of one
+    int right_bits;                // of an element of the right operand
 };
 
 // In nanoseconds, and in bytes a nanosecond.
-static const double TILE_START = 500, GATHER_START = 2000, BANDWIDTH = 2800;
+static const double GATHER_START = 2000, GATHER_PACE = 2100, MEMORY_PACE = 2250, CACHE_PACE = 10500;
 
 static double turns(const struct product *p, struct candidate tile, int splits)
 {
@@ -55,60 +65,90 @@ static double turns(const struct product *p, struct candidate tile, int splits)
     return fmax(ceil(waves(p, tiling) * splits - 1e-6), 1);
 }
 
-static double estimate(const struct product *p, struct candidate tile, int splits, int right_bits)
+static bool is_small(struct candidate tile)
 {
-    double steps = (double)kernels_ceil_div(kernels_ceil_div(p->depth, step_of(p)), splits);
-    double work = turns(p, tile, splits) * (steps * tile.step + TILE_START);
-    double bits = (double)p->rows * tg_dtype_bits(p->dtype) + (double)p->columns * right_bits;
-    double reading = (double)p->batch * (double)p->depth * bits / 8 / BANDWIDTH;
-    double parts = splits * (double)p->rows * (double)p->columns * sizeof(float);
-    return cbrt(pow(work, 3) + pow(reading, 3)) +
-           (splits > 1 ? GATHER_START + 2 * parts / BANDWIDTH : 0);
+    return tile.rows <= WGMMA_ROWS && tile.columns <= 64;
 }
 
-// The list ends with a zeroed candidate.
-static struct tiling fastest(const struct product *p, const struct candidate *tiles, int right_bits)
+// A soft maximum of three bounds: the multiprocessors, the memory and the L2 cache.
+static double estimate(const struct product *p, const struct kernel_costs *costs,
+                       struct candidate tile, int splits)
 {
-    struct candidate best = tiles[0];
-    int best_splits = p->splits ? p->splits : 1;
-    int tallest = kernels_tile_size(p->rows, 8, 256); // TMA is slow to pad many rows with zeros
-    double least = INFINITY;
-    for (const struct candidate *tile = tiles; tile->rows; tile++)
-        for (int splits = p->splits > 0 ? p->splits : 1; tile->rows <= tallest; splits++) {
-            double time = estimate(p, *tile, splits, right_bits);
-            if (time < least) {
-                least = time;
-                best = *tile;
-                best_splits = p->splits ? p->splits : splits;
-            }
-            if (p->splits || splits == MAX_SPLITS || turns(p, *tile, splits) > 2)
-                break;
-        }
-    double count = turns(p, best, best_splits);
+    enum { SHARPNESS = 6 };
+    double count = turns(p, tile, splits), depth = (double)p->batch * (double)p->depth;
+    int64_t steps =
+        kernels_ceil_div(kernels_ceil_div(p->depth, (int64_t)tile.steps * step_of(p)), splits);
+    double rounds = is_small(tile) ? floor(count / 2) * costs->pair + fmod(count, 2) : count;
+    double work =
+        rounds * (double)steps * tile.time + count * costs->start * tile.rows * tile.columns;
+    if (count == 1 && tile.rows == 256 && tile.steps == 1)
+        work *= 0.97; // in one turn, it was faster than the wide tile
+    double left = depth * (double)p->rows * tg_dtype_bits(p->dtype) / 8;
+    double right = depth * (double)p->columns * costs->right_bits / 8;
+    double loads = left * (double)kernels_ceil_div(p->columns, tile.columns) +
+                   right * (double)kernels_ceil_div(p->rows, tile.rows);
+    double sum = pow(work, SHARPNESS) + pow((left + right) / MEMORY_PACE, SHARPNESS) +
+                 pow(loads / CACHE_PACE, SHARPNESS);
+    double parts = splits * (double)p->rows * (double)p->columns * sizeof(float);
+    return pow(sum, 1.0 / SHARPNESS) + (splits > 1 ? GATHER_START + parts / GATHER_PACE : 0);
+}
+
+static struct tiling with_hints(const struct product *p, struct candidate tile, int splits)
+{
+    double count = turns(p, tile, splits > 0 ? splits : 1);
+    bool is_shared = count > 1 && tile.rows <= WGMMA_ROWS && tile.columns <= 128;
+    bool suits_pairs = tile.rows % 128 == 0 && tile.columns % 128 == 0;
     return (struct tiling){
-        .rows = best.rows,
-        .columns = best.columns,
-        .depth = step_of(p),
-        .splits = best_splits,
-        .occupancy = best.rows < WGMMA_ROWS && count > 1 ? 2 : 1,
-        .cluster = count < LEAST_TURNS_FOR_PAIRS, // pairs that share loads need several tiles each
-        .band = count == 1, // all run at once, so their order is not worth computing
-        .is_transposed = best.rows < WGMMA_ROWS,
+        .rows = tile.rows,
+        .columns = tile.columns,
+        .depth = tile.steps * step_of(p),
+        .splits = splits,
+        .occupancy = is_shared ? 2 : 1,
+        .cluster = !suits_pairs || count < LEAST_TURNS_FOR_PAIRS, // pairs need several tiles each
+        .band = count == 1 || is_shared, // they run at once, so no order is worth computing
+        .warps = count == 1 && tile.rows == 128 && tile.columns == 128 ? 8 : 0,
+        .is_transposed = tile.rows < WGMMA_ROWS,
     };
 }
 
-static const struct candidate plain_tiles[] = {{128, 256, 723},
-                                               {256, 128, 727},
-                                               {128, 128, 411},
-                                               {128, 64, 301},
-                                               {64, 128, 306},
-                                               {64, 64, 258},
-                                               {64, 32, 226},
-                                               {8, 64, 200},
-                                               {16, 64, 205},
-                                               {32, 64, 220},
-                                               {0}};
-enum { WIDE_TILES = 2 }; // the first, which leave no registers for a second tile of sums
+static struct tiling fastest(const struct product *p, const struct kernel_costs *costs)
+{
+    struct candidate best = costs->tiles[0];
+    int best_splits = 1;
+    int tallest = kernels_tile_size(p->rows, 8, 256); // TMA is slow to pad many rows with zeros
+    double least = INFINITY;
+    for (const struct candidate *tile = costs->tiles; tile->rows; tile++)
+        for (int splits = p->splits > 0 ? p->splits : 1; tile->rows <= tallest; splits++) {
+            double time = estimate(p, costs, *tile, splits);
+            if (time < least) {
+                least = time;
+                best = *tile;
+                best_splits = splits;
+            }
+            if (p->splits || splits == MAX_SPLITS ||
+                turns(p, *tile, splits + 1) > 1 + is_small(*tile))
+                break;
+        }
+    return with_hints(p, best, p->splits ? p->splits : best_splits);
+}
+
+// clang-format off
+static const struct candidate plain_tiles[] = {
+    // For 16 bits. A tall one is computed transposed, and is taken to cost what the wide one does.
+    {128, 192, 1, 473}, {128, 160, 1, 387}, {128, 96, 1, 251}, {64, 256, 1, 336},
+    {192, 128, 1, 478}, {160, 128, 1, 392}, {96, 128, 1, 256},
+    // These leave no registers for a second tile of sums.
+    {128, 256, 1, 603}, {256, 128, 1, 604},
+    // For any product.
+    {128, 128, 1, 311}, {128, 64, 1, 168}, {64, 128, 1, 213}, {64, 64, 2, 279}, {64, 32, 2, 190},
+    {32, 64, 2, 190}, {16, 64, 2, 180}, {8, 64, 2, 180}, {0}};
+
+static const struct candidate quantized_tiles[] = {
+    {256, 128, 2, 1160}, {128, 128, 2, 813}, {64, 128, 2, 689}, {64, 64, 2, 472},
+    {32, 64, 2, 427}, {16, 64, 2, 400}, {8, 64, 2, 400}, {0}};
+// clang-format on
+
+enum { FIRST_WIDE_TILE = 7, FIRST_MODEST_TILE = 9 };
 
 // Any other GPU or back end: the largest tile that still gives nearly every multiprocessor work.
 static struct tiling largest_that_fills(const struct product *p, bool may_be_wide)
@@ -159,8 +199,10 @@ static struct tiling split_to_fill(const struct product *p, struct tiling tiling
 
 static struct tiling choose(const struct product *p, bool may_be_wide)
 {
+    int bits = tg_dtype_bits(p->dtype);
+    int first = !may_be_wide ? FIRST_MODEST_TILE : bits == 16 ? 0 : FIRST_WIDE_TILE;
     if (is_for_hopper(p))
-        return fastest(p, plain_tiles + (may_be_wide ? 0 : WIDE_TILES), tg_dtype_bits(p->dtype));
+        return fastest(p, &(struct kernel_costs){plain_tiles + first, 0.047, 2, bits});
     return split_to_fill(p, p->device.is_cuda ? largest_that_fills(p, may_be_wide) : for_a_cpu(p));
 }
 
@@ -185,25 +227,24 @@ struct tiling tiling_of_scaled(const struct product *p)
 
 struct tiling tiling_of_quantized(const struct product *p, tg_dtype codes)
 {
-    static const struct candidate tiles[] = {{256, 128, 760},
-                                             {128, 128, 470},
-                                             {64, 128, 290},
-                                             {32, 64, 130},
-                                             {16, 64, 110},
-                                             {8, 64, 105},
-                                             {0}};
     int bits = tg_dtype_bits(codes);
-    if (p->rows == 1 && codes != TG_F4E2M1) {
-        struct tiling row = {.rows = 1, .columns = 16, .splits = p->splits ? p->splits : 1};
-        row.depth = kernels_tile_size(p->depth, 128, 4096 / bits);
-        row.warps = 4;
-        return row;
-    }
+    if (p->rows == 1 && codes != TG_F4E2M1)
+        return (struct tiling){.rows = 1,
+                               .columns = 8,
+                               .depth = kernels_tile_size(p->depth, 128, 8192 / bits),
+                               .splits = p->splits ? p->splits : 1,
+                               .warps = 4};
     if (!is_for_hopper(p))
         return choose(p, false);
-    struct tiling tiling = fastest(p, tiles, bits);
-    tiling.depth = tiling.rows == 256 ? 64 : 128;
+    struct tiling tiling = fastest(p, &(struct kernel_costs){quantized_tiles, 0.144, 1.45, bits});
     tiling.is_transposed = false; // the compiler does that for an operand that is computed
+    tiling.warps = 0;
+    if (tiling.occupancy == 2 && tiling.columns > 64)
+        tiling.occupancy = 1;
+    if (tiling.occupancy == 2 && tiling.rows <= 16 && bits == 4)
+        tiling.occupancy = 3;
+    if (tiling.rows == 256 && bits == 8) // for want of shared memory
+        tiling.depth = 64;
     return tiling;
 }
 
@@ -219,13 +260,14 @@ struct tiling tiling_of_groups(const struct product *p, int64_t groups, int sums
         typical.splits = 1;
         return choose(&typical, false);
     }
-    int rows = kernels_tile_size(most, 16, 128);
+    // A second block works while the first looks for its segment.
+    int rows = kernels_tile_size(most, 16, mean <= 96 ? 64 : 128);
     return (struct tiling){.rows = rows,
-                           .columns = rows == 128  ? 256 / sums
-                                      : rows == 64 ? 128 / sums
-                                                   : 64,
+                           .columns = rows < WGMMA_ROWS ? 64 : 128 / sums,
                            .depth = step_of(p),
                            .splits = 1,
+                           .occupancy = tg_dtype_bits(p->dtype) == 8 && rows == 128 ? 1 : 2,
+                           .warps = tg_dtype_bits(p->dtype) == 8 ? 0 : 4,
                            .is_transposed = rows < WGMMA_ROWS};
 }
 

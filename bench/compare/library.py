@@ -89,24 +89,6 @@ def _gated_backward(small: bool) -> Trial:
     return _trial(_moved(dgate, expected, dx, dz, gate, x), ours, _backward(swiglu, dz, gate, x))
 
 
-def _rotary_backward(small: bool) -> Trial:
-    dx, dy = random(2, "bf16", 4, 32, 16 if small else 4096, 128)
-    starts = torch.zeros(4, dtype=torch.int32, device=DEVICE)
-    frequency = 10000.0 ** (torch.arange(64, dtype=torch.double, device=DEVICE).repeat(2) / -64)
-    angle = torch.arange(dy.shape[2], device=DEVICE)[:, None] * frequency
-
-    def rotate(cos: Tensor, sin: Tensor, x: Tensor) -> Tensor:
-        return x * cos + torch.cat((-x[..., 64:], x[..., :64]), -1) * sin
-
-    def backward(outer: Tensor) -> Callable[[], Tensor]:
-        return _backward(
-            partial(rotate, angle.cos().to(outer), angle.sin().to(outer)), outer, outer
-        )
-
-    problem = _moved(dx, backward(some_rows(dy).double())(), dy)
-    return _trial(problem, partial(kernels.rotary_backward, dx, dy, starts), backward(dy))
-
-
 def _embedding_backward(small: bool) -> Trial:
     words, tokens, width = (300, 200, 64) if small else (32000, 16384, 4096)
     (dtable,), (dy,) = random(1, "bf16", words, width), random(1, "bf16", tokens, width)
@@ -225,7 +207,6 @@ _TRAINING_AND_SAMPLING: dict[str, Maker] = {
     "layer_norm backward 4096": partial(_norm_backward, True, 4096),
     "layer_norm backward 16384": partial(_norm_backward, True, 16384),
     "gated backward": _gated_backward,
-    "rotary backward": _rotary_backward,
     "embedding backward": _embedding_backward,
     "cross-entropy and gradient 32000": partial(_cross_entropy, 32000),
     "cross-entropy and gradient 151936": partial(_cross_entropy, VOCABULARY),

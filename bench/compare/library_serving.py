@@ -99,13 +99,16 @@ def _softmax(width: int, small: bool) -> Trial:
     return _moved(y, x, some_rows(x).double().softmax(-1), partial(kernels.softmax, y, x))
 
 
-def _rotary(small: bool) -> Trial:
+def _rotary(is_back: bool, small: bool) -> Trial:
     y, x = random(2, "bf16", 4, 32, 16 if small else 4096, DEPTH)
     frequency = 10000.0 ** (torch.arange(0, DEPTH, 2, dtype=torch.double, device=DEVICE) / -DEPTH)
-    angle = torch.arange(x.shape[2], device=DEVICE)[:, None] * frequency
+    angle = torch.arange(x.shape[2], device=DEVICE)[:, None] * (
+        -frequency if is_back else frequency
+    )
     low, high = some_rows(x).double().chunk(2, -1)
     halves = (low * angle.cos() - high * angle.sin(), high * angle.cos() + low * angle.sin())
-    return _moved(y, x, torch.cat(halves, -1), partial(kernels.rotary, y, x, _integers([0] * 4)))
+    turn = kernels.rotary_backward if is_back else kernels.rotary
+    return _moved(y, x, torch.cat(halves, -1), partial(turn, y, x, _integers([0] * 4)))
 
 
 def _append(small: bool) -> Trial:
@@ -143,7 +146,8 @@ ROWS: dict[str, Maker] = {
     "quantising to i8 by rows": partial(_quantize, torch.int8, 4096),
     "awkward softmax 77": partial(_softmax, 77),
     "awkward softmax 50257": partial(_softmax, 50257),
-    "awkward rotary": _rotary,
+    "awkward rotary": partial(_rotary, False),
+    "awkward rotary backward": partial(_rotary, True),
     "awkward paged append": _append,
     "awkward bias over NCHW": _bias,
     "awkward transpose": _transpose,

@@ -118,6 +118,8 @@ static void layers(void **state)
     check_layer((struct layer){TG_BF16, TG_I32, 9, 136, 72, 6, 3, false});
     check_layer((struct layer){TG_F16, TG_I32, 150, 72, 40, 3, 2, false});
     check_layer((struct layer){TG_F32, TG_I64, 13, 21, 19, 4, 2, true});
+    check_layer((struct layer){TG_BF16, TG_I32, 1, 1032, 24, 6, 5, false});
+    check_layer((struct layer){TG_F32, TG_I64, 2, 21, 19, 16, 2, true});
     check_layer((struct layer){TG_BF16, TG_I32, 0, 64, 64, 2, 2, false});
     check_layer((struct layer){TG_BF16, TG_I32, 2, 64, 64, 2, 0, false});
     if (on_gpu()) {
@@ -134,6 +136,11 @@ static void mismatches_are_refused(void **state)
     tg_tensor weights = sample_normal(TG_F32, TG_SHAPE(1, 2)).tensor;
     tg_tensor choices = sample_from(TG_I32, TG_SHAPE(1, 2), (double[]){0, 2}).tensor;
     assert_fails(tg_experts(x, x, weights, choices, w, w, w, TG_ACTIVATION_SILU), "no such expert");
+    tg_tensor both = sample_keep(tg_broadcast(x, TG_SHAPE(2, 16)));
+    assert_fails(
+        tg_experts(EMPTY(TG_F32, 2, 16), both, sample_keep(tg_broadcast(weights, TG_SHAPE(2, 2))),
+                   sample_keep(tg_broadcast(choices, TG_SHAPE(2, 2))), w, w, w, TG_ACTIVATION_SILU),
+        "no such expert");
     assert_fails(
         tg_experts(x, x, weights, choices, w, w, EMPTY(TG_F32, 2, 16, 8), TG_ACTIVATION_SILU),
         "tg_experts: 'down' is [2][16][8], and must be [2][16][16]");

@@ -51,6 +51,7 @@ static void each_type_and_layout(void **state)
         {TG_BF16, TG_F8E4M3, 80, 48, 272, false, true},
         {TG_F32, TG_F8E5M2, 1, 24, 130, false, false},
         {TG_F16, TG_F16, 8, 64, 4112, false, true},
+        {TG_BF16, TG_BF16, 1, 1025, 40, false, true},
         {TG_F16, TG_F16, 259, 257, 35, true, true},
         {TG_BF16, TG_BF16, 6, 264, 200, true, false},
         {TG_F16, TG_F16, 128, 128, 0, false, false},
@@ -67,6 +68,10 @@ static void each_large_tile(void **state)
         skip();
     check_product((struct product){TG_F16, TG_F16, 4000, 4104, 136, false, false});
     check_product((struct product){TG_BF16, TG_BF16, 2040, 2056, 136, false, true});
+    for (int64_t size = 96; size <= 192; size += size == 96 ? 64 : 32) { // one such tile each
+        check_product((struct product){TG_F16, TG_F16, size - 3, 130 * 128, 136, false, true});
+        check_product((struct product){TG_F16, TG_F16, 125, 130 * size - 8, 136, false, false});
+    }
     check_product((struct product){TG_BF16, TG_F8E4M3, 1536, 1520, 272, false, true});
 }
 

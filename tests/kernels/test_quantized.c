@@ -87,11 +87,24 @@ struct weights_case {
     tg_gemm_options options;
 };
 
-// A weight is rounded twice to the input's type.
-static void check_weights(struct weights_case p)
+// With whole zeros, and scales that are powers of two, no weight is rounded.
+static void make_exact(struct quantized *q, tg_dtype dtype, tg_shape blocks)
+{
+    for (int64_t i = 0; i < q->scales.count; i++) {
+        q->scales.values[i] = exp2(floor(log2(q->scales.values[i])));
+        q->zeros.values[i] = round(q->zeros.values[i]);
+    }
+    q->scales = sample_from(dtype, blocks, q->scales.values);
+    q->zeros = sample_from(dtype, blocks, q->zeros.values);
+}
+
+// Other weights are rounded twice to the input's type.
+static void check_weights(struct weights_case p, bool is_exact)
 {
     struct quantized b = {p.codes, 1, p.group, .codes = {{0}}};
     draw(&b, p.columns, p.depth, p.scales, p.has_zeros);
+    if (is_exact)
+        make_exact(&b, p.scales, blocks_of(&b, p.columns, p.depth));
     struct sample a = sample_normal(p.input, TG_SHAPE(p.rows, p.depth));
     struct sample c =
         expect(p.input, a.values, &b, TG_SHAPE(p.rows, p.columns), p.depth, &p.options);
@@ -103,7 +116,7 @@ static void check_weights(struct weights_case p)
         c.tensor, a.tensor, b.codes.tensor, sample_laid_out(b.scales, p.by_columns),
         p.has_zeros ? sample_laid_out(b.zeros, p.by_columns) : (tg_tensor){0}, &p.options));
     double epsilon = fmax(sample_epsilon(p.input), 2e-5);
-    assert_holds(c, 1.5 * epsilon * sqrt((double)p.depth), epsilon);
+    assert_holds(c, (is_exact ? 2e-5 : 1.5 * epsilon) * sqrt((double)p.depth), epsilon);
 }
 
 static void weights_of_each_type(void **state)
@@ -127,7 +140,8 @@ static void weights_of_each_type(void **state)
         {TG_F16, TG_U4, TG_F16, 2, 8, 0, 32, true, false, plain},
     };
     for (size_t i = 0; i < COUNT(cases); i++)
-        check_weights(cases[i]);
+        check_weights(cases[i], false);
+    check_weights(cases[0], true);
 }
 
 struct scaled_case {
@@ -179,11 +193,13 @@ static void large_products(void **state)
     if (!on_gpu())
         skip();
     check_weights(
-        (struct weights_case){TG_BF16, TG_U4, TG_BF16, 500, 7048, 256, 128, true, true, plain});
+        (struct weights_case){TG_BF16, TG_U4, TG_BF16, 500, 7048, 256, 128, true, true, plain},
+        true);
     check_weights(
-        (struct weights_case){TG_F16, TG_U4, TG_F16, 16, 1024, 8192, 64, true, false, plain});
+        (struct weights_case){TG_F16, TG_U4, TG_F16, 16, 1024, 8192, 64, true, false, plain}, true);
     check_weights(
-        (struct weights_case){TG_BF16, TG_U8, TG_BF16, 120, 9000, 384, 128, true, true, plain});
+        (struct weights_case){TG_BF16, TG_U8, TG_BF16, 120, 9000, 384, 128, true, true, plain},
+        true);
     check_scaled(
         (struct scaled_case){TG_F8E4M3, TG_F32, 1500, 1400, 640, 128, 1, 128, true, plain});
     check_scaled((struct scaled_case){TG_I8, TG_F32, 2000, 2040, 256, 256, 1, 1, false, plain});

@@ -41,7 +41,7 @@ static void rotations(void **state)
     check_rotary(TG_F32, 3, 21, 80);
     check_rotary(TG_BF16, 12, 1, 128);
     check_rotary(TG_F16, 2, 0, 64);
-    check_rotary(TG_F16, 8, on_gpu() ? 2048 : 40, 128);
+    check_rotary(TG_F16, on_gpu() ? 17 : 8, on_gpu() ? 2048 : 40, 128);
     tg_shape odd = TG_SHAPE(BATCH, 1, 1, 7);
     assert_fails(tg_rotary(sample_output(TG_F32, odd).tensor, sample_normal(TG_F32, odd).tensor,
                            starts_of(0, 0), 10000),
