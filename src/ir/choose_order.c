@@ -52,6 +52,17 @@ static struct trend trend_of(const struct survey *s, const struct ir_op *op)
     }
 }
 
+// Programs that skip a product, as the spare ones of a segmented cut do, are shorter than the rest.
+static void survey_branches(struct survey *s, const struct ir_op *product)
+{
+    for (const struct ir_op *op = product->region->owner; op; op = op->region->owner) {
+        if (op->opcode != IR_IF || !s->trends[op->operands[0]->id].depends)
+            continue;
+        s->grid.uneven |= s->trends[op->operands[0]->id].depends;
+        s->grid.has_data_bounds |= s->trends[op->operands[0]->id].is_read;
+    }
+}
+
 static void survey_op(struct ir_op *op, void *context)
 {
     struct survey *s = context;
@@ -67,6 +78,8 @@ static void survey_op(struct ir_op *op, void *context)
         s->grid.uneven |= first.depends | limit.depends;
         s->grid.has_data_bounds |= first.is_read || limit.is_read;
     }
+    if (op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED)
+        survey_branches(s, op);
     if (op->opcode == IR_MMA && op->region->owner && op->region->owner->opcode == IR_FOR &&
         ir_lanes(op->type) > s->grid.repeated)
         s->grid.repeated = ir_lanes(op->type);

@@ -32,6 +32,7 @@ for kernel in plain plus_equals while_loop counts_down with_break with_if; do
 done
 streams "$breadth/spellings.tile" reduced_bound T=f16
 streams "$examples/experts.tile" experts T=bf16
+lacks persistent # blocks that skip spare programs would drift apart, and share nothing in L2
 streams "$breadth/spellings.tile" gathered_rows T=f16
 prints "$gathered"
 streams "$breadth/experts.tile" experts T=bf16

@@ -80,12 +80,13 @@ static void describe_block(struct gpu_kernel *k)
     int peak = gpu_peak_pressure(k, &where);
     bool takes_turns = k->workers->first && k->workers->first->opcode == GPU_PASS_TURN;
     say(k, NULL,
-        arena_format(k->arena,
-                     "block: %d warps%s%s%s; %d bytes of shared memory; a worker has %d registers, "
-                     "and holds about %d for tiles",
-                     block->warps, takes_turns ? " in ping-pong" : "",
-                     k->producer ? " and a producer" : "", k->program_loop ? ", persistent" : "",
-                     block->shared_bytes, block->worker_registers, peak));
+        arena_format(
+            k->arena,
+            "block: %d warp%s%s%s%s; %d bytes of shared memory; a worker has %d registers, "
+            "and holds about %d for tiles",
+            block->warps, block->warps == 1 ? "" : "s", takes_turns ? " in ping-pong" : "",
+            k->producer ? " and a producer" : "", k->program_loop ? ", persistent" : "",
+            block->shared_bytes, block->worker_registers, peak));
     if (peak + SCALAR_REGISTERS > block->worker_registers)
         gpu_remark(
             k, where->source,

@@ -61,18 +61,7 @@ static struct ir_op *unroll(struct ir_rewriter *r, const struct ir_op *old)
 {
     if (old->opcode != IR_FOR || !is_worth_unrolling(r->context, old))
         return ir_copy(r, old);
-    const struct ir_region *body = old->regions[0];
-    for (int k = 0; k < old->result_count; k++)
-        r->values[old->results[k]->id] =
-            ir_mapped(r, old->operands[ir_first_carried_operand(old) + k]);
-    for (int round = 0; round < old->operands[1]->facts.low; round++) {
-        r->values[body->arguments[0]->id] = ir_integer(r->f, old->operands[1]->type.dtype, round);
-        for (int k = 0; k < old->result_count; k++)
-            r->values[body->arguments[1 + k]->id] = ir_mapped(r, old->results[k]);
-        ir_rewrite_region(r, body);
-        for (int k = 0; k < old->result_count; k++)
-            r->values[old->results[k]->id] = ir_mapped(r, body->yields[1 + k]);
-    }
+    ir_copy_unrolled(r, old, 0, (int)old->operands[1]->facts.low);
     return NULL;
 }
 
