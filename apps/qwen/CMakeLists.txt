@@ -14,7 +14,7 @@ foreach(package JANSSON PCRE2 UTF8PROC)
     endif()
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c gguf/*.c text/*.c weights/*.c schedule/*.c model/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c devices/*.c gguf/*.c text/*.c weights/*.c schedule/*.c model/*.c)
 add_library(tegula_qwen STATIC ${sources})
 tegula_add_kernels(tegula_qwen model/model.tile
                    INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernels OPTIONS --no-unsafe)
@@ -26,7 +26,7 @@ foreach(folder . text weights)
 endforeach()
 target_link_libraries(tegula_qwen PUBLIC
     $<BUILD_INTERFACE:tegula_static> $<INSTALL_INTERFACE:tegula::tegula>
-    "$<INSTALL_INTERFACE:jansson;pcre2-8;utf8proc>" m -pthread)
+    "$<INSTALL_INTERFACE:jansson;pcre2-8;utf8proc>" m ${CMAKE_DL_LIBS} -pthread)
 foreach(package JANSSON PCRE2 UTF8PROC)
     target_include_directories(tegula_qwen SYSTEM PUBLIC $<BUILD_INTERFACE:${${package}_INCLUDE_DIR}>)
     target_link_libraries(tegula_qwen PUBLIC $<BUILD_INTERFACE:${${package}_LIBRARY}>)

@@ -3,6 +3,7 @@
 #include "assistant.h"
 
 #include "text/prompt.h"
+#include "weights/weights.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -37,8 +38,8 @@ static bool check_count(const char *source, const struct qwen_tokenizer *tokeniz
 }
 
 // Without a template only the tokens tell the format, so then they come first.
-bool qwen_assistant_load_as(const char *source, bool is_raw, qwen_progress *progress, void *context,
-                            struct qwen_assistant *assistant)
+bool qwen_assistant_load_as(const char *source, bool is_raw, int devices, qwen_progress *progress,
+                            void *context, struct qwen_assistant *assistant)
 {
     *assistant = (struct qwen_assistant){0};
     struct text_loader loader = {source, is_raw, .assistant = assistant};
@@ -51,7 +52,7 @@ bool qwen_assistant_load_as(const char *source, bool is_raw, qwen_progress *prog
     if (!overlaps)
         load_text(&loader);
     if (overlaps || assistant->format)
-        assistant->model = qwen_model_load(source, progress, context);
+        assistant->model = qwen_model_load_on(source, devices, progress, context);
     if (overlaps)
         pthread_join(thread, NULL);
     if (!assistant->format)
@@ -65,7 +66,7 @@ bool qwen_assistant_load_as(const char *source, bool is_raw, qwen_progress *prog
 bool qwen_assistant_load(const char *folder, qwen_progress *progress, void *context,
                          struct qwen_assistant *assistant)
 {
-    return qwen_assistant_load_as(folder, false, progress, context, assistant);
+    return qwen_assistant_load_as(folder, false, 0, progress, context, assistant);
 }
 
 bool qwen_check_source(const char *source, bool is_raw)

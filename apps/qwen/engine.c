@@ -193,26 +193,39 @@ static tg_op then_read(tg_op op, tg_tensor tensor, int rows, void *to, size_t ro
     return op;
 }
 
+struct departure {
+    const struct qwen_step *step;
+    const struct qwen_drawing *drawings;
+    struct flight *flight;
+    bool has_ranks;
+};
+
+static tg_op step_and_reads(struct qwen_state *state, const void *context)
+{
+    const struct departure *departure = context;
+    struct flight *flight = departure->flight;
+    int draws = departure->step->draw_count;
+    tg_op op = qwen_step_op(state, departure->step, departure->drawings);
+    if (draws == 0 || state->model->rank > 0)
+        return op;
+    op = then_read(op, state->drawn, draws, flight->drawn, sizeof *flight->drawn);
+    if (!departure->has_ranks)
+        return op;
+    op = then_read(op, state->ranked, draws, flight->ranked, sizeof *flight->ranked);
+    return then_read(op, state->logprobs, draws, flight->logprobs, sizeof *flight->logprobs);
+}
+
 static void start_step(struct qwen_engine *engine, const struct qwen_step *step)
 {
-    struct qwen_state *state = engine->state;
     struct flight *flight = &engine->flights[engine->started++ % QWEN_STEPS_IN_FLIGHT];
-    int draws = step->draw_count;
-    bool has_ranks = false;
-    for (int i = 0; i < draws; i++) {
+    struct departure departure = {step, engine->drawings, flight, false};
+    for (int i = 0; i < step->draw_count; i++) {
         const struct qwen_ticket *ticket = step->runs[i].owner;
         engine->drawings[i] = drawing_of(&ticket->task);
-        has_ranks |= ticket->task.wants_logprobs;
-    }
-    tg_op op = qwen_step_op(state, step, engine->drawings);
-    if (draws > 0)
-        op = then_read(op, state->drawn, draws, flight->drawn, sizeof *flight->drawn);
-    if (has_ranks) {
-        op = then_read(op, state->ranked, draws, flight->ranked, sizeof *flight->ranked);
-        op = then_read(op, state->logprobs, draws, flight->logprobs, sizeof *flight->logprobs);
+        departure.has_ranks |= ticket->task.wants_logprobs;
     }
     tg_release(flight->future);
-    flight->future = tg_async(op);
+    flight->future = qwen_start(engine->state, step_and_reads, &departure);
 }
 
 static struct qwen_choice choice_of(const struct qwen_engine *engine, const struct qwen_task *task,

@@ -178,25 +178,26 @@ def main() -> None:
     torch.set_grad_enabled(False)
     f32, bf16 = torch.float32, torch.bfloat16
     small = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
-    record_folder(tiny("qwen2", f32, 32, 24, rope_parameters=dict(YARN), **small), "qwen2-yarn")
+    four = small | {"num_attention_heads": 8, "num_key_value_heads": 4}
+    record_folder(tiny("qwen2", f32, 16, 24, rope_parameters=dict(YARN), **four), "qwen2-yarn")
     record_folder(tiny("llama", f32, 32, 24, rope_parameters=dict(LLAMA3)), "llama3")
     loose = EXPERTS | {"norm_topk_prob": False, "num_hidden_layers": 2}
-    record_folder(tiny("qwen3_moe", f32, 24, 8, **loose), "experts")
+    record_folder(tiny("qwen3_moe", f32, 24, 8, **loose, **small), "experts")
 
     awq = {"quant_method": "awq", "bits": 4, "group_size": 128, "zero_point": True}
-    model = tiny("qwen3", torch.float16, 128, 256, num_attention_heads=4)
+    model = tiny("qwen3", torch.float16, 128, 256, num_attention_heads=8, num_key_value_heads=2)
     record_quantized(model, "awq", awq | {"version": "gemm"}, as_awq)
     fp8 = transformers.FineGrainedFP8Config().to_dict()
     model = tiny("qwen3", bf16, 128, 256, num_attention_heads=1, head_dim=128)
     record_quantized(model, "fp8", fp8, as_fp8)
 
     record_gguf(tiny("qwen3", bf16, 256, 256, tie_word_embeddings=True), "q4_k_m", "Q4_K_M")
-    model = tiny("llama", bf16, 256, 96, rope_parameters=dict(LLAMA3))
+    model = tiny("llama", bf16, 256, 64, rope_parameters=dict(LLAMA3), num_key_value_heads=2)
     rest = {"attn_output": "q4_1", "ffn_gate": "q4_0", "ffn_up": "q5_0", "ffn_down": "q5_1"}
     record_gguf(model, "llama3-mixed", "Q5_K_S", attn_v="q8_0", **rest)
     model = tiny("qwen2", bf16, 32, 32, rope_parameters=dict(YARN), **small)
     record_gguf(model, "qwen2-f16", "Q8_0", attn_q="f16", ffn_down="bf16")
-    record_gguf(tiny("qwen3_moe", bf16, 64, 32, **EXPERTS), "experts-q8_0", "Q8_0")
+    record_gguf(tiny("qwen3_moe", bf16, 64, 64, **EXPERTS, **small), "experts-q8_0", "Q8_0")
     record_vocabulary("qwen", "qwen3", "qwen2")
     record_vocabulary("smol", "llama", "smollm")
     record_vocabulary("llama3", "llama", "llama-bpe")

@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #define RECORDED TEGULA_SOURCE_DIR "/tests/qwen/recorded/llama"
+#define SPLIT TEGULA_SOURCE_DIR "/tests/qwen/recorded/qwen2-yarn"
 #define SUCCEED(call)                     \
     do {                                  \
         if (!(call))                      \
@@ -186,6 +187,31 @@ static void replies_in_a_crowded_cache_equal_those_made_alone(void **state)
     qwen_sequence_close(sequence);
 }
 
+static void a_batch_on_two_devices_equals_sequences_on_one(void **state)
+{
+    (void)state;
+    static struct client clients[4];
+    tg_device before = tg_device_current();
+    tg_device_use(tg_device_cpu(0));
+    struct qwen_model *one = qwen_model_load(SPLIT, NULL, NULL);
+    struct qwen_model *two = qwen_model_load_on(SPLIT, 2, NULL, NULL);
+    tg_device_use(before);
+    SUCCEED(one && two);
+    struct qwen_engine *engine = open_engine(two, 3, 0);
+    for (int i = 0; i < 4; i++) {
+        struct qwen_task task = task_for(i, 1 + 21 * i, 9);
+        task.filters.presence_penalty = (float)(i % 2);
+        submit(engine, &clients[i], task);
+    }
+    drain_and_close(engine);
+    struct qwen_sequence *sequence = qwen_sequence_open(one, 128);
+    for (int i = 0; i < 4; i++)
+        check_greedy(sequence, VOCABULARY, &clients[i], 5e-4);
+    qwen_sequence_close(sequence);
+    qwen_model_close(one);
+    qwen_model_close(two);
+}
+
 static bool go_on(void *context, int32_t token)
 {
     (void)context, (void)token;
@@ -230,7 +256,7 @@ static struct qwen_model *wide_model(int vocabulary)
     config.key_heads = 1;
     config.vocabulary = vocabulary;
     config.max_context = 256;
-    struct qwen_model *model = qwen_model_random_like(&config, NULL);
+    struct qwen_model *model = qwen_model_random_like(&config, NULL, 0);
     SUCCEED(model);
     return model;
 }
@@ -398,6 +424,7 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(packed_prompts_match_transformers),
         cmocka_unit_test(replies_in_a_crowded_cache_equal_those_made_alone),
+        cmocka_unit_test(a_batch_on_two_devices_equals_sequences_on_one),
         cmocka_unit_test(a_seed_gives_the_same_reply_in_a_batch_and_alone),
         cmocka_unit_test(wide_batches_agree_with_one_token_at_a_time),
         cmocka_unit_test(filters_keep_the_same_tokens_however_they_share_lanes),

@@ -1,5 +1,6 @@
 // Each family and each form of weights, on the default device, against the logits that
-// record_formats.py took from Transformers. An argument picks checkpoints by a pattern.
+// record_formats.py took from Transformers; and the same on several CPU devices. An argument picks
+// checkpoints by a pattern.
 #include "json.h"
 #include "model/perplexity.h"
 #include "weights.h"
@@ -29,16 +30,17 @@ static struct checkpoint {
     const char *name;
     double tolerance;
     double bits; // the most that a weight of the down projection may take
+    int devices; // the most that can share it
 } checkpoints[] = {
-    {"qwen2-yarn", IN_F32, 32},
-    {"llama3", IN_F32, 32},
-    {"experts", IN_F32, 32},
-    {"awq", IN_F16, 4.5},
-    {"fp8", IN_BF16, 8.5},
-    {"q4_k_m.gguf", IN_BF16, 7},
-    {"llama3-mixed.gguf", IN_BF16, 7},
-    {"qwen2-f16.gguf", IN_F16, 16},
-    {"experts-q8_0.gguf", IN_BF16, 12},
+    {"qwen2-yarn", IN_F32, 32, 4},
+    {"llama3", IN_F32, 32, 1},
+    {"experts", IN_F32, 32, 2},
+    {"awq", IN_F16, 4.5, 2},
+    {"fp8", IN_BF16, 8.5, 1},
+    {"q4_k_m.gguf", IN_BF16, 7, 1},
+    {"llama3-mixed.gguf", IN_BF16, 8, 2},
+    {"qwen2-f16.gguf", IN_F16, 16, 2},
+    {"experts-q8_0.gguf", IN_BF16, 10, 2},
 };
 
 static int32_t tokens[TOKENS];
@@ -96,6 +98,15 @@ static void check_perplexity(const struct qwen_model *model, double tolerance)
         fail_msg("the perplexity is %g, not %g", found.value, exp(sum / SCORED));
 }
 
+static struct qwen_model *load_on_cpus(const char *path, int devices)
+{
+    tg_device before = tg_device_current();
+    tg_device_use(tg_device_cpu(0));
+    struct qwen_model *model = qwen_model_load_on(path, devices, NULL, NULL);
+    tg_device_use(before);
+    return model;
+}
+
 static void matches_transformers(void **state)
 {
     const struct checkpoint *checkpoint = *state;
@@ -112,6 +123,16 @@ static void matches_transformers(void **state)
     check_logits(model, checkpoint->tolerance);
     check_perplexity(model, checkpoint->tolerance);
     qwen_model_close(model);
+    for (int devices = 2; devices <= checkpoint->devices; devices *= 2) {
+        model = load_on_cpus(path, devices);
+        SUCCEED(model);
+        assert_true(qwen_model_config(model)->heads == devices * model->config.heads);
+        check_logits(model, checkpoint->tolerance);
+        check_perplexity(model, checkpoint->tolerance);
+        qwen_model_close(model);
+    }
+    assert_null(load_on_cpus(path, 2 * checkpoint->devices));
+    assert_non_null(strstr(qwen_error(), " devices "));
 }
 
 int main(int count, char **arguments)

@@ -220,7 +220,7 @@ static void a_model_that_is_too_large_says_what_it_needs(void **state)
     (void)state;
     struct qwen_config config = *qwen_model_config(qwen);
     config.hidden = config.vocabulary = 1000000;
-    assert_refused(qwen_model_random_like(&config, NULL), "its weights need 4002.0 GB");
+    assert_refused(qwen_model_random_like(&config, NULL, 0), "its weights need 4002.0 GB");
     double available = 0, total = 0;
     assert_int_equal(
         sscanf(strstr(qwen_error(), " has "), " has %lf GB free, of %lf", &available, &total), 2);

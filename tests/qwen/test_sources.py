@@ -118,6 +118,15 @@ class Sources(unittest.TestCase):
         self.expect(1, "the text has 20 tokens", *command)
         self.expect(2, "--perplexity takes no --seed", *command, "--seed", "1")
 
+    def test_two_devices_give_the_reply_of_one(self):
+        self.environment["TEGULA_BACKEND"] = "cpu"
+        command = [PROGRAM, "--model", HERE / "recorded/llama3-mixed.gguf", "--prompt", "ab"]
+        command += ["--max-tokens", "9", "--repetition-penalty", "9"]
+        reply = self.expect(0, "reply: ", *command).split("\n")[0]
+        self.assertGreater(len(reply), 2)
+        self.expect(0, reply + "\n", *command, "--devices", "2")
+        self.expect(1, "3 devices cannot share 2 key heads", *command, "--devices", "3")
+
     def start_hub(self):
         hub = HTTPServer(("127.0.0.1", 0), Hub)
         hub.root, hub.asked, hub.sent = self.model, [], 0

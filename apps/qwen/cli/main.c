@@ -29,7 +29,8 @@ static void show_progress(void *context, size_t done, size_t total)
 
 bool qwen_load_with_progress(const struct qwen_options *options, struct qwen_assistant *assistant)
 {
-    if (!qwen_assistant_load_as(options->source, options->is_raw, show_progress, NULL, assistant))
+    if (!qwen_assistant_load_as(options->source, options->is_raw, options->devices, show_progress,
+                                NULL, assistant))
         return false;
     const char *setting = qwen_model_config(assistant->model)->unsupported_setting;
     if (setting)
@@ -42,15 +43,15 @@ struct qwen_model *qwen_random_model(const struct qwen_options *options)
 {
     struct qwen_config config;
     return qwen_config_named(options->size, &config)
-               ? qwen_model_random_like(&config, options->weights)
+               ? qwen_model_random_like(&config, options->weights, options->devices)
                : NULL;
 }
 
 static bool bench(const struct qwen_options *options)
 {
-    struct qwen_model *model = options->size
-                                   ? qwen_random_model(options)
-                                   : qwen_model_load(options->source, show_progress, NULL);
+    struct qwen_model *model =
+        options->size ? qwen_random_model(options)
+                      : qwen_model_load_on(options->source, options->devices, show_progress, NULL);
     bool ok = model && (options->sequences ? qwen_bench_batches(model, options->sequences)
                                            : qwen_bench(model, options->longest));
     qwen_model_close(model);
@@ -86,7 +87,8 @@ static bool measure_perplexity(const struct qwen_options *options)
     struct qwen_text text = {0};
     struct qwen_assistant assistant = {0};
     bool ok = qwen_text_read(&text, file, options->scored) &&
-              qwen_assistant_load_as(options->source, true, show_progress, NULL, &assistant) &&
+              qwen_assistant_load_as(options->source, true, options->devices, show_progress, NULL,
+                                     &assistant) &&
               score_text(options, &text, &assistant);
     qwen_assistant_close(&assistant);
     free(text.bytes);

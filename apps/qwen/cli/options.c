@@ -1,6 +1,7 @@
 // See options.h.
 #include "options.h"
 
+#include "devices/team.h"
 #include "engine.h"
 
 #include <ctype.h>
@@ -34,6 +35,7 @@ const char qwen_usage[] =
     "  --repetition-penalty X\n"
     "                   makes the tokens so far less likely; 1 does not\n"
     "  --seed N         makes the draws repeatable\n"
+    "  --devices N      splits the model over the first N GPUs, through NCCL\n"
     "\n"
     "  --serve          serves OpenAI's API; the options above become the requests' defaults\n"
     "  --host ADDRESS   where to listen (default: 127.0.0.1)\n"
@@ -78,6 +80,7 @@ enum option_code {
     CHECK,
     PERPLEXITY,
     WEIGHTS,
+    DEVICES,
     HOST, // from here on, only for a server
     PORT,
     API_KEY,
@@ -111,6 +114,7 @@ static const struct option known[] = {
     {"check", no_argument, NULL, CHECK},
     {"perplexity", required_argument, NULL, PERPLEXITY},
     {"weights", required_argument, NULL, WEIGHTS},
+    {"devices", required_argument, NULL, DEVICES},
     {"host", required_argument, NULL, HOST},
     {"port", required_argument, NULL, PORT},
     {"api-key", required_argument, NULL, API_KEY},
@@ -212,6 +216,8 @@ static bool read_option(int code, const char *name, struct qwen_options *options
         return read_count(name, 1, INT_MAX, &options->context);
     case LONGEST:
         return read_count(name, 1, INT_MAX, &options->longest);
+    case DEVICES:
+        return read_count(name, 1, QWEN_MAX_DEVICES, &options->devices);
     case SEQUENCES:
         return read_count(name, 1, QWEN_MAX_SEQUENCES, &options->sequences);
     case TOP_K:
@@ -256,7 +262,8 @@ static bool check_only(unsigned given, enum option_code command, unsigned allowe
 
 static bool check_modes(const struct qwen_options *options, unsigned given)
 {
-    if (!check_only(given, CHECK, BIT(RAW)) || !check_only(given, PERPLEXITY, BIT(CONTEXT)))
+    if (!check_only(given, CHECK, BIT(RAW)) ||
+        !check_only(given, PERPLEXITY, BIT(CONTEXT) | BIT(DEVICES)))
         return false;
     if (options->weights && !options->size)
         return QWEN_FAIL("--weights needs --size");

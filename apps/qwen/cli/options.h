@@ -13,9 +13,9 @@ struct qwen_options {
     int port, queue;
     int context; // 0 if not given
     int limit, longest;
-    int sequences, cache_tokens;   // 0 if not given
-    struct qwen_sampling sampling; // but for the seed, negative where not given
-    struct qwen_filters filters;   // likewise
+    int sequences, cache_tokens, devices; // 0 if not given
+    struct qwen_sampling sampling;        // but for the seed, negative where not given
+    struct qwen_filters filters;          // likewise
 };
 
 extern const char qwen_usage[];

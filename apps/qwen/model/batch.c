@@ -106,6 +106,8 @@ static void add_linear(struct qwen_pass *p, struct product y, tg_tensor x,
 static void add_norm(struct qwen_pass *p, struct product y, tg_tensor weight)
 {
     const struct qwen_state *s = p->state;
+    if (y.parts > 0)
+        qwen_add_all_reduce(p, parts_of(p, y));
     tg_op launch =
         qwen_add_norm(tg_mut(leading(p, s->normed, y.rows)), tg_mut(leading(p, s->stream, y.rows)),
                       parts_of(p, y), weight, p->config->epsilon);

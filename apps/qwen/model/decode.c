@@ -42,10 +42,13 @@ static struct qwen_tiles row_tiles(int depth, int rows)
     return (struct qwen_tiles){0, depth > 2 * LONG_ROW ? 1 : rows, step, step / 256, 0};
 }
 
-tg_op qwen_projection_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight,
-                            int depth)
+// Only the first rank keeps the stream, so that the sum over the ranks has it once.
+void qwen_add_to_stream(struct qwen_pass *p, tg_op launch, struct qwen_matrix weight, int depth)
 {
-    return vector_tiled(p, launch, weight, depth, 1, row_tiles(depth, depth >= LONG_ROW ? 2 : 4));
+    launch = tg_generic(launch, "KEEPS", p->model->rank == 0);
+    qwen_pass_add(
+        p, vector_tiled(p, launch, weight, depth, 1, row_tiles(depth, depth >= LONG_ROW ? 2 : 4)));
+    qwen_add_all_reduce(p, p->state->one.stream);
 }
 
 tg_op qwen_gate_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight)
@@ -65,7 +68,7 @@ void qwen_add_norm_project(struct qwen_pass *p, tg_tensor y, struct qwen_matrix 
 static void add_project_add(struct qwen_pass *p, struct qwen_matrix weight, tg_tensor y, int depth)
 {
     tg_op launch = qwen_project_add(tg_mut(p->state->one.stream), weight.data, y);
-    qwen_pass_add(p, qwen_projection_tiled(p, launch, weight, depth));
+    qwen_add_to_stream(p, launch, weight, depth);
 }
 
 static void add_mlp(struct qwen_pass *p, const struct qwen_layer *l)

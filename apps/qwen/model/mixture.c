@@ -30,7 +30,7 @@ void qwen_add_token_mixture(struct qwen_pass *p, const struct qwen_layer *l)
     qwen_pass_add(p, qwen_gate_tiled(p, launch, l->gate_up));
     launch = qwen_experts_add(tg_mut(x), l->down.data, leading(p, s->gated, config->active_experts),
                               selected(p, s->mixture.choices, 0, 0));
-    qwen_pass_add(p, qwen_projection_tiled(p, launch, l->down, config->intermediate));
+    qwen_add_to_stream(p, launch, l->down, config->intermediate);
 }
 
 // Nearly every expert's tokens should fit in one tile, so that its weights are read once.

@@ -60,6 +60,12 @@ tg_op qwen_with_head_options(const struct qwen_pass *p, tg_op launch)
                       p->config->has_biases);
 }
 
+void qwen_add_all_reduce(struct qwen_pass *p, tg_tensor partial)
+{
+    if (p->model->team && !p->list)
+        qwen_pass_add(p, qwen_all_reduce(p->model->team, p->model->rank, partial));
+}
+
 void qwen_add_embedding(struct qwen_pass *p, tg_tensor stream, tg_tensor cursors, int count)
 {
     tg_op launch =

@@ -62,6 +62,9 @@ int qwen_power_of_two_above(int least, int value);
 tg_tensor qwen_head_biases(struct qwen_pass *p, const struct qwen_layer *layer);
 tg_op qwen_with_head_options(const struct qwen_pass *p, tg_op launch);
 
+// On several devices, adds up what each has of a product.
+void qwen_add_all_reduce(struct qwen_pass *p, tg_tensor partial);
+
 // Fills the stream from the tokens of the first `count` of `cursors`, which are rows or draws.
 void qwen_add_embedding(struct qwen_pass *p, tg_tensor stream, tg_tensor cursors, int count);
 
@@ -72,8 +75,7 @@ int qwen_level(int position); // the least that reaches it
 void qwen_add_norm_project(struct qwen_pass *p, tg_tensor y, struct qwen_matrix weight, tg_tensor x,
                            tg_tensor norm);
 tg_op qwen_gate_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight);
-tg_op qwen_projection_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight,
-                            int depth);
+void qwen_add_to_stream(struct qwen_pass *p, tg_op launch, struct qwen_matrix weight, int depth);
 
 struct qwen_batch {
     int rows, runs;

@@ -35,8 +35,9 @@ static bool score(struct scorer *s, int position, int count)
         next[i][ROW_TOKEN] = s->tokens[position + i + 1];
     }
     struct qwen_step step = {runs, count, count};
+    if (!qwen_run(s->state, qwen_plain_step_op, &step))
+        return false;
     struct qwen_pass p = qwen_pass_begin(s->state, NULL);
-    qwen_pass_add(&p, qwen_step_op(s->state, &step, NULL));
     qwen_pass_add(&p, qwen_inputs_op(s->state, &step, drawings));
     qwen_pass_add(&p, tg_write(s->state->drawn, next, sizeof next));
     qwen_add_ranks(&p, count);
@@ -62,7 +63,7 @@ static bool score_chunk(struct scorer *s)
         return false;
     for (int position = 0; position < half; position += most) {
         struct qwen_run run = run_of(s, position, least(half - position, most));
-        if (!qwen_succeeded(tg_sync(qwen_step_op(s->state, &(struct qwen_step){&run, 1, 0}, NULL))))
+        if (!qwen_run(s->state, qwen_plain_step_op, &(struct qwen_step){&run, 1, 0}))
             return false;
     }
     for (int position = half; position < context - 1; position += RUNS)

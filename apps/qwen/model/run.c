@@ -73,6 +73,49 @@ tg_op qwen_step_op(struct qwen_state *state, const struct qwen_step *step,
     return p.chain;
 }
 
+tg_op qwen_plain_step_op(struct qwen_state *state, const void *step)
+{
+    return qwen_step_op(state, step, NULL);
+}
+
+struct start {
+    struct qwen_state *first;
+    qwen_op_maker *make;
+    const void *context;
+    tg_future future;
+};
+
+static bool start_share(void *context, int rank)
+{
+    struct start *start = context;
+    struct qwen_state *state = start->first;
+    while (state->model->rank != rank)
+        state = state->next;
+    tg_op op = start->make(state, start->context);
+    return qwen_succeeded(rank > 0 ? tg_submit(op) : tg_check(start->future = tg_async(op)));
+}
+
+tg_future qwen_start(struct qwen_state *state, qwen_op_maker *make, const void *context)
+{
+    if (!state->model->team)
+        return tg_async(make(state, context));
+    struct start start = {state, make, context, {0}};
+    if (qwen_team_run(state->model->team, start_share, &start))
+        return start.future;
+    tg_release(start.future);
+    return tg_async(tg_refuse(qwen_error()));
+}
+
+bool qwen_run(struct qwen_state *state, qwen_op_maker *make, const void *context)
+{
+    if (!state->model->team)
+        return qwen_succeeded(tg_sync(make(state, context)));
+    tg_future future = qwen_start(state, make, context);
+    bool is_done = qwen_succeeded(tg_wait(future));
+    tg_release(future);
+    return is_done;
+}
+
 // One launch of each variant that steps usually need for a layer; gives their count.
 static int list_variants(const struct qwen_state *state, int layer,
                          tg_op launches[QWEN_MAX_VARIANTS])
@@ -114,7 +157,13 @@ bool qwen_warm_up(const struct qwen_state *state)
         if (has_new_formats(state->model, layer) &&
             !qwen_succeeded(tg_warm_up(launches, list_variants(state, layer, launches))))
             return false;
-    return true;
+    return !state->next || qwen_warm_up(state->next);
+}
+
+static bool leave_unfilled(void *dtype, struct qwen_model *model)
+{
+    model->dtype = *(tg_dtype *)dtype;
+    return qwen_model_allocate(model);
 }
 
 bool qwen_precompile(const struct qwen_config *config, tg_dtype dtype, int architecture,
@@ -126,8 +175,7 @@ bool qwen_precompile(const struct qwen_config *config, tg_dtype dtype, int archi
     one_layer.is_tied = true;
     tg_device before = tg_device_current();
     tg_device_use(tg_device_cpu(0));
-    struct qwen_model *model = qwen_model_new(&one_layer, dtype);
-    model = qwen_model_kept_if(model && qwen_model_allocate(model), model);
+    struct qwen_model *model = qwen_model_build(&one_layer, 0, leave_unfilled, &dtype);
     tg_device_use(before);
     if (!model)
         return false;

@@ -20,6 +20,15 @@ bool qwen_check_tokens(const struct qwen_model *model, const int32_t *tokens, in
 bool qwen_check_drawn(const struct qwen_model *model, int32_t token); // it may be NOT_FINITE
 bool qwen_has_penalties(const struct qwen_filters *filters);
 
+// Starts the op that `make` gives for each share's state; it is called for all at once. The future
+// is the first share's, which alone may read results. The second also waits.
+typedef tg_op qwen_op_maker(struct qwen_state *state, const void *context);
+tg_future qwen_start(struct qwen_state *state, qwen_op_maker *make, const void *context);
+bool qwen_run(struct qwen_state *state, qwen_op_maker *make, const void *context);
+
+// A maker whose context is a step, with no drawings.
+tg_op qwen_plain_step_op(struct qwen_state *state, const void *step);
+
 // Compiles the kernels that steps usually launch.
 bool qwen_warm_up(const struct qwen_state *state);
 

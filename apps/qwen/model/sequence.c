@@ -18,6 +18,13 @@ struct qwen_sequence {
     int32_t tokens[];
 };
 
+static tg_op capture_first_graph(struct qwen_state *state, const void *context)
+{
+    (void)context;
+    return tg_check(qwen_token_graph(state, 0, QWEN_DRAW)) == TG_OK ? tg_nothing()
+                                                                    : tg_refuse(tg_error());
+}
+
 struct qwen_sequence *qwen_sequence_open(const struct qwen_model *model, int capacity)
 {
     if (!qwen_check_context(model, capacity))
@@ -34,7 +41,7 @@ struct qwen_sequence *qwen_sequence_open(const struct qwen_model *model, int cap
     sequence->state = qwen_state_open(
         model, (struct qwen_capacity){capacity, pages, 1, capacity < step ? capacity : step});
     if (sequence->state && qwen_warm_up(sequence->state) &&
-        qwen_succeeded(tg_check(qwen_token_graph(sequence->state, 0, QWEN_DRAW))))
+        qwen_run(sequence->state, capture_first_graph, NULL))
         return sequence;
     qwen_sequence_close(sequence);
     return NULL;
@@ -84,7 +91,7 @@ static bool run(struct qwen_sequence *sequence, int position, int end)
         bool is_last = end - position <= most;
         struct qwen_run chunk = run_of(sequence, position, is_last ? end - position : most);
         struct qwen_step step = {&chunk, 1, is_last};
-        if (!qwen_succeeded(tg_sync(qwen_step_op(sequence->state, &step, NULL))))
+        if (!qwen_run(sequence->state, qwen_plain_step_op, &step))
             return false;
     }
     sequence->length = end;
@@ -125,23 +132,33 @@ bool qwen_sequence_logits(struct qwen_sequence *sequence, float *logits)
     return true;
 }
 
+struct draw {
+    const struct qwen_sequence *sequence;
+    const struct qwen_drawing *drawing;
+    int position;
+    int32_t *cursor; // gets the token
+};
+
 // The step that draws the token at a position, and runs it. The first tells the device where it
 // stands, and after that only penalties need anything from the host.
-static tg_op drawing_step(struct qwen_sequence *sequence, const struct qwen_drawing *drawing,
-                          int position)
+static tg_op drawing_step(struct qwen_state *state, const void *context)
 {
-    struct qwen_state *state = sequence->state;
+    const struct draw *draw = context;
+    const struct qwen_drawing *drawing = draw->drawing;
+    int position = draw->position;
     bool has_penalties = qwen_has_penalties(&drawing->filters);
     bool is_first = position == drawing->prompt_length;
     tg_op op = is_first ? tg_write(state->drawn, (int32_t[]){0, position - 1}, 2 * sizeof(int32_t))
                         : tg_nothing();
     if (is_first || has_penalties) {
-        struct qwen_run last = run_of(sequence, position - 1, 1);
+        struct qwen_run last = run_of(draw->sequence, position - 1, 1);
         op = tg_then(op, qwen_inputs_op(state, &(struct qwen_step){&last, 1, 1}, drawing));
     }
-    sequence->tokens[position] = qwen_pending_token(0);
     enum qwen_opening opening = has_penalties ? QWEN_PENALIZED_DRAW : QWEN_DRAW;
-    return tg_then(op, tg_replay(qwen_token_graph(state, position, opening)));
+    op = tg_then(op, tg_replay(qwen_token_graph(state, position, opening)));
+    if (state->model->rank > 0)
+        return op;
+    return tg_then(op, tg_read(state->drawn, draw->cursor, CURSOR_FIELDS * sizeof *draw->cursor));
 }
 
 bool qwen_sequence_generate(struct qwen_sequence *sequence,
@@ -161,10 +178,11 @@ bool qwen_sequence_generate(struct qwen_sequence *sequence,
     bool is_good = true;
     for (bool goes_on = true; goes_on && taken < total; taken++) {
         for (; started < total && started < taken + depth; started++) {
-            tg_op step = drawing_step(sequence, &drawing, drawing.prompt_length + started);
-            tg_op read = tg_read(state->drawn, cursors[started % depth], sizeof *cursors);
+            struct draw draw = {sequence, &drawing, drawing.prompt_length + started,
+                                cursors[started % depth]};
+            sequence->tokens[draw.position] = qwen_pending_token(0);
             tg_release(steps[started % depth]);
-            steps[started % depth] = tg_async(tg_then(step, read));
+            steps[started % depth] = qwen_start(sequence->state, drawing_step, &draw);
         }
         const int32_t *cursor = cursors[taken % depth];
         is_good = qwen_succeeded(tg_wait(steps[taken % depth])) &&

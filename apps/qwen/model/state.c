@@ -165,10 +165,11 @@ struct qwen_state *qwen_state_open(const struct qwen_model *model, struct qwen_c
     bool is_made = qwen_succeeded(tg_device_use(model->device)) &&
                    visit_buffers(state, make_buffer) && lay_out_inputs(state) && fill_angles(state);
     tg_device_use(before);
-    if (is_made)
+    if (is_made && (!model->next || (state->next = qwen_state_open(model->next, capacity))))
         return state;
-    qwen_set_error("no room for a cache of %lld tokens: %s", (long long)capacity.pages * QWEN_PAGE,
-                   qwen_error());
+    if (!is_made)
+        qwen_set_error("no room for a cache of %lld tokens: %s",
+                       (long long)capacity.pages * QWEN_PAGE, qwen_error());
     qwen_state_close(state);
     return NULL;
 }
@@ -177,6 +178,7 @@ void qwen_state_close(struct qwen_state *state)
 {
     if (!state)
         return;
+    qwen_state_close(state->next);
     for (int level = 0; level < QWEN_LEVELS; level++)
         for (int opening = 0; opening < QWEN_OPENINGS; opening++)
             tg_release(state->token_graphs[level][opening]);

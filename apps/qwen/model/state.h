@@ -24,6 +24,7 @@ enum qwen_opening { QWEN_GIVEN_TOKEN, QWEN_DRAW, QWEN_PENALIZED_DRAW, QWEN_OPENI
 
 struct qwen_state {
     const struct qwen_model *model;
+    struct qwen_state *next; // that of the model's next share
     struct qwen_capacity capacity;
     int width;         // P
     int spare_items;   // of decoding's attention, beyond one for each run
@@ -88,7 +89,7 @@ struct qwen_state {
     tg_tensor caches[]; // [pages][G][QWEN_PAGE][D]: each layer's keys, then its values
 };
 
-// On the model's device.
+// On the model's devices.
 struct qwen_state *qwen_state_open(const struct qwen_model *model, struct qwen_capacity capacity);
 void qwen_state_close(struct qwen_state *state); // NULL is allowed
 

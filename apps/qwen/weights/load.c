@@ -16,12 +16,25 @@ struct loader {
     void *context;
 };
 
+// The ranks split the rows of a matrix that makes their heads or their part of the MLP, and the
+// columns of one that reads those.
+static bool splits_rows(enum qwen_tensor_role role)
+{
+    return (role >= QWEN_QUERY && role <= QWEN_VALUE_BIAS) || role == QWEN_GATE || role == QWEN_UP;
+}
+
+static bool splits_columns(enum qwen_tensor_role role)
+{
+    return role == QWEN_OUT || role == QWEN_DOWN;
+}
+
 static bool find(const struct loader *loader, const struct qwen_plan *plan,
                  const struct qwen_plan_part *part, int expert, struct qwen_stored *stored)
 {
-    int64_t columns = qwen_plan_layout(plan, 0).columns;
-    struct qwen_wanted wanted = {part->role, plan->layer, expert,
-                                 part->rows, columns,     !plan->format};
+    int ranks = loader->model->ranks;
+    int64_t rows = part->rows * (splits_rows(part->role) ? ranks : 1);
+    int64_t columns = qwen_plan_layout(plan, 0).columns * (splits_columns(part->role) ? ranks : 1);
+    struct qwen_wanted wanted = {part->role, plan->layer, expert, rows, columns, !plan->format};
     return qwen_checkpoint_find(loader->checkpoint, wanted, stored);
 }
 
@@ -43,7 +56,12 @@ static bool choose_format(void *context, const struct qwen_plan *plan)
                                  plan->layer);
         }
     }
-    return true;
+    struct qwen_layout layout = qwen_plan_layout(plan, 0);
+    int grain = GROUP_OF(layout.format) > 32 ? GROUP_OF(layout.format) : 32;
+    return layout.format == DENSE || layout.columns % grain == 0 ||
+           QWEN_FAIL("%d devices would each have %lld columns of a matrix, which is quantised in "
+                     "blocks of %d",
+                     loader->model->ranks, (long long)layout.columns, grain);
 }
 
 // A checkpoint that is marked as tied may hold a head all the same. Most often it is a copy of the
@@ -98,19 +116,23 @@ static bool upload(struct loader *loader, tg_tensor tensor, int64_t *place, cons
 }
 
 static bool upload_rows(struct loader *loader, const struct qwen_plan *plan,
-                        struct qwen_stored *stored, int64_t *place)
+                        const struct qwen_plan_part *part, struct qwen_stored *stored,
+                        int64_t *place)
 {
+    int rank = loader->model->rank;
     struct qwen_layout layout = qwen_plan_layout(plan, loader->model->dtype);
+    layout.first_column = splits_columns(part->role) ? rank * layout.columns : 0;
     size_t row = qwen_row_bytes(layout);
+    int64_t first = splits_rows(part->role) ? rank * part->rows : 0, end = first + part->rows;
     int64_t most = (int64_t)(UPLOAD_BYTES / row) + 1;
-    bool is_ready = stored->encoding->dtype == layout.dtype && !stored->paired_head;
-    uint8_t *staged =
-        is_ready ? NULL : qwen_allocate(stored->rows < most ? stored->rows : most, row);
+    bool is_ready = stored->encoding->dtype == layout.dtype && !stored->paired_head &&
+                    stored->columns == layout.columns;
+    uint8_t *staged = is_ready ? NULL : qwen_allocate(part->rows < most ? part->rows : most, row);
     bool ok = is_ready || staged;
     if (ok && stored->zeros)
         ok = (stored->strip = qwen_allocate(stored->columns, QWEN_STRIP_ROWS / 2));
-    for (int64_t first = 0, count; ok && first < stored->rows; first += count) {
-        count = stored->rows - first < most ? stored->rows - first : most;
+    for (int64_t count; ok && first < end; first += count) {
+        count = end - first < most ? end - first : most;
         const uint8_t *start = stored->bytes + qwen_stored_size(stored, first);
         ok = (is_ready || qwen_repack(stored, first, count, layout, staged)) &&
              upload(loader, *plan->tensor, place, is_ready ? start : staged, (size_t)count * row);
@@ -131,32 +153,39 @@ static bool upload_tensor(void *context, const struct qwen_plan *plan)
     for (int expert = 0; expert < qwen_plan_copies(loader->model, plan); expert++)
         for (const struct qwen_plan_part *part = plan->parts; part->role; part++)
             if (!find(loader, plan, part, expert, &stored) ||
-                !upload_rows(loader, plan, &stored, &place))
+                !upload_rows(loader, plan, part, &stored, &place))
                 return false;
     return true;
 }
 
-static bool load(struct loader *loader)
+static bool load(void *context, struct qwen_model *model)
 {
-    struct qwen_model *model = loader->model;
+    struct loader *loader = context;
+    loader->model = model;
     if (!untie_own_head(loader) || !qwen_visit_plans(model, choose_format, loader) ||
         !qwen_checkpoint_check_rest(loader->checkpoint))
         return false;
     model->dtype = qwen_checkpoint_dtype(loader->checkpoint);
-    loader->total = qwen_model_bytes(model);
+    loader->total = qwen_model_bytes(model) * (size_t)model->ranks;
     return qwen_model_allocate(model) && qwen_visit_plans(model, upload_tensor, loader) &&
            finish_upload(loader, (tg_future){0});
 }
 
-struct qwen_model *qwen_model_load(const char *folder, qwen_progress *progress, void *context)
+struct qwen_model *qwen_model_load_on(const char *source, int devices, qwen_progress *progress,
+                                      void *context)
 {
     struct qwen_config config;
-    if (!qwen_config_read(folder, &config))
+    struct loader loader = {.progress = progress, .context = context};
+    if (!qwen_config_read(source, &config) ||
+        !(loader.checkpoint = qwen_checkpoint_open(source, &config)))
         return NULL;
-    struct loader loader = {qwen_model_new(&config, 0), qwen_checkpoint_open(folder, &config),
-                            .progress = progress, .context = context};
-    bool is_loaded = loader.model && loader.checkpoint && load(&loader);
+    struct qwen_model *model = qwen_model_build(&config, devices, load, &loader);
     tg_release(loader.upload);
     qwen_checkpoint_close(loader.checkpoint);
-    return qwen_model_kept_if(is_loaded, loader.model);
+    return model;
+}
+
+struct qwen_model *qwen_model_load(const char *folder, qwen_progress *progress, void *context)
+{
+    return qwen_model_load_on(folder, 0, progress, context);
 }

@@ -87,19 +87,21 @@ static bool fill_tensor(void *context, const struct qwen_plan *plan)
     return ok;
 }
 
-struct qwen_model *qwen_model_random_like(const struct qwen_config *config, const char *weights)
+static bool fill_share(void *context, struct qwen_model *share)
 {
-    for (const struct recipe *r = recipes; r < recipes + sizeof recipes / sizeof *r; r++) {
-        if (weights && strcasecmp(weights, r->name) != 0)
-            continue;
-        struct qwen_model *model = qwen_model_new(config, r->dtype);
-        if (model)
-            choose_formats(model, r);
-        return qwen_model_kept_if(
-            model && qwen_model_allocate(model) &&
-                qwen_visit_plans(model, fill_tensor, &(struct filler){r->dtype, 0}),
-            model);
-    }
+    const struct recipe *recipe = context;
+    share->dtype = recipe->dtype;
+    choose_formats(share, recipe);
+    return qwen_model_allocate(share) &&
+           qwen_visit_plans(share, fill_tensor, &(struct filler){recipe->dtype, 0});
+}
+
+struct qwen_model *qwen_model_random_like(const struct qwen_config *config, const char *weights,
+                                          int devices)
+{
+    for (const struct recipe *r = recipes; r < recipes + sizeof recipes / sizeof *r; r++)
+        if (!weights || strcasecmp(weights, r->name) == 0)
+            return qwen_model_build(config, devices, fill_share, (void *)r);
     qwen_set_error("'%s' is not a form of weights: use bf16, Q8_0, Q4_K_M, AWQ or FP8", weights);
     return NULL;
 }
@@ -107,5 +109,5 @@ struct qwen_model *qwen_model_random_like(const struct qwen_config *config, cons
 struct qwen_model *qwen_model_random(const char *size)
 {
     struct qwen_config config;
-    return qwen_config_named(size, &config) ? qwen_model_random_like(&config, NULL) : NULL;
+    return qwen_config_named(size, &config) ? qwen_model_random_like(&config, NULL, 0) : NULL;
 }

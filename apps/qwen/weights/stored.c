@@ -70,6 +70,11 @@ static uint8_t *put(uint8_t *to, tg_dtype dtype, float value)
     return mempcpy(to, &narrow, sizeof narrow);
 }
 
+void qwen_set_float(uint8_t *bytes, tg_dtype dtype, int64_t index, float value)
+{
+    put(bytes + index * (dtype == TG_F32 ? 4 : 2), dtype, value);
+}
+
 static void convert_row(const struct qwen_stored *stored, int64_t row, struct qwen_layout layout,
                         uint8_t *to)
 {

@@ -43,6 +43,7 @@ enum { QWEN_STRIP_ROWS = 128 };
 size_t qwen_stored_size(const struct qwen_stored *stored, int64_t rows); // in bytes
 const uint8_t *qwen_stored_row(const struct qwen_stored *stored, int64_t row);
 float qwen_float_at(const uint8_t *bytes, tg_dtype dtype, int64_t index);
+void qwen_set_float(uint8_t *bytes, tg_dtype dtype, int64_t index, float value);
 
 // The smallest format that holds the rows of both, or -1 if there is none. It is dense if one is.
 int qwen_common_format(int one, int other);

@@ -119,17 +119,6 @@ size_t qwen_model_bytes_per_token(const struct qwen_model *model)
     return bytes_of(model, true);
 }
 
-struct qwen_model *qwen_model_new(const struct qwen_config *config, tg_dtype dtype)
-{
-    struct qwen_model *model =
-        qwen_allocate(1, sizeof *model + (size_t)config->layers * sizeof *model->layers);
-    if (model) {
-        model->config = *config;
-        model->dtype = dtype;
-    }
-    return model;
-}
-
 struct maker {
     const struct qwen_model *model;
     tg_status status;
@@ -176,24 +165,62 @@ bool qwen_model_allocate(struct qwen_model *model)
     return qwen_succeeded(tg_check(model->head.data));
 }
 
-struct qwen_model *qwen_model_kept_if(bool is_good, struct qwen_model *model)
+static bool divide(struct qwen_config *config, int ranks)
 {
-    if (is_good)
-        return model;
-    qwen_model_close(model);
+    if (config->key_heads % ranks != 0 || config->intermediate % ranks != 0)
+        return QWEN_FAIL(
+            "%d devices cannot share %d key heads and an intermediate size of %d evenly", ranks,
+            config->key_heads, config->intermediate);
+    config->heads /= ranks;
+    config->key_heads /= ranks;
+    config->intermediate /= ranks;
+    return true;
+}
+
+struct qwen_model *qwen_model_build(const struct qwen_config *config, int devices,
+                                    qwen_share_filler *fill, void *context)
+{
+    struct qwen_model start = {*config, *config, .ranks = devices ? devices : 1};
+    if (!divide(&start.config, start.ranks) || (devices && !(start.team = qwen_team_open(devices))))
+        return NULL;
+    tg_device before = tg_device_current();
+    struct qwen_model *first = NULL, **link = &first;
+    bool ok = true;
+    for (; ok && start.rank < start.ranks; start.rank++) {
+        struct qwen_model *share = *link =
+            qwen_allocate(1, sizeof *share + (size_t)config->layers * sizeof *share->layers);
+        if (!(ok = share))
+            break;
+        *share = start;
+        link = &share->next;
+        if (devices)
+            tg_device_use(qwen_team_device(start.team, start.rank));
+        ok = fill(context, share);
+        share->whole.is_tied = share->config.is_tied;
+    }
+    if (devices)
+        tg_device_use(before);
+    if (ok)
+        return first;
+    if (!first)
+        qwen_team_close(start.team);
+    qwen_model_close(first);
     return NULL;
 }
 
 void qwen_model_close(struct qwen_model *model)
 {
-    if (!model)
-        return;
-    model->config.is_tied = false; // so that the view is visited too
-    qwen_visit_plans(model, release_tensor, NULL);
-    free(model);
+    if (model)
+        qwen_team_close(model->team);
+    for (struct qwen_model *next; model; model = next) {
+        next = model->next;
+        model->config.is_tied = false; // so that the view is visited too
+        qwen_visit_plans(model, release_tensor, NULL);
+        free(model);
+    }
 }
 
 const struct qwen_config *qwen_model_config(const struct qwen_model *model)
 {
-    return &model->config;
+    return model->team ? &model->whole : &model->config;
 }

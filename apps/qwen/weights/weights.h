@@ -4,6 +4,7 @@
 #define QWEN_WEIGHTS_H
 
 #include "checkpoint.h"
+#include "devices/team.h"
 
 #include <tegula/tegula.h>
 
@@ -27,8 +28,14 @@ struct qwen_layer {
     struct qwen_matrix down;    // [E][I], or [X][E][I]
 };
 
+// On several devices a model is a list of shares, one for each rank. Each has its part of the heads
+// and of the intermediate size, and all of the rest.
 struct qwen_model {
-    struct qwen_config config;
+    struct qwen_config config; // of this share
+    struct qwen_config whole;
+    struct qwen_team *team; // NULL unless devices were asked for
+    int rank, ranks;
+    struct qwen_model *next;
     tg_device device;
     bool is_gpu;
     int processors;
@@ -59,15 +66,21 @@ bool qwen_visit_plans(struct qwen_model *model, qwen_plan_visitor *visit, void *
 struct qwen_layout qwen_plan_layout(const struct qwen_plan *plan, tg_dtype dtype);
 int qwen_plan_copies(const struct qwen_model *model, const struct qwen_plan *plan); // its experts
 
-// A model with no tensors yet. Once its formats are set, the second makes them, unfilled, on the
-// current device.
-struct qwen_model *qwen_model_new(const struct qwen_config *config, tg_dtype dtype);
-bool qwen_model_allocate(struct qwen_model *model);
-struct qwen_model *qwen_model_kept_if(bool is_good, struct qwen_model *model); // else it is closed
+// Makes a model on so many devices, or with 0 on the current one. `fill` gets each share, with its
+// device current. It sets the type and the formats, and then calls qwen_model_allocate.
+typedef bool qwen_share_filler(void *context, struct qwen_model *share);
+struct qwen_model *qwen_model_build(const struct qwen_config *config, int devices,
+                                    qwen_share_filler *fill, void *context);
+bool qwen_model_allocate(struct qwen_model *share);
 
-size_t qwen_model_bytes(const struct qwen_model *model);
+size_t qwen_model_bytes(const struct qwen_model *share);
+
+// load.c: as qwen_model_load, with `devices` as above.
+struct qwen_model *qwen_model_load_on(const char *source, int devices, qwen_progress *progress,
+                                      void *context);
 
 // random.c: `weights` names a published form, such as Q4_K_M; NULL is bf16.
-struct qwen_model *qwen_model_random_like(const struct qwen_config *config, const char *weights);
+struct qwen_model *qwen_model_random_like(const struct qwen_config *config, const char *weights,
+                                          int devices);
 
 #endif
