@@ -166,9 +166,18 @@ static const void *run_unpack(const void *code, char *scratch)
 {
     const struct nibbles_step *step = code;
     const u8 *from = (u8 *)scratch + step->from;
-    u16 *to = &LANE_AT(u16, scratch + step->to);
-    for (ptrdiff_t i = 0, pairs = step->pairs; i < pairs; i++)
-        to[i] = (u16)((from[i] & 15) | (from[i] >> 4) << 8);
+    u8 *to = (u8 *)scratch + step->to;
+    ptrdiff_t i = 0, pairs = step->pairs;
+    for (; i + 8 <= pairs; i += 8) {
+        typedef u8 __attribute__((vector_size(8), aligned(1), may_alias)) bytes;
+        typedef u16 __attribute__((vector_size(16), aligned(1), may_alias)) halves;
+        halves spread = __builtin_convertvector(*(const bytes *)(from + i), halves);
+        *(halves *)(to + 2 * i) = (spread | spread << 4) & 0x0F0F;
+    }
+    for (; i < pairs; i++) {
+        to[2 * i] = from[i] & 15;
+        to[2 * i + 1] = from[i] >> 4;
+    }
     return step + 1;
 }
 
@@ -204,7 +213,7 @@ struct value cpu_compile_shape(struct compiler *c, const struct ir_op *op)
     case IR_RESHAPE:
         return cpu_reshape(c, value, op->type);
     case IR_PERMUTE:
-        result.type = op->type;
+        result.type = ir_retype(op->type, value.type.dtype); // a conversion may still be to come
         for (int axis = 0; axis < op->type.rank; axis++)
             result.strides[axis] = value.strides[op->attributes.axes[axis]];
         return result;

@@ -99,8 +99,11 @@ struct vector_loops {
     step_function *fold, *gather_rows;
     // These need unit strides along the rows of b and `to`, and of `sum` unless it is one lane.
     step_function *product_f32, *product_f64, *product_i32;
-    // This needs unit strides along the depth; b may be f32, f16 or bf16.
+    // This needs unit strides along the depth; b may be f32, f16, bf16 or i8.
     step_function *dot_products;
+    // The same for one row of a, where b's batches are the runs of its columns, in whole blocks.
+    // `to` has unit stride along the batches.
+    step_function *run_products;
     row_function *row_functions[LANE_FUNCTION_COUNT];
 };
 

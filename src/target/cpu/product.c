@@ -73,11 +73,28 @@ static struct value by_panels(struct compiler *c, struct product p)
     return result;
 }
 
+static bool moves_lanes(const struct ir_op *op)
+{
+    return op->opcode == IR_PERMUTE || op->opcode == IR_RESHAPE;
+}
+
 bool cpu_product_converts(const struct compiler *c, const struct ir_op *convert)
 {
-    const struct ir_op *user = cpu_only_user(c, convert);
-    return user && user->opcode == IR_MMA && user->operands[2] != convert &&
-           dtype_in(convert->operands[0]->type.dtype, DTYPES_NARROW);
+    tg_dtype from = convert->operands[0]->type.dtype;
+    bool is_codes = from == TG_I8 && convert->type.dtype == TG_F32;
+    const struct ir_op *factor = convert, *user = cpu_only_user(c, convert);
+    for (; is_codes && user && moves_lanes(user); user = cpu_only_user(c, user))
+        factor = user;
+    return user && user->opcode == IR_MMA && user->operands[2] != factor &&
+           (is_codes || dtype_in(from, DTYPES_NARROW));
+}
+
+// Whether b's batches are the runs of one matrix's rows, as the groups of quantised weights are.
+static bool has_runs(const struct product *p)
+{
+    return p->row_axis == 1 && p->b.type.shape[0] > 1 && p->a.type.shape[1] == 1 &&
+           p->b.type.shape[1] % BLOCK_LANES == 0 &&
+           value_is_dense(value_swap(transposed(p->b), 0, 1));
 }
 
 // Weights that are used once go fastest straight from memory, where fetching overlaps the sums.
@@ -85,11 +102,14 @@ static struct loan borrow_columns(struct compiler *c, const struct ir_op *factor
                                   const struct product *p)
 {
     while (cpu_only_user(c, factor) &&
-           (factor->opcode == IR_CONVERT || factor->opcode == IR_PERMUTE ||
-            factor->opcode == IR_RESHAPE))
+           (factor->opcode == IR_CONVERT || factor->opcode == IR_BITCAST || moves_lanes(factor)))
         factor = factor->operands[0];
-    if (factor->opcode != IR_LOAD || !cpu_only_user(c, factor) || p->row_axis != 0 ||
-        c->values[factor->id].storage != p->b.storage || !value_is_dense(transposed(p->b)))
+    if (factor->opcode != IR_LOAD || !cpu_only_user(c, factor) ||
+        c->values[factor->id].storage != p->b.storage)
+        return (struct loan){0};
+    if (has_runs(p))
+        return cpu_lend_rows(c, factor, p->b.type.shape[0] * p->b.type.shape[1]);
+    if (p->row_axis != 0 || !value_is_dense(transposed(p->b)))
         return (struct loan){0};
     return cpu_lend_rows(c, factor, p->b.type.shape[0]);
 }
@@ -97,22 +117,28 @@ static struct loan borrow_columns(struct compiler *c, const struct ir_op *factor
 // The larger factor takes b's place, where it is read without being converted first.
 static struct value by_dot_products(struct compiler *c, const struct ir_op *op, struct product p)
 {
-    struct value result = place_result(c, &p), to = result;
+    struct product given = p;
     bool swaps = p.sum.type.shape[p.row_axis] > p.sum.type.shape[p.column_axis];
     if (swaps) {
         struct value a = p.a;
         p.a = transposed(p.b);
         p.b = transposed(a);
         p.sum = transposed(p.sum);
-        to = transposed(to);
     }
     p.a = with_unit_rows(c, cpu_convert(c, p.a, TG_F32));
-    if (p.b.type.dtype != TG_F16 && p.b.type.dtype != TG_BF16)
+    if (p.b.type.dtype != TG_F16 && p.b.type.dtype != TG_BF16 && p.b.type.dtype != TG_I8)
         p.b = cpu_convert(c, p.b, TG_F32);
     p.b = transposed(with_unit_rows(c, transposed(p.b)));
     p.b_loan = borrow_columns(c, op->operands[swaps ? 0 : 1], &p);
-    emit_product(c, c->loops->dot_products, &p, to);
-    return result;
+    if (!has_runs(&p)) {
+        struct value result = place_result(c, &given);
+        emit_product(c, c->loops->dot_products, &p, swaps ? transposed(result) : result);
+        return result;
+    }
+    // The results for a row's runs lie side by side.
+    struct value to = value_swap(cpu_new_value(c, value_swap(p.sum, 0, 2).type), 0, 2);
+    emit_product(c, c->loops->run_products, &p, to);
+    return swaps ? transposed(to) : to;
 }
 
 static bool suits_dot_products(const struct product *p)

@@ -5,7 +5,7 @@
 #define MULTIPLY_ADD PLAIN_MULTIPLY_ADD
 #endif
 
-enum { PANEL_ROWS = 4, DOT_COLUMNS = 4 };
+enum { PANEL_ROWS = 4, DOT_COLUMNS = 4, PREFETCH_DISTANCE = 2048 };
 
 // A place in a product's result.
 struct corner {
@@ -86,6 +86,8 @@ ALWAYS_INLINE f32 lane_as_f32(const void *lanes, ptrdiff_t lane, tg_dtype dtype)
 {
     if (dtype == TG_F32)
         return ((const f32 *)lanes)[lane];
+    if (dtype == TG_I8)
+        return ((const i8 *)lanes)[lane];
     u32 bits = ((const u16 *)lanes)[lane];
     return f32_from_bits(dtype == TG_F16 ? f16_to_f32_bits(bits) : bits << 16);
 }
@@ -94,15 +96,32 @@ TARGET ALWAYS_INLINE f32_vector vector_as_f32(const void *lanes, ptrdiff_t first
 {
     if (dtype == TG_F32)
         return *(const f32_vector *)((const f32 *)lanes + first);
+#ifdef LOAD_I8
+    if (dtype == TG_I8)
+        return LOAD_I8((const i8 *)lanes + first);
+#endif
 #ifdef LOAD_F16
-    const u16 *halves = (const u16 *)lanes + first;
-    return dtype == TG_F16 ? LOAD_F16(halves) : LOAD_BF16(halves);
-#else
+    if (dtype != TG_I8)
+        return dtype == TG_F16 ? LOAD_F16((const u16 *)lanes + first)
+                               : LOAD_BF16((const u16 *)lanes + first);
+#endif
     f32 widened[VECTOR_LANES];
     for (int lane = 0; lane < VECTOR_LANES; lane++)
         widened[lane] = lane_as_f32(lanes, first + lane, dtype);
     return *(const f32_vector *)widened;
-#endif
+}
+
+// Where a column of b starts, which may be in the memory that it was lent from.
+ALWAYS_INLINE const char *column_of_b(const struct product_step *step, char *scratch,
+                                      struct corner at, tg_dtype dtype, ptrdiff_t *stride)
+{
+    ptrdiff_t size = dtype == TG_F32 ? 4 : dtype == TG_I8 ? 1 : 2;
+    *stride = step->b.column_stride;
+    if (!step->b_loan.address)
+        return element_at(scratch, &step->b, size, at.batch, 0, at.column);
+    *stride = LANE_AT(i64, scratch + step->b_loan.stride);
+    return pointer_to(LANE_AT(u64, scratch + step->b_loan.address) +
+                      (u64)at.column * (u64)*stride * (u64)size);
 }
 
 // Computes `count` results of one row, each with its vectors along the depth.
@@ -110,13 +129,8 @@ TARGET ALWAYS_INLINE void dot_panel(const struct product_step *step, char *scrat
                                     struct corner at, int count, tg_dtype dtype)
 {
     const f32 *a = element_at(scratch, &step->a, 4, at.batch, at.row, 0);
-    const void *b = element_at(scratch, &step->b, dtype == TG_F32 ? 4 : 2, at.batch, 0, at.column);
-    ptrdiff_t b_column = step->b.column_stride, whole = step->depth & -VECTOR_LANES;
-    if (step->b_loan.address) {
-        b_column = LANE_AT(i64, scratch + step->b_loan.stride);
-        b = pointer_to(LANE_AT(u64, scratch + step->b_loan.address) +
-                       (u64)at.column * (u64)b_column * (dtype == TG_F32 ? 4 : 2));
-    }
+    ptrdiff_t b_column, whole = step->depth & -VECTOR_LANES;
+    const void *b = column_of_b(step, scratch, at, dtype, &b_column);
     f32_vector sums[DOT_COLUMNS] = {0};
     for (ptrdiff_t k = 0; k < whole; k += VECTOR_LANES) {
         f32_vector factor = *(const f32_vector *)(a + k);
@@ -154,7 +168,68 @@ TARGET static const void *run_dot_products(const void *code, char *scratch)
         dot_products(step, scratch, TG_F16);
     else if (step->b_dtype == TG_BF16)
         dot_products(step, scratch, TG_BF16);
+    else if (step->b_dtype == TG_I8)
+        dot_products(step, scratch, TG_I8);
     else
         dot_products(step, scratch, TG_F32);
+    return step + 1;
+}
+
+TARGET ALWAYS_INLINE f32_quad run_product(const f32 *a, const void *b, ptrdiff_t first,
+                                          ptrdiff_t depth, tg_dtype dtype)
+{
+    f32_vector sum = *(const f32_vector *)a * vector_as_f32(b, first, dtype);
+    _Pragma("GCC unroll 4") for (ptrdiff_t k = VECTOR_LANES; k < depth; k += VECTOR_LANES) sum =
+        MULTIPLY_ADD(*(const f32_vector *)(a + k), vector_as_f32(b, first + k, dtype), sum);
+    return sum_of_quads(sum);
+}
+
+// The sums of the two halves of each.
+TARGET ALWAYS_INLINE f32_quad pair_sums(f32_quad a, f32_quad b)
+{
+    return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
+}
+
+// Reads each column of b once, in order. Four runs share the work of summing across their lanes.
+TARGET ALWAYS_INLINE void run_products(const struct product_step *step, char *scratch,
+                                       tg_dtype dtype, ptrdiff_t depth)
+{
+    const f32 *a = element_at(scratch, &step->a, 4, 0, 0, 0);
+    ptrdiff_t runs = step->batches, a_run = step->a.batch_stride, sum_run = step->sum.batch_stride;
+    for (struct corner at = {0}; at.column < step->columns; at.column++) {
+        ptrdiff_t stride, r = 0;
+        const char *b = column_of_b(step, scratch, at, dtype, &stride);
+        const f32 *sum = element_at(scratch, &step->sum, 4, 0, 0, at.column);
+        f32 *to = element_at(scratch, &step->to, 4, 0, 0, at.column);
+        for (; r + 4 <= runs; r += 4) {
+            f32_quad parts[4], before;
+            __builtin_prefetch(b + r * depth + PREFETCH_DISTANCE);
+            __builtin_prefetch(b + r * depth + PREFETCH_DISTANCE + 64);
+            UNROLLED
+            for (int j = 0; j < 4; j++) {
+                parts[j] = run_product(a + (r + j) * a_run, b, (r + j) * depth, depth, dtype);
+                before[j] = sum[(r + j) * sum_run];
+            }
+            before += pair_sums(pair_sums(parts[0], parts[1]), pair_sums(parts[2], parts[3]));
+            memcpy(to + r, &before, sizeof before);
+        }
+        for (; r < runs; r++) {
+            f32_quad part = run_product(a + r * a_run, b, r * depth, depth, dtype);
+            to[r] = sum[r * sum_run] + ((part[0] + part[1]) + (part[2] + part[3]));
+        }
+    }
+}
+
+TARGET static const void *run_run_products(const void *code, char *scratch)
+{
+    const struct product_step *step = code;
+    if (step->b_dtype == TG_I8 && step->depth == 32) // the usual run, which is then unrolled
+        run_products(step, scratch, TG_I8, 32);
+    else if (step->b_dtype == TG_I8)
+        run_products(step, scratch, TG_I8, step->depth);
+    else if (step->b_dtype == TG_F32)
+        run_products(step, scratch, TG_F32, step->depth);
+    else
+        run_products(step, scratch, step->b_dtype == TG_F16 ? TG_F16 : TG_BF16, step->depth);
     return step + 1;
 }

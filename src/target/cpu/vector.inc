@@ -3,8 +3,8 @@
 //   TARGET         the attribute that lets a function use the instruction set
 //   VECTOR_BYTES   the size of a register
 //   PANEL_VECTORS  the registers across a panel of a matrix product
-// and, where there are instructions for them, MULTIPLY_ADD, and all or none of LOAD_F16, STORE_F16,
-// LOAD_BF16, LOAD_BOOLS and STORE_BOOLS. In a register, a bool is all ones or all zeros.
+// and, where there are instructions for them, MULTIPLY_ADD, LOAD_I8, and all or none of LOAD_F16,
+// STORE_F16, LOAD_BF16, LOAD_BOOLS and STORE_BOOLS. In a register, a bool is all ones or all zeros.
 #include "target/cpu/lane_math.h"
 #include "target/cpu/loops.h"
 
@@ -114,7 +114,7 @@ TARGET static const void *run_rows(const void *code, char *scratch)
 
 typedef float __attribute__((vector_size(16))) f32_quad;
 
-TARGET ALWAYS_INLINE f32 sum_of_lanes(f32_vector vector)
+TARGET ALWAYS_INLINE f32_quad sum_of_quads(f32_vector vector)
 {
     union {
         f32_vector whole;
@@ -124,6 +124,12 @@ TARGET ALWAYS_INLINE f32 sum_of_lanes(f32_vector vector)
     UNROLLED
     for (int i = 1; i < VECTOR_LANES / 4; i++)
         quad += parts.quads[i];
+    return quad;
+}
+
+TARGET ALWAYS_INLINE f32 sum_of_lanes(f32_vector vector)
+{
+    f32_quad quad = sum_of_quads(vector);
     return (quad[0] + quad[2]) + (quad[1] + quad[3]);
 }
 
@@ -193,6 +199,7 @@ const struct vector_loops LOOPS = {
     .product_f64 = run_product_f64,
     .product_i32 = run_product_u32,
     .dot_products = run_dot_products,
+    .run_products = run_run_products,
     .row_functions =
         {
 #define WIDE(name, ...) [LANES_##name] = row_##name,

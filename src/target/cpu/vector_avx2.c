@@ -15,6 +15,8 @@
 #define STORE_F16(to, vector) _mm_storeu_si128((void *)(to), _mm256_cvtps_ph(vector, 0))
 #define LOAD_BF16(from) \
     _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(LOAD_HALVES(from)), 16))
+#define LOAD_I8(from) \
+    _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const void *)(from))))
 #define LOAD_BOOLS(from) (-(u32_vector)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)(from))))
 #define STORE_BOOLS(to, mask) store_bools(to, (__m256i)(mask))
 

@@ -16,6 +16,8 @@
     _mm256_storeu_si256((void *)(to), _mm512_maskz_cvtps_ph(0xFFFF, vector, 0))
 #define LOAD_BF16(from) \
     _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(LOAD_HALVES(from)), 16))
+#define LOAD_I8(from) \
+    _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const void *)(from))))
 #define LOAD_BOOLS(from) (-(u32_vector)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)(from))))
 #define STORE_BOOLS(to, mask) \
     _mm_storeu_si128((void *)(to), _mm512_cvtepi32_epi8((__m512i)((mask) >> 31)))
