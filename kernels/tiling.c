@@ -260,14 +260,16 @@ struct tiling tiling_of_groups(const struct product *p, int64_t groups, int sums
         typical.splits = 1;
         return choose(&typical, false);
     }
-    // A second block works while the first looks for its segment.
-    int rows = kernels_tile_size(most, 16, mean <= 96 ? 64 : 128);
+    if (mean > 80)
+        return (struct tiling){
+            .rows = 128, .columns = 256 / sums, .depth = step_of(p), .splits = 1, .occupancy = 1};
+    // With smaller tiles, a second block works while the first looks for its segment.
+    int rows = kernels_tile_size(most, 16, 64);
     return (struct tiling){.rows = rows,
                            .columns = rows < WGMMA_ROWS ? 64 : 128 / sums,
                            .depth = step_of(p),
                            .splits = 1,
-                           .occupancy = tg_dtype_bits(p->dtype) == 8 && rows == 128 ? 1 : 2,
-                           .warps = tg_dtype_bits(p->dtype) == 8 ? 0 : 4,
+                           .occupancy = 2,
                            .is_transposed = rows < WGMMA_ROWS};
 }
 

@@ -42,14 +42,15 @@ static double half_range(tg_dtype type)
     return is_integer(type) ? 1 << (tg_dtype_bits(type) - 1) : 2;
 }
 
-// Its values are near 1 in size.
+// Its values are near 1 in size, and have a mean of 0. A cast to an integer truncates.
 static void draw(struct quantized *q, int64_t height, int64_t depth, tg_dtype scales,
                  bool has_zeros)
 {
     double half = half_range(q->type), middle = middle_code(q->type);
     tg_shape blocks = blocks_of(q, height, depth);
     struct sample exact =
-        sample_uniform(TG_F64, TG_SHAPE(height, depth), middle - half - 0.9, middle + half);
+        sample_uniform(TG_F64, TG_SHAPE(height, depth),
+                       middle - half - (is_integer(q->type) ? 0.9 : 0), middle + half);
     q->codes = sample_from(q->type, TG_SHAPE(height, depth), exact.values);
     q->scales = sample_uniform(scales, blocks, 0.5 / half, 2 / half);
     if (has_zeros)
@@ -101,7 +102,7 @@ static void make_exact(struct quantized *q, tg_dtype dtype, tg_shape blocks)
 // Other weights are rounded twice to the input's type.
 static void check_weights(struct weights_case p, bool is_exact)
 {
-    struct quantized b = {p.codes, 1, p.group, .codes = {{0}}};
+    struct quantized b = {.type = p.codes, .rows = 1, .run = p.group};
     draw(&b, p.columns, p.depth, p.scales, p.has_zeros);
     if (is_exact)
         make_exact(&b, p.scales, blocks_of(&b, p.columns, p.depth));
@@ -153,7 +154,7 @@ struct scaled_case {
 
 static void check_scaled(struct scaled_case p)
 {
-    struct quantized a = {p.operands, p.a_rows, p.run, .codes = {{0}}}, b = a;
+    struct quantized a = {.type = p.operands, .rows = p.a_rows, .run = p.run}, b = a;
     b.rows = p.b_rows;
     draw(&a, p.rows, p.depth, p.scales, false);
     draw(&b, p.columns, p.depth, p.scales, false);
@@ -221,7 +222,7 @@ static double steps_in(const struct rounding_case *p)
 // The scales are the least that fit, and each value is within half a step. The first row is zero.
 static void check_rounding(struct rounding_case p)
 {
-    struct quantized q = {p.codes, p.rows, p.run, .codes = {{0}}};
+    struct quantized q = {.type = p.codes, .rows = p.rows, .run = p.run};
     tg_shape shape = TG_SHAPE(p.height, p.depth), blocks = blocks_of(&q, p.height, p.depth);
     struct sample x = sample_uniform(p.input, shape, -1, 3);
     for (int64_t i = 0; i < p.depth && p.height; i++)
