@@ -199,11 +199,13 @@ void ir_copy_unrolled(struct ir_rewriter *r, const struct ir_op *old, wide first
 {
     const struct ir_region *body = old->regions[0];
     struct ir_op *const *initial = old->operands + ir_first_carried_operand(old);
+    for (int k = 0; k < old->result_count; k++)
+        r->values[old->results[k]->id] = ir_mapped(r, initial[k]);
     for (int i = 0; i < count; i++) {
         r->values[body->arguments[0]->id] =
             ir_integer(r->f, body->arguments[0]->type.dtype, first + i);
         for (int k = 0; k < old->result_count; k++)
-            r->values[body->arguments[1 + k]->id] = ir_mapped(r, i ? old->results[k] : initial[k]);
+            r->values[body->arguments[1 + k]->id] = ir_mapped(r, old->results[k]);
         ir_rewrite_region(r, body);
         for (int k = 0; k < old->result_count; k++)
             r->values[old->results[k]->id] = ir_mapped(r, body->yields[1 + k]);
