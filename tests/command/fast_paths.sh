@@ -174,6 +174,11 @@ END
 fast columns.tile k
 [ "$(grep -Ec '^ *barrier| = shuffle' stdout)" -lt 16 ] || fail "columns move between threads"
 
+# Nor does the PTX hold the signed extremes that ptxas 13.0 may get wrong.
+echo 'kernel void k(mut int z[32]) { z[:] = min(max(abs(z[:]), z[0]), z[1]); }' >extremes.tile
+ptx extremes.tile k
+lacks '(min|max)\.s32'
+
 # Other GPUs.
 fast "$examples/matmul.tile" matmul T=f16 --arch sm_80
 prints 'mma.sync m16n8k16 of f16' 'staged by cp.async of 16 bytes, [2-9] stages'

@@ -136,6 +136,15 @@ static ptx_reg predicate_element(struct ptx_writer *w, enum ir_opcode opcode, pt
     return PTX(w, PTX_PREDICATE, name, a, b);
 }
 
+// For sm_90, ptxas 13.0 turns max.s32(max.s32(a, -b), c) into one instruction and loses the minus,
+// and likewise for min. From a select it makes the same instructions, but only where they are
+// right.
+static ptx_reg signed_extreme(struct ptx_writer *w, enum ir_opcode opcode, ptx_reg a, ptx_reg b)
+{
+    const char *comparison = opcode == IR_MIN ? "setp.lt.s32" : "setp.gt.s32";
+    return ptx_select(w, PTX(w, PTX_PREDICATE, comparison, a, b), a, b);
+}
+
 static ptx_reg integer_instruction(struct ptx_writer *w, enum ir_opcode opcode, tg_dtype dtype,
                                    ptx_reg a, ptx_reg b)
 {
@@ -144,6 +153,8 @@ static ptx_reg integer_instruction(struct ptx_writer *w, enum ir_opcode opcode, 
     if ((opcode == IR_DIV || opcode == IR_REM) && ptx_definition(w, b).is_constant &&
         !ptx_equals(w, b, 0))
         return ptx_divide_by_constant(w, opcode, dtype, a, b);
+    if ((opcode == IR_MIN || opcode == IR_MAX) && bits <= 32 && dtype_is_signed(dtype))
+        return signed_extreme(w, opcode, a, b);
     if (opcode == IR_MULHI && bits < 32)
         return PTX(w, PTX_32, "shr.u32", PTX(w, PTX_32, "mul.lo.s32", a, b), ptx_int(w, bits));
     for (int sign = 1; sign >= 0 && opcode == IR_MUL && bits == 64; sign--)
