@@ -105,13 +105,6 @@ struct lowering {
     const char **warnings;
 };
 
-// Whether to refuse an access here that would surely fail. Without the optimiser, which finds much
-// of the code that is never reached, that is left to the checks.
-static inline bool may_be_reached(const struct lowering *l)
-{
-    return !l->unreached && l->f->optimize;
-}
-
 struct call {
     const struct node *node;
     const struct builtin *builtin;

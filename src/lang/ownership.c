@@ -106,7 +106,7 @@ struct ir_op *check_piece(struct lowering *l, const struct place *place, int ind
     const struct place_axis *axis = &place->axes[index];
     struct ir_op *offset = piece_offset(l, place, index);
     int32_t room = axis->piece_size - span + 1;
-    if (may_be_reached(l) && !mask && surely_leaves(l, offset, room))
+    if (!l->unreached && !mask && surely_leaves(l, offset, room))
         source_error(l->arena, axis->location,
                      arena_format(l->arena, "keep it within `%s`, or make the pieces larger",
                                   piece_text(l, axis)),

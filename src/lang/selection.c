@@ -90,7 +90,7 @@ static bool is_slice(struct lowering *l, const struct subscript *subscript, int3
         return false;
     int64_t first = (int64_t)ir_integer_value(exact_index(l->f, subscript->index));
     int64_t last = first + (subscript->span ? subscript->span - 1 : 0);
-    if ((first < 0 || last >= extent) && !is_padded && !subscript->is_folded && may_be_reached(l))
+    if ((first < 0 || last >= extent) && !is_padded && !subscript->is_folded && !l->unreached)
         lower_error(l, subscript->node, "keep it inside the tile",
                     "element %lld is outside the tile's extent of %d",
                     (long long)(first < 0 ? first : last), extent);

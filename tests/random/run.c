@@ -340,6 +340,10 @@ static bool same_elements(const struct run *reference, const struct run *run, in
 static enum verdict compare(const struct run *reference, const struct run *run,
                             enum verdict verdict)
 {
+    // An access that would surely fail is refused unless it is known to be out of reach, and the
+    // optimiser knows more of both.
+    if (reference->status == TG_COMPILE_ERROR || run->status == TG_COMPILE_ERROR)
+        return VERDICT_REJECTED;
     bool may_differ = run->trial->reads_nan_bits;
     if (run->status != reference->status && may_differ)
         return VERDICT_CHECK_FAILED;
