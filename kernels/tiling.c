@@ -90,7 +90,10 @@ static double estimate(const struct product *p, const struct kernel_costs *costs
     double sum = pow(work, SHARPNESS) + pow((left + right) / MEMORY_PACE, SHARPNESS) +
                  pow(loads / CACHE_PACE, SHARPNESS);
     double parts = splits * (double)p->rows * (double)p->columns * sizeof(float);
-    return pow(sum, 1.0 / SHARPNESS) + (splits > 1 ? GATHER_START + parts / GATHER_PACE : 0);
+    // Sides that are not powers of two take more boxes to load, so they must win clearly.
+    double handicap = __builtin_popcount((unsigned)(tile.rows * tile.columns)) > 1 ? 1.02 : 1;
+    return handicap * pow(sum, 1.0 / SHARPNESS) +
+           (splits > 1 ? GATHER_START + parts / GATHER_PACE : 0);
 }
 
 static struct tiling with_hints(const struct product *p, struct candidate tile, int splits)
