@@ -162,6 +162,18 @@ fast "$breadth/attention_backward.tile" deltas T=bf16 D=128
 fast "$breadth/scans.tile" sort_rows T=f32 C=1024
 fast "$breadth/scans.tile" histogram
 
+# A function of indices alone is computed before the loop that uses it.
+cat >angles.tile <<'END'
+kernel void k(mut f32 y[S][H][128] at [s][:][:], const f32 x[S][H][128])
+{
+    auto turn = cos(s * exp(iota<128>() * -0.1f));
+    for (int h = 0; h < H; h += 8)
+        y[s][h : 8][:] = x[s][h : 8][:] * turn;
+}
+END
+fast angles.tile k
+sed -n '/^ *for /,$p' stdout | grep -Eq '= (cos|exp) ' && fail "cos is computed in each iteration"
+
 # A tile whose columns are updated in turn stays in the registers of its rows' threads.
 cat >columns.tile <<END
 kernel void k(mut f32 z[M][64] at [m : 128][:])

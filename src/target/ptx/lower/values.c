@@ -119,7 +119,8 @@ struct gpu_op *lower_compute(struct lowering *l, const struct ir_op *op, struct 
     }
 }
 
-// A change of layout is made once, beside the value, and so is all that the producer computes.
+// A change of layout is made once, beside the value. So are functions such as cos, and all that the
+// producer computes.
 struct gpu_op *lower_value(struct lowering *l, const struct ir_op *op, struct layout layout)
 {
     struct gpu_op *home = NULL;
@@ -134,7 +135,7 @@ struct gpu_op *lower_value(struct lowering *l, const struct ir_op *op, struct la
     if (!home && !is_lazy)
         arena_fail(l->k->arena, TG_INTERNAL_ERROR, "'%s' is used before the GPU IR has it",
                    ir_opcodes[op->opcode].name);
-    bool is_repeated = is_lazy && !l->is_producer;
+    bool is_repeated = is_lazy && !l->is_producer && ir_form_of(op) != IR_FORM_MATH;
     struct gpu_region *cursor =
         lower_step_out(l, is_repeated ? l->cursor->depth : op->region->depth);
     struct gpu_op *value = is_lazy ? lower_compute(l, op, layout) : lower_relayout(l, home, layout);

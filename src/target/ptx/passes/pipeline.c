@@ -96,7 +96,7 @@ static bool hides_next_operand(const struct gpu_op *product)
     if (first->opcode != GPU_PACK || !product->home)
         return false;
     while (first->opcode == GPU_PACK || first->opcode == GPU_TRANSPOSE ||
-           (first->opcode == GPU_COMPUTE && first->source->opcode == IR_PERMUTE))
+           (first->opcode == GPU_COMPUTE && ir_form_of(first->source) == IR_FORM_SHAPE))
         first = first->operands[0];
     GPU_EACH_OP (op, product->region)
         if (op->opcode == GPU_WGMMA && op != product)
