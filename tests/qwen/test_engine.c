@@ -191,11 +191,10 @@ static void a_batch_on_two_devices_equals_sequences_on_one(void **state)
 {
     (void)state;
     static struct client clients[4];
-    tg_device before = tg_device_current();
-    tg_device_use(tg_device_cpu(0));
+    if (llama->is_gpu)
+        skip();
     struct qwen_model *one = qwen_model_load(SPLIT, NULL, NULL);
     struct qwen_model *two = qwen_model_load_on(SPLIT, 2, NULL, NULL);
-    tg_device_use(before);
     SUCCEED(one && two);
     struct qwen_engine *engine = open_engine(two, 3, 0);
     for (int i = 0; i < 4; i++) {

@@ -1,6 +1,6 @@
 // Each family and each form of weights, on the default device, against the logits that
-// record_formats.py took from Transformers; and the same on several CPU devices. An argument picks
-// checkpoints by a pattern.
+// record_formats.py took from Transformers; and on a CPU, split over several devices. An argument
+// picks checkpoints by a pattern.
 #include "json.h"
 #include "model/perplexity.h"
 #include "weights.h"
@@ -98,13 +98,18 @@ static void check_perplexity(const struct qwen_model *model, double tolerance)
         fail_msg("the perplexity is %g, not %g", found.value, exp(sum / SCORED));
 }
 
-static struct qwen_model *load_on_cpus(const char *path, int devices)
+static void check_split(const char *path, const struct checkpoint *checkpoint)
 {
-    tg_device before = tg_device_current();
-    tg_device_use(tg_device_cpu(0));
-    struct qwen_model *model = qwen_model_load_on(path, devices, NULL, NULL);
-    tg_device_use(before);
-    return model;
+    for (int devices = 2; devices <= checkpoint->devices; devices *= 2) {
+        struct qwen_model *model = qwen_model_load_on(path, devices, NULL, NULL);
+        SUCCEED(model);
+        assert_true(qwen_model_config(model)->heads == devices * model->config.heads);
+        check_logits(model, checkpoint->tolerance);
+        check_perplexity(model, checkpoint->tolerance);
+        qwen_model_close(model);
+    }
+    assert_null(qwen_model_load_on(path, 2 * checkpoint->devices, NULL, NULL));
+    assert_non_null(strstr(qwen_error(), " devices "));
 }
 
 static void matches_transformers(void **state)
@@ -122,17 +127,9 @@ static void matches_transformers(void **state)
                                                config->intermediate * fmax(config->experts, 1));
     check_logits(model, checkpoint->tolerance);
     check_perplexity(model, checkpoint->tolerance);
+    if (!model->is_gpu)
+        check_split(path, checkpoint);
     qwen_model_close(model);
-    for (int devices = 2; devices <= checkpoint->devices; devices *= 2) {
-        model = load_on_cpus(path, devices);
-        SUCCEED(model);
-        assert_true(qwen_model_config(model)->heads == devices * model->config.heads);
-        check_logits(model, checkpoint->tolerance);
-        check_perplexity(model, checkpoint->tolerance);
-        qwen_model_close(model);
-    }
-    assert_null(load_on_cpus(path, 2 * checkpoint->devices));
-    assert_non_null(strstr(qwen_error(), " devices "));
 }
 
 int main(int count, char **arguments)

@@ -21,9 +21,12 @@ static bool add_up(void *context, int rank)
     if (rank == sum->failing)
         return QWEN_FAIL("no room");
     tg_device_use(qwen_team_device(sum->team, rank));
-    tg_tensor tensor = tg_arange(TG_F32, rank, rank + COUNT, 1);
-    tg_status status = tg_sync(tg_then(qwen_all_reduce(sum->team, rank, tensor),
-                                       tg_read(tensor, sum->values[rank], sizeof *sum->values)));
+    for (int i = 0; i < COUNT; i++)
+        sum->values[rank][i] = (float)(rank + i);
+    tg_tensor tensor = tg_empty(TG_F32, TG_SHAPE(COUNT));
+    tg_status status = tg_sync(TG_CHAIN(tg_write(tensor, sum->values[rank], sizeof *sum->values),
+                                        qwen_all_reduce(sum->team, rank, tensor),
+                                        tg_read(tensor, sum->values[rank], sizeof *sum->values)));
     tg_release(tensor);
     return qwen_succeeded(status);
 }
