@@ -42,11 +42,15 @@ struct qwen_tiles qwen_linear_tiles(const struct qwen_pass *p, int rows, int col
     return (struct qwen_tiles){height, 64, 128, 4, is_alone ? 1 : 2};
 }
 
-static struct qwen_tiles gate_tiles(const struct qwen_pass *p, int rows, int format)
+struct qwen_tiles qwen_gate_tiles(const struct qwen_pass *p, int rows, int format)
 {
     struct qwen_tiles tiles = qwen_linear_tiles(p, rows, p->config->intermediate, format);
-    if (!qwen_has_tensor_cores(p) || format != DENSE)
+    if (!qwen_has_tensor_cores(p))
         return tiles;
+    if (format != DENSE) { // the weights of two matrices share the registers with their sums
+        tiles.depth = tiles.rows < TURNED_TOKENS ? 128 : 64;
+        return tiles;
+    }
     if (is_turned(p, rows))
         return (struct qwen_tiles){tiles.rows, 64, tiles.rows <= 16 ? 128 : 64, 4, 2};
     if (rows <= FEW_TOKENS)
@@ -234,7 +238,7 @@ static void add_layer(struct qwen_pass *p, int index, struct qwen_batch batch)
     tg_op gate =
         qwen_gate(tg_mut(leading(p, s->gated, rows)), operand(p, s->normed, rows), l->gate_up.data);
     gate = tg_generic(qwen_formatted(gate, l->gate_up), "TURNED", is_turned(p, rows));
-    qwen_pass_add(p, qwen_tiled(gate, gate_tiles(p, rows, l->gate_up.format)));
+    qwen_pass_add(p, qwen_tiled(gate, qwen_gate_tiles(p, rows, l->gate_up.format)));
     add_residual(p, rows, s->gated, p->config->intermediate, l->down, next_norm);
 }
 

@@ -40,7 +40,9 @@ static tg_op group_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_ma
     double mean = (double)pairs / p->config->experts;
     int rows =
         qwen_power_of_two_above(p->model->is_gpu ? 16 : 8, (int)fmin(mean + 3 * sqrt(mean), 128));
-    struct qwen_tiles tiles = qwen_linear_tiles(p, rows, 0, weight.format);
+    struct qwen_tiles tiles = matrices == 2
+                                  ? qwen_gate_tiles(p, rows, weight.format)
+                                  : qwen_linear_tiles(p, rows, p->config->hidden, weight.format);
     bool has_cores = qwen_has_tensor_cores(p);
     if (has_cores && weight.format == DENSE)
         tiles = (struct qwen_tiles){rows, rows < WGMMA_ROWS ? 64 : 2 * rows / matrices, 64, 0, 0};

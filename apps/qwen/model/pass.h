@@ -87,6 +87,7 @@ struct qwen_batch {
 void qwen_add_batch(struct qwen_pass *p, struct qwen_batch batch);
 bool qwen_has_tensor_cores(const struct qwen_pass *p);
 struct qwen_tiles qwen_linear_tiles(const struct qwen_pass *p, int rows, int columns, int format);
+struct qwen_tiles qwen_gate_tiles(const struct qwen_pass *p, int rows, int format);
 
 // mixture.c: the first adds a layer's experts to one token's stream. The second takes the router's
 // logits, and leaves the experts' sum in `picked`.
