@@ -158,6 +158,7 @@ struct ir_function {
     struct buffer *explanation; // if set, passes say there what they did, and why, by source line
     struct buffer *listing;     // if set, a back end that has an IR of its own prints that there
     unsigned reversed_axes;     // grid axes whose programs start from the last
+    bool has_ragged_columns;    // data decide how long the programs along the last grid axis are
     bool optimize;              // false: the builder folds constants and nothing else
     bool ignore_context;        // the builder may not use the branches and assumptions around it
 

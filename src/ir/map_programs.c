@@ -33,12 +33,13 @@ static struct ir_op *band_height(struct ir_function *f, struct ir_op *columns)
 }
 
 // Goes down each column of a band of rows before the next column, and through bands in turn.
-static void place_in_bands(struct ir_function *f, struct ir_op *number, int row_axis,
-                           struct ir_op **ids)
+// `band` may be NULL, for the usual height.
+static void place_in_bands(struct ir_function *f, struct ir_op *number, struct ir_op *band,
+                           int row_axis, struct ir_op **ids)
 {
     tg_dtype dtype = number->type.dtype;
     struct ir_op *rows = count_on(f, row_axis, dtype), *columns = count_on(f, row_axis + 1, dtype);
-    struct ir_op *band = ir_binary(f, IR_MIN, rows, band_height(f, columns));
+    band = ir_binary(f, IR_MIN, rows, band ? band : band_height(f, columns));
     struct ir_op *within = take_digit(f, &number, ir_binary(f, IR_MUL, band, columns));
     struct ir_op *top = ir_binary(f, IR_MUL, number, band);
     struct ir_op *height = ir_binary(f, IR_MIN, band, ir_binary(f, IR_SUB, rows, top));
@@ -46,7 +47,8 @@ static void place_in_bands(struct ir_function *f, struct ir_op *number, int row_
     ids[row_axis + 1] = within;
 }
 
-static void place_program(struct ir_function *f, struct ir_op *number, struct ir_op **ids)
+static void place_program(struct ir_function *f, struct ir_op *number, struct ir_op *height,
+                          struct ir_op **ids)
 {
     tg_dtype dtype = number->type.dtype == TG_I32 ? TG_U32 : TG_U64;
     int rank = f->plan->grid_rank;
@@ -56,7 +58,7 @@ static void place_program(struct ir_function *f, struct ir_op *number, struct ir
         rank -= 2;
         struct ir_op *plane =
             ir_binary(f, IR_MUL, count_on(f, rank, dtype), count_on(f, rank + 1, dtype));
-        place_in_bands(f, rank ? take_digit(f, &number, plane) : number, rank, ids);
+        place_in_bands(f, rank ? take_digit(f, &number, plane) : number, height, rank, ids);
     }
     for (int axis = rank - 1; axis >= 0; axis--)
         ids[axis] = axis ? take_digit(f, &number, count_on(f, axis, dtype)) : number;
@@ -110,6 +112,17 @@ static struct ir_op *count_steps(const struct dealer *d, struct ir_op *are_few)
     return ir_convert(f, ir_select(f, are_few, in_rounds, in_couples), TG_I32);
 }
 
+// Of ragged programs, only those of one column are known to be equally long, so a band evens out
+// the blocks' work. But its rows crowd the cache, and many rounds even themselves out.
+static struct ir_op *ragged_band(const struct dealer *d)
+{
+    enum { MANY_ROUNDS = 32, COUPLE = 2 };
+    struct ir_function *f = d->f;
+    struct ir_op *rounds = ir_binary(f, IR_DIV, d->programs, d->blocks);
+    return ir_select(f, ir_binary_with(f, IR_LT, rounds, MANY_ROUNDS),
+                     ir_integer(f, TG_U32, IR_BAND), ir_integer(f, TG_U32, COUPLE));
+}
+
 // A few programs go longest first, back and forth along the blocks. Many go row by row, which keeps
 // their inputs in the cache, and in couples of equal work: a row's longest that is left, and then
 // its shortest. In bands, a couple is of two rows, the second of which runs backwards. Begins the
@@ -134,8 +147,8 @@ static struct ir_op *begin_dealing(const struct dealer *d, struct ir_op **ids)
 
     int last = f->plan->grid_rank - 1;
     struct ir_op *columns = count_on(f, last, TG_U32);
-    if (f->plan->hints[HINT_BAND] && last > 0) {
-        place_program(f, number, ids);
+    if ((f->plan->hints[HINT_BAND] || f->has_ragged_columns) && last > 0) {
+        place_program(f, number, f->has_ragged_columns ? ragged_band(d) : NULL, ids);
         struct ir_op *goes_forth = ir_binary(f, IR_OR, are_few, is_even(f, ids[last - 1]));
         ids[last] = ir_select(f, goes_forth, ids[last], from_end(f, ids[last], columns));
         return loop;
@@ -190,10 +203,10 @@ struct ir_function *ir_map_programs(const struct ir_function *old, unsigned opti
         } else {
             loop = ir_begin_for(f, ir_convert(f, number, dtype), programs,
                                 ir_convert(f, blocks, dtype));
-            place_program(f, loop->regions[0]->arguments[0], ids);
+            place_program(f, loop->regions[0]->arguments[0], NULL, ids);
         }
     } else {
-        place_program(f, number, ids);
+        place_program(f, number, NULL, ids);
     }
     ir_rewrite_region(&r, old->body);
     if (loop) {

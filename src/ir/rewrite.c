@@ -15,6 +15,7 @@ void ir_rewrite_begin(struct ir_rewriter *r, const struct ir_function *old)
     f->explanation = old->explanation;
     f->optimize = old->optimize;
     f->reversed_axes = old->reversed_axes;
+    f->has_ragged_columns = old->has_ragged_columns;
     f->ignore_context = old->ignore_context;
     r->f = f;
     r->values = ARENA_NEW(f->arena, struct ir_op *, (size_t)old->op_count);

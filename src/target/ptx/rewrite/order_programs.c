@@ -17,9 +17,6 @@ void ptx_order_programs(struct ir_function *f, const struct ir_grid_survey *s)
     unsigned dealt = rank ? known & 1U << (rank - 1) : 0;
     hints[HINT_PERSISTENT] = s->repeated >= 2 * GROUP_ACCUMULATOR && !(s->uneven & ~dealt) &&
                              !s->has_atomics && (!s->has_data_bounds || (dealt && rank > 1));
-    // Where data decide the length of a column's programs, only those of one column are known to be
-    // equally long. So a few rows go side by side: as many as the L2 cache can serve.
-    if (hints[HINT_PERSISTENT] && s->has_data_bounds)
-        hints[HINT_BAND] = IR_BAND;
+    f->has_ragged_columns = hints[HINT_PERSISTENT] && s->has_data_bounds;
     f->reversed_axes |= hints[HINT_PERSISTENT] ? dealt : 0; // a window may grow at first
 }
