@@ -23,6 +23,11 @@ RATIOS = {
     },
 }
 
+sys.path.insert(0, str(ROOT / "bench"))
+from headline import FIRST, PANELS  # noqa: E402
+
+RATIOS |= {(work, panel.peer): 0.8 for panel in PANELS[3:] for work in panel.bars.values()}
+
 sys.modules["torch"] = mock.MagicMock()
 sys.path.insert(0, str(ROOT / "bench/compare"))
 import report  # noqa: E402
@@ -39,8 +44,11 @@ def printed(ratios, back_end=""):
             figures = {
                 OURS: Figure(700, 1, ""),
                 "Triton": Figure(12345.6, 2, "(128, 256)"),
-                peer: Figure(700 / ratio, ratio, ""),
             }
+            if peer == FIRST:
+                figures |= {FIRST: Figure(500, 1.4, ""), "cuDNN": Figure(625, 1.12, "", ratio)}
+            else:
+                figures[peer] = Figure(700 / ratio, ratio, "")
             report.print_row(Row("GB/s" if peer == "copy" else "TFLOP/s", figures, work))
     return text.getvalue()
 
@@ -66,6 +74,7 @@ class Headline(unittest.TestCase):
             self.assertIn("cuBLAS: **0.90 to 1.30**", readme)
             self.assertIn("cuDNN: **1.10 to 1.50**", readme)
             self.assertIn("a copy: **0.97 to 0.97**", readme)
+            self.assertIn("peers: **0.80 to 0.80**, with a geometric mean of 0.80", readme)
 
     def test_bars_are_to_scale(self):
         self.rewrite(printed(RATIOS))
@@ -75,7 +84,7 @@ class Headline(unittest.TestCase):
             for index, bar in enumerate(shapes)
             if bar.get("height") == "14"
         ]
-        self.assertEqual(len(scales), 13)
+        self.assertEqual(len(scales), 51)
         self.assertLess(max(scales) - min(scales), 1)
 
     def test_a_partial_report_changes_nothing(self):
