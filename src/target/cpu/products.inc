@@ -202,7 +202,7 @@ TARGET ALWAYS_INLINE void run_products(const struct product_step *step, char *sc
         const f32 *sum = element_at(scratch, &step->sum, 4, 0, 0, at.column);
         f32 *to = element_at(scratch, &step->to, 4, 0, 0, at.column);
         for (; r + 4 <= runs; r += 4) {
-            f32_quad parts[4], before;
+            f32_quad parts[4], before = {0};
             __builtin_prefetch(b + r * depth + PREFETCH_DISTANCE);
             __builtin_prefetch(b + r * depth + PREFETCH_DISTANCE + 64);
             UNROLLED
