@@ -31,10 +31,11 @@ struct qwen_tiles qwen_linear_tiles(const struct qwen_pass *p, int rows, int col
         return (struct qwen_tiles){height, 64, GROUP_OF(format) > 64 ? 256 : 192, 0, 0};
     if (!qwen_has_tensor_cores(p))
         return (struct qwen_tiles){64, 64, format == DENSE ? 16 : 64, 4, 0};
-    // Codes become weights in registers, which takes longer than a few tokens' products.
+    // Codes become weights in registers, which takes longer than a few tokens' products. Such
+    // kernels are also slow to compile, so they come in few heights.
     if (format != DENSE)
         return rows > FEW_TOKENS ? (struct qwen_tiles){128, 128, 128, 8, 0}
-                                 : (struct qwen_tiles){height, 64, 128, 4, 2};
+                                 : (struct qwen_tiles){height < 16 ? 16 : height, 64, 128, 4, 2};
     if (rows > FEW_TOKENS)
         return (struct qwen_tiles){128, rows <= SOME_TOKENS ? 128 : 256, 64, 8, 0};
     // A block that has a processor to itself needs all its shared memory for loads in flight.

@@ -3,33 +3,30 @@
 
 #include "model.tile.h"
 
-enum { CPU_DEPTH = 4096, LONG_ROW = 8192, ROWS_OF_CODES = 4, STEPS_OF_CODES = 2 };
+enum { CPU_DEPTH = 4096, LONG_ROW = 8192, SHORT_ROW = 1024 };
+enum { RUN = 16, WARP_DEPTH = 32 * RUN, MOST_STEPS = 5, MOST_WARPS = 16 }; // of quantised rows
 
-// A thread of a GPU reads 16 bytes of codes from each of several rows, which share its part of the
-// vector and the work on that.
-static struct qwen_tiles code_tiles(int format, int depth, int matrices)
+// A thread takes a run of codes from each of some rows, which share its part of the vector and the
+// work on that. A block has more warps than `warps` if a row would take too many steps.
+static struct qwen_tiles code_tiles(int depth, int rows, int warps)
 {
-    int run = 128 / LOW_BITS(format), warps = 1;
-    while (warps < 8 && 2 * warps * 32 * run * STEPS_OF_CODES <= depth + 32 * run)
+    while (warps > 1 && warps / 2 * WARP_DEPTH >= depth)
+        warps /= 2;
+    while (warps < MOST_WARPS && warps * WARP_DEPTH * MOST_STEPS < depth)
         warps *= 2;
-    return (struct qwen_tiles){0, ROWS_OF_CODES / matrices, warps * 32 * run, warps, 0};
+    return (struct qwen_tiles){0, rows, warps * WARP_DEPTH, warps, 0};
 }
 
-// For a vector times `matrices` matrices, whose rows are `depth` long.
+// For a vector times a matrix whose rows are `depth` long. The tiles are a GPU's.
 static tg_op vector_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight,
-                          int depth, int matrices, struct qwen_tiles if_dense)
+                          int depth, struct qwen_tiles dense, struct qwen_tiles quantized)
 {
-    int format = weight.format,
-        grain = format == DENSE ? 16 : qwen_power_of_two_above(32, GROUP_OF(format));
     launch = qwen_formatted(launch, weight);
-    if (p->model->is_gpu && format == DENSE)
-        return qwen_tiled(launch, if_dense);
-    if (p->model->is_gpu) {
-        struct qwen_tiles tiles = code_tiles(format, depth, matrices);
-        int run =
-            128 / LOW_BITS(format) < GROUP_OF(format) ? 128 / LOW_BITS(format) : GROUP_OF(format);
-        return tg_generic(qwen_tiled(launch, tiles), "SUMS", tiles.depth / run);
-    }
+    if (p->model->is_gpu && weight.format == DENSE)
+        return qwen_tiled(launch, dense);
+    if (p->model->is_gpu)
+        return tg_generic(qwen_tiled(launch, quantized), "SUMS", quantized.depth / RUN);
+    int grain = weight.format == DENSE ? 16 : qwen_power_of_two_above(32, GROUP_OF(weight.format));
     int steps = (depth - 1) / CPU_DEPTH + 1; // even steps waste nothing on a ragged last one
     struct qwen_tiles tiles = {.columns = 32, .depth = ((depth - 1) / (grain * steps) + 1) * grain};
     return tg_generic(qwen_tiled(launch, tiles), "SUMS", 1);
@@ -46,15 +43,18 @@ static struct qwen_tiles row_tiles(int depth, int rows)
 void qwen_add_to_stream(struct qwen_pass *p, tg_op launch, struct qwen_matrix weight, int depth)
 {
     launch = tg_generic(launch, "KEEPS", p->model->rank == 0);
-    qwen_pass_add(
-        p, vector_tiled(p, launch, weight, depth, 1, row_tiles(depth, depth >= LONG_ROW ? 2 : 4)));
+    struct qwen_tiles dense = row_tiles(depth, depth >= LONG_ROW ? 2 : 4);
+    if (p->config->experts && depth < SHORT_ROW) // a block reads a row of each of several experts
+        dense = (struct qwen_tiles){0, 2, 256, 1, 0};
+    qwen_pass_add(p, vector_tiled(p, launch, weight, depth, dense, code_tiles(depth, 2, 4)));
     qwen_add_all_reduce(p, p->state->one.stream);
 }
 
 tg_op qwen_gate_tiled(const struct qwen_pass *p, tg_op launch, struct qwen_matrix weight)
 {
-    return vector_tiled(p, launch, weight, p->config->hidden, 2,
-                        (struct qwen_tiles){0, 2, 2048, 8, 0});
+    int depth = p->config->hidden;
+    return vector_tiled(p, launch, weight, depth, (struct qwen_tiles){0, 2, 2048, 8, 0},
+                        code_tiles(depth, 2, 1));
 }
 
 void qwen_add_norm_project(struct qwen_pass *p, tg_tensor y, struct qwen_matrix weight, tg_tensor x,
@@ -62,7 +62,8 @@ void qwen_add_norm_project(struct qwen_pass *p, tg_tensor y, struct qwen_matrix 
 {
     int depth = p->config->hidden;
     tg_op launch = qwen_norm_project(tg_mut(y), weight.data, x, norm, p->config->epsilon);
-    qwen_pass_add(p, vector_tiled(p, launch, weight, depth, 1, row_tiles(depth, 4)));
+    qwen_pass_add(
+        p, vector_tiled(p, launch, weight, depth, row_tiles(depth, 4), code_tiles(depth, 4, 2)));
 }
 
 static void add_project_add(struct qwen_pass *p, struct qwen_matrix weight, tg_tensor y, int depth)

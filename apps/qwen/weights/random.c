@@ -60,16 +60,21 @@ static bool fill(struct filler *filler, tg_tensor rows, tg_dtype dtype, int64_t 
 static bool fill_quantized(struct filler *f, tg_tensor rows, int format, int64_t columns)
 {
     int kind = KIND_OF(format), middle = 1 << (BITS_OF(format) - 1);
-    int64_t groups = columns / GROUP_OF(format), size = ROW_BYTES(format, columns);
+    int64_t groups = columns / GROUP_OF(format), start = SCALES_START(format, columns);
     double scale = REACH / middle, second = kind == WITH_ZERO ? middle - 0.5 : scale / 2 - REACH;
     if (columns % GROUP_OF(format) != 0)
         return QWEN_FAIL("rows of %lld weights are not whole groups", (long long)columns);
+    if (!qwen_succeeded(tg_sync(tg_fill(rows, 0))))
+        return false;
     if (kind == FLOAT8)
-        return fill(f, rows, TG_F8E4M3, 0, size, 1, -middle, middle) &&
+        return fill(f, rows, TG_F8E4M3, CODES_START(format, columns), columns, 1, -middle,
+                    middle) &&
                fill(f, rows, TG_F32, 0, groups, 1, 0.9 * scale, 1.1 * scale);
-    return fill(f, rows, TG_I32, 0, size / 4, 1, INT32_MIN, INT32_MAX) &&
-           fill(f, rows, TG_F16, 0, groups, SCALE_BYTES(format) / 2, 0.9 * scale, 1.1 * scale) &&
-           (kind == CENTERED || fill(f, rows, TG_F16, 1, groups, 2, second, second + 1e-6));
+    return fill(f, rows, TG_I32, 0, start / 4, 1, INT32_MIN, INT32_MAX) &&
+           fill(f, rows, TG_F16, start / 2, groups, SCALE_BYTES(format) / 2, 0.9 * scale,
+                1.1 * scale) &&
+           (kind == CENTERED ||
+            fill(f, rows, TG_F16, start / 2 + 1, groups, 2, second, second + 1e-6));
 }
 
 static bool fill_tensor(void *context, const struct qwen_plan *plan)

@@ -133,7 +133,8 @@ static void pack_row(struct qwen_codes from, int format, struct qwen_layout layo
     int bits = BITS_OF(layout.format);
     int bias = KIND_OF(format) == CENTERED && bits < 8 ? 1 << (bits - 1) : 0;
     memset(to, 0, qwen_row_bytes(layout));
-    pack_scales(from, GROUP_OF(format), bias, layout, to);
+    pack_scales(from, GROUP_OF(format), bias, layout,
+                to + SCALES_START(layout.format, layout.columns));
     pack_codes(from.codes + layout.first_column, bias, layout, to);
 }
 
