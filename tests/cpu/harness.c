@@ -1,6 +1,8 @@
 // See harness.h.
 #include "harness.h"
 
+#include "runtime/schedule/op.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -84,16 +86,16 @@ static struct ir_access shared_access(enum ir_order order)
 struct ir_op *read_at(struct harness *h, enum ir_order order, tg_dtype dtype, struct ir_op *base,
                       struct ir_op *index)
 {
-    return ir_elements_access(h->f, IR_GATHER, shared_access(order), base,
-                              ir_convert(h->f, index, TG_I64), ir_bool(h->f, true),
-                              ir_constant(h->f, ir_scalar(dtype), 0));
+    return ir_lanes_access(h->f, IR_GATHER, shared_access(order), base,
+                           ir_convert(h->f, index, TG_I64), ir_bool(h->f, true),
+                           ir_constant(h->f, ir_scalar(dtype), 0));
 }
 
 void write_at(struct harness *h, enum ir_order order, struct ir_op *base, struct ir_op *index,
               struct ir_op *value)
 {
-    ir_elements_access(h->f, IR_SCATTER, shared_access(order), base,
-                       ir_convert(h->f, index, TG_I64), ir_bool(h->f, true), value);
+    ir_lanes_access(h->f, IR_SCATTER, shared_access(order), base, ir_convert(h->f, index, TG_I64),
+                    ir_bool(h->f, true), value);
 }
 
 struct ir_op *update_at(struct harness *h, enum ir_atomic kind, enum ir_order order,
@@ -194,4 +196,14 @@ uint64_t next_random(uint64_t *seed)
     bits = (bits ^ bits >> 30) * UINT64_C(0xBF58476D1CE4E5B9);
     bits = (bits ^ bits >> 27) * UINT64_C(0x94D049BB133111EB);
     return bits ^ bits >> 31;
+}
+
+size_t scratch_of(tg_op launch)
+{
+    struct op *op;
+    assert_int_equal(op_take(launch, &op), TG_OK);
+    assert_int_equal(node_prepare(op->nodes[0]), TG_OK);
+    size_t size = op->nodes[0]->command.kernel.code->host->scratch_size;
+    op_release(op);
+    return size;
 }

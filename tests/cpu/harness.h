@@ -9,6 +9,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
+#include <tegula/handle.h>
 
 #include <cmocka.h>
 
@@ -61,6 +62,8 @@ struct ir_op *update_at(struct harness *h, enum ir_atomic kind, enum ir_order or
 // Compiles the kernel, and runs `blocks` blocks on each of `threads` threads.
 tg_status launch_on_threads(struct harness *h, uint32_t blocks, int threads);
 void launch(struct harness *h); // one block, which must succeed
+
+size_t scratch_of(tg_op launch); // of a launch through the runtime, which it consumes
 
 uint64_t next_random(uint64_t *seed);
 

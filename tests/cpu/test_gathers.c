@@ -1,8 +1,6 @@
 // Gathers by rows and columns, which copy neighbours in blocks and make no tile of offsets.
 #include "harness.h"
 
-#include "runtime/schedule/op.h"
-
 #include <tegula/tegula.h>
 
 enum { HEIGHT = 9, WIDTH = 70 };
@@ -74,16 +72,6 @@ static void any_columns_give_their_elements(void **state)
         check_shift(dtypes[i % 4], pieces[i / 4 % 4], columns[i / 16]);
 }
 
-static size_t scratch_of(tg_op launch)
-{
-    struct op *op;
-    assert_int_equal(op_take(launch, &op), TG_OK);
-    assert_int_equal(node_prepare(op->nodes[0]), TG_OK);
-    size_t size = op->nodes[0]->command.kernel.code->host->scratch_size;
-    op_release(op);
-    return size;
-}
-
 static void no_tile_of_offsets_is_made(void **state)
 {
     (void)state;
@@ -119,9 +107,9 @@ SCENARIO(the_weights_of_a_short_loop_are_read_once_for_all_blocks)
     struct ir_op *zero = ir_integer(f, TG_I32, 0), *one = ir_integer(f, TG_I32, 1);
     struct ir_op *loop = ir_begin_for(f, zero, ir_integer(f, TG_I32, 2), one);
     struct ir_op *sum = ir_carry(f, loop, ir_broadcast(f, zero, TILE(TG_I32, 4)));
-    struct ir_op *weight = ir_elements_access(
-        f, IR_GATHER, (struct ir_access){.parameter = -1}, table,
-        ir_convert(f, loop->regions[0]->arguments[0], TG_I64), ir_bool(f, true), zero);
+    struct ir_op *weight = ir_lanes_access(f, IR_GATHER, (struct ir_access){.parameter = -1}, table,
+                                           ir_convert(f, loop->regions[0]->arguments[0], TG_I64),
+                                           ir_bool(f, true), zero);
     struct ir_op *tile = read_at(h, IR_WEAK, TG_I32, row, ir_lane_index(f, sum->type, 0));
     sum = ir_binary(f, IR_ADD, sum, ir_binary(f, IR_MUL, weight, tile));
     ir_yield(f, f->cursor, ir_bool(f, true));

@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include <math.h>
+#include <tegula/tegula.h>
 
 struct factor {
     struct ir_op *op;
@@ -127,11 +128,29 @@ SCENARIO(rows_reduce_with_nans_and_signed_zeros)
     }
 }
 
+static void codes_are_multiplied_without_a_tile_of_floats(void **state)
+{
+    (void)state;
+    static const char source[] =
+        "kernel void runs(mut f32 y[16][64][1], const i8 w[64][512], const f32 x[16][32][1])"
+        "{ y[:][:][:] = mma(permute<1, 0, 2>(reshape<64, 16, 32>((f32)w[:][:])), x[:][:][:]); }";
+    assert_int_equal(tg_device_use(tg_device_cpu(0)), TG_OK);
+    tg_scope scope = tg_scope_begin();
+    tg_argument arguments[] = {tg_pieces_argument(tg_mut(tg_empty(TG_F32, TG_SHAPE(16, 64, 1)))),
+                               tg_tensor_argument(tg_empty(TG_I8, TG_SHAPE(64, 512))),
+                               tg_tensor_argument(tg_empty(TG_F32, TG_SHAPE(16, 32, 1)))};
+    tg_op launch = tg_launch(tg_module_kernel(tg_module_compile(source, NULL), "runs"), arguments,
+                             COUNT_OF(arguments));
+    assert_in_range(scratch_of(launch), 1, 64 * 512 * sizeof(float));
+    tg_release(scope);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(products_are_right_in_every_layout),
         cmocka_unit_test(scales_apply_to_runs_along_the_depth),
+        cmocka_unit_test(codes_are_multiplied_without_a_tile_of_floats),
         cmocka_unit_test(rows_reduce_with_nans_and_signed_zeros),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
