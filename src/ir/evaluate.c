@@ -1,4 +1,4 @@
-// The meaning of each element-wise op, on one element.
+// The meaning of each lane-by-lane op, on one lane.
 #include "ir/ir.h"
 
 #include <math.h>

@@ -89,6 +89,12 @@ class Sources(unittest.TestCase):
             self.configure(quantization_config=settings)
             self.expect(1, message, PROGRAM, "--model", self.model, "--check")
 
+    def test_the_header_of_a_gguf_file_is_enough_to_check(self):
+        start = self.root / "start"
+        start.write_bytes((HERE / "recorded/llama3-mixed.gguf").read_bytes()[:4096])
+        self.expect(0, "", PROGRAM, "--model", start, "--check")
+        self.expect(1, "cut short", PROGRAM, "--model", start, "--prompt", "a")
+
     def test_yarn_lengthens_the_context(self):
         yarn = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32}
         self.configure(max_position_embeddings=40, rope_scaling=yarn)

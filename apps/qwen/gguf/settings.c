@@ -1,6 +1,8 @@
 // See documents.h. This file gives the model's shape and its sampling, which config.c then checks.
 #include "documents.h"
 
+#include "weights/settings.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -54,7 +56,8 @@ static bool add(json_t *object, const char *field, json_t *value)
     return json_object_set_new(object, field, value) == 0 || QWEN_FAIL("out of memory");
 }
 
-// Llama 3's scaling comes as a tensor, with a factor for each frequency.
+// Llama 3's scaling comes as a tensor, with a factor for each frequency. It may lie past the end of
+// a file that is still being fetched, which loading would refuse.
 static bool add_rope_factors(const struct gguf *file, json_t *rope)
 {
     const struct gguf_tensor *tensor = gguf_tensor(file, GGUF_ROPE_FACTORS);
@@ -63,13 +66,15 @@ static bool add_rope_factors(const struct gguf *file, json_t *rope)
     if (tensor->encoding != &qwen_f32 || tensor->size > QWEN_MAX_HEAD_SIZE / 2 * sizeof(float))
         return QWEN_FAIL("the tensor '%s' must be an F32 for each frequency", tensor->name);
     const uint8_t *bytes = gguf_bytes(file, tensor);
-    json_t *factors = bytes ? json_array() : NULL;
-    for (size_t at = 0; factors && at < tensor->size; at += sizeof(float)) {
+    if (!bytes)
+        return true;
+    json_t *factors = json_array();
+    for (size_t at = 0; at < tensor->size; at += sizeof(float)) {
         float factor;
         memcpy(&factor, bytes + at, sizeof factor);
         json_array_append_new(factors, isfinite(factor) ? json_real(factor) : json_null());
     }
-    return bytes && add(rope, "frequency_factors", factors);
+    return add(rope, "frequency_factors", factors);
 }
 
 static bool add_rope(const struct gguf *file, const char *architecture, json_t *config)
@@ -84,11 +89,17 @@ static bool add_rope(const struct gguf *file, const char *architecture, json_t *
         {"rope.scaling.yarn_beta_slow", "beta_slow", false},
         {"rope.scaling.yarn_truncate", "truncate", false},
         {"rope.scaling.yarn_log_multiplier", "mscale", false},
+        {"rope.scaling.yarn_ext_factor", "yarn_ext_factor", false},
+        {"rope.scaling.attn_factor", "attn_factor", false},
         {"rope.dimension_count", "rotary_dim", false},
         {0},
     };
     json_t *rope = json_object();
     if (!add(config, "rope_parameters", rope) || !translate(file, architecture, table, rope))
+        return false;
+    double one;
+    if (!qwen_read_real(rope, "yarn_ext_factor", 1, 1, &one) ||
+        !qwen_read_real(rope, "attn_factor", 1, 1, &one))
         return false;
     if (qwen_json_is(json_object_get(rope, "rope_type"), "none"))
         json_object_del(rope, "rope_type");

@@ -169,6 +169,8 @@ bool qwen_checkpoint_check_rest(const struct qwen_checkpoint *c)
     if (!c->gguf)
         return true;
     struct gguf_tensor *factors = gguf_tensor(c->gguf, GGUF_ROPE_FACTORS);
+    if (factors && !gguf_bytes(c->gguf, factors))
+        return qwen_source_blame(c->source, QWEN_CONFIG);
     if (factors)
         factors->is_used = true;
     const struct gguf_tensor *unused = gguf_unused_tensor(c->gguf);
