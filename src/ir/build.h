@@ -25,7 +25,7 @@ struct ir_op *ir_leaf(struct ir_function *f, enum ir_opcode opcode, tg_dtype dty
                       const struct ir_facts *facts);
 struct ir_op *ir_known(struct ir_function *f, struct ir_op *value, struct ir_facts facts);
 
-// Each lane's i32 position along `axis`, in the shape of `type`.
+// Each element's i32 position along `axis`, in the shape of `type`.
 struct ir_op *ir_lane_index(struct ir_function *f, struct ir_type type, int axis);
 
 // These broadcast their operands together as NumPy does; the element types must agree.
@@ -76,9 +76,9 @@ struct ir_op *ir_section(struct ir_function *f, enum ir_opcode opcode, struct ir
 
 // A gather with padding `value`, or a scatter of `value`. Broadcasts all but a scalar base
 // together.
-struct ir_op *ir_lanes_access(struct ir_function *f, enum ir_opcode opcode, struct ir_access access,
-                              struct ir_op *base, struct ir_op *offsets, struct ir_op *mask,
-                              struct ir_op *value);
+struct ir_op *ir_elements_access(struct ir_function *f, enum ir_opcode opcode,
+                                 struct ir_access access, struct ir_op *base, struct ir_op *offsets,
+                                 struct ir_op *mask, struct ir_op *value);
 
 // The same for an atomic op; `expected` is NULL but for compare_exchange.
 struct ir_op *ir_atomic(struct ir_function *f, enum ir_atomic kind, struct ir_access access,

@@ -10,7 +10,7 @@
 #include "ir/passes.h"
 #include "ir/prove.h"
 
-enum { MAX_REWRITES = 6, MAX_SPECULATED_STEPS = GUARD_MAX_STEPS / 4 };
+enum { MAX_REWRITES = 6, MAX_SPECULATED_STEPS = LAUNCH_CHECK_MAX_STEPS / 4 };
 
 static bool speculate_in(struct canonicalizer *c, struct ir_region *region, struct ir_op *condition)
 {
@@ -19,13 +19,13 @@ static bool speculate_in(struct canonicalizer *c, struct ir_region *region, stru
     struct ir_op *zero = ir_integer(f, TG_I64, 0);
     int step_count = f->plan->step_count;
     f->cursor = region;
-    enum guard_verdict verdict =
-        guard_add_check(&c->guard, f->plan->site_count, (struct ir_op *[]){condition, zero, zero});
+    enum launch_check_verdict verdict = launch_check_add(&c->launch_checks, f->plan->site_count,
+                                                         (struct ir_op *[]){condition, zero, zero});
     f->cursor = cursor;
-    if (verdict == GUARD_BY_INTEGERS && f->plan->step_count <= MAX_SPECULATED_STEPS)
+    if (verdict == LAUNCH_CHECKS_BY_INTEGERS && f->plan->step_count <= MAX_SPECULATED_STEPS)
         return true;
     f->plan->step_count = step_count;
-    c->guard.steps = (struct table){0};
+    c->launch_checks.steps = (struct table){0};
     return false;
 }
 
@@ -187,7 +187,7 @@ struct ir_function *ir_canonicalize_loops(struct ir_function *f, unsigned option
                                   .may_speculate = !(options & (IR_KEEP_CHECKS | IR_EVERY_CHECK)) &&
                                                    !f->plan->no_device_checks};
         ir_rewrite_begin(&c.r, f);
-        c.guard.f = c.r.f;
+        c.launch_checks.f = c.r.f;
         ir_rewrite_region(&c.r, f->body);
         f = c.r.f;
         ir_prune(f);

@@ -3,12 +3,12 @@
 #ifndef TEGULA_IR_CANONICAL_LOOPS_H
 #define TEGULA_IR_CANONICAL_LOOPS_H
 
-#include "ir/guard.h"
 #include "ir/induction.h"
+#include "ir/launch_checks.h"
 
 struct canonicalizer {
     struct ir_rewriter r;
-    struct guard_writer guard;
+    struct launch_check_writer launch_checks;
     struct ir_op **settled; // by an old condition's id: the constant that stands for it, or NULL
     bool may_speculate, has_changed;
 };

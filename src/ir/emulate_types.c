@@ -1,6 +1,6 @@
 // Holds the element types that a back end lacks as u8, and expands the scaled products it lacks.
 //
-// An emulated lane is its "code": the type's encoding in the low bits of a u8, the rest zero.
+// An emulated element is its "code": the type's encoding in the low bits of a u8, the rest zero.
 // Conversions give the very bits of dtype_convert, and need no subnormal arithmetic.
 #include "ir/passes.h"
 #include "ir/rewrite.h"

@@ -1,4 +1,4 @@
-// The meaning of each lane-by-lane op, on one lane.
+// The meaning of each element-wise op, on one element.
 #include "ir/ir.h"
 
 #include <math.h>

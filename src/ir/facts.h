@@ -22,7 +22,7 @@ struct ir_facts facts_either(struct ir_facts a, struct ir_facts b);
 struct ir_facts facts_both(struct ir_facts a, struct ir_facts b); // `a`, if they contradict
 bool facts_fit(struct ir_facts facts, tg_dtype dtype);
 
-// Of a lane-by-lane op, as ir_evaluate takes it.
+// Of an element-wise op, as ir_evaluate takes it.
 struct ir_facts facts_apply(enum ir_opcode opcode, tg_dtype from, tg_dtype to,
                             const struct ir_facts *operands);
 

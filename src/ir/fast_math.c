@@ -65,9 +65,10 @@ static struct ir_op *damped(struct ir_function *f, double unit, struct ir_op *sh
     return ir_bitcast(f, ir_binary(f, IR_SUB, sum, ir_bitcast(f, size, TG_U32)), TG_F32);
 }
 
-// exp(t * s - p) is exp2(t * (s log2 e) - p log2 e), which pays if p is one value for many lanes.
-// But t * s is then not rounded as p was, so where the two were equal they leave up to two of p's
-// last places. A large p therefore shrinks the whole exponent, until those are worth about 1.
+// exp(t * s - p) is exp2(t * (s log2 e) - p log2 e), which pays if p is one value for many
+// elements. But t * s is then not rounded as p was, so where the two were equal they leave up to
+// two of p's last places. A large p therefore shrinks the whole exponent, until those are worth
+// about 1.
 static struct ir_op *exponential(struct ir_function *f, const struct ir_op *old, struct ir_op *x)
 {
     bool is_natural = old->opcode == IR_EXP;

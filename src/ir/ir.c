@@ -32,12 +32,12 @@ struct ir_type ir_retype(struct ir_type type, tg_dtype dtype)
 int64_t ir_lanes(struct ir_type type)
 {
     const int64_t most = INT64_C(1) << 40;
-    int64_t lanes = 1;
+    int64_t elements = 1;
     for (int axis = 0; axis < type.rank; axis++) {
-        wide product = (wide)lanes * type.shape[axis];
-        lanes = product > most ? most : (int64_t)product;
+        wide product = (wide)elements * type.shape[axis];
+        elements = product > most ? most : (int64_t)product;
     }
-    return lanes;
+    return elements;
 }
 
 bool ir_same_shape(struct ir_type a, struct ir_type b)
@@ -71,7 +71,7 @@ bool ir_is_pure(const struct ir_op *op)
 
 bool ir_is_lanewise(const struct ir_op *op)
 {
-    return ir_form_of(op) >= IR_FORM_MAP && ir_form_of(op) <= IR_FORM_LANES;
+    return ir_form_of(op) >= IR_FORM_MAP && ir_form_of(op) <= IR_FORM_ELEMENTS;
 }
 
 bool ir_must_run_once(const struct ir_op *op)

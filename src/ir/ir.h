@@ -29,7 +29,7 @@ enum ir_form {
     IR_FORM_MAP,
     IR_FORM_MATH,
     IR_FORM_COMPARE,
-    IR_FORM_LANES,
+    IR_FORM_ELEMENTS,
     IR_FORM_SHAPE,
     IR_FORM_TILE,
     IR_FORM_ADDRESS, // up to here, an op depends only on its operands and has no effect
@@ -57,7 +57,7 @@ struct ir_type {
     int32_t shape[TG_MAX_RANK];
 };
 
-// What holds in every lane of an integer or bool value, wherever the value is visible.
+// What holds in every element of an integer or bool value, wherever the value is visible.
 struct ir_facts {
     wide low, high; // inclusive
     int zeros;      // its low bits that are zero: it is a multiple of 1 << zeros; at most 62
@@ -201,8 +201,8 @@ int ir_first_carried_argument(const struct ir_op *loop);
 // Calls `visit` on each op of the region and of the regions in it, an op before its regions.
 void ir_walk(const struct ir_region *region, void (*visit)(struct ir_op *, void *), void *context);
 
-// One lane of a lane-by-lane op, from the bits of its operands, of which `from` is the first's type
-// and `to` the result's. This defines the ops; folding and the guard both use it.
+// One element of an element-wise op, from the bits of its operands, of which `from` is the first's
+// type and `to` the result's. This defines the ops; folding and launch checks both use it.
 uint64_t ir_evaluate(enum ir_opcode opcode, tg_dtype from, tg_dtype to, const uint64_t *operands);
 
 // Unwinds with TG_INTERNAL_ERROR, naming `stage`, if the function breaks a rule of ops.def.

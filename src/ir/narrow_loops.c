@@ -1,5 +1,5 @@
-// Moves a condition round the body of a `for`, or that of a leading `break` or `continue`, into the
-// loop's bounds. It must be invariant, or a bound on the counter.
+// Moves a condition around the body of a `for`, or that of a leading `break` or `continue`, into
+// the loop's bounds. It must be invariant, or a bound on the counter.
 #include "ir/canonical_loops.h"
 
 #include "ir/facts.h"

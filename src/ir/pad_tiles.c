@@ -1,20 +1,21 @@
 // Rounds every tile's extents up to powers of two.
 //
-// Most ops run on the padding lanes as on any others, since every op is total. This file keeps
-// those lanes from mattering: to memory, to a reduction, to a product's K and to the facts. A scan
-// needs nothing, as padding comes after the real lanes; nor do pack and unpack, as widths are
-// powers of two.
+// Most ops run on the padding elements as on any others, since every op is total. This file keeps
+// those elements from mattering: to memory, to a reduction, to a product's K and to the facts. A
+// scan needs nothing, as padding comes after the real elements; nor do pack and unpack, as widths
+// are powers of two.
 #include "ir/pad_tiles.h"
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
 #include <string.h>
 
-enum { MAX_PADDED_LANES = 1 << 24, ALL_AXES = (1 << TG_MAX_RANK) - 1 };
+enum { MAX_PADDED_ELEMENTS = 1 << 24, ALL_AXES = (1 << TG_MAX_RANK) - 1 };
 
 struct padding {
     bool keeps_lengths;
-    bool *is_zero; // by the id of an old value: all its padding lanes are known to have no bit set
+    bool *
+        is_zero; // by the id of an old value: all its padding elements are known to have no bit set
 };
 
 static bool is_padded(struct ir_type real)
@@ -22,8 +23,8 @@ static bool is_padded(struct ir_type real)
     return !ir_same_shape(real, padded_type(real));
 }
 
-// Which lanes of the padded tile are real on all of `axes`; it broadcasts to that tile.
-static struct ir_op *real_lanes(struct ir_function *f, struct ir_type real, unsigned axes)
+// Which elements of the padded tile are real on all of `axes`; it broadcasts to that tile.
+static struct ir_op *real_elements(struct ir_function *f, struct ir_type real, unsigned axes)
 {
     struct ir_op *mask = ir_bool(f, true);
     for (int k = 0; k < real.rank; k++) {
@@ -38,7 +39,7 @@ static struct ir_op *real_lanes(struct ir_function *f, struct ir_type real, unsi
     return mask;
 }
 
-// The padded value, with `bits` in the lanes that are padding on `axis`.
+// The padded value, with `bits` in the elements that are padding on `axis`.
 static struct ir_op *fill_axis(struct ir_rewriter *rewriter, const struct ir_op *old, int axis,
                                uint64_t bits)
 {
@@ -47,7 +48,7 @@ static struct ir_op *fill_axis(struct ir_rewriter *rewriter, const struct ir_op 
     struct ir_op *value = ir_mapped(rewriter, old);
     if (value->type.shape[axis] == old->type.shape[axis] || (!bits && padding->is_zero[old->id]))
         return value;
-    return ir_select(f, real_lanes(f, old->type, 1U << axis), value,
+    return ir_select(f, real_elements(f, old->type, 1U << axis), value,
                      ir_constant(f, ir_scalar(old->type.dtype), bits));
 }
 
@@ -78,7 +79,7 @@ static struct ir_op *clip_extent(struct ir_function *f, struct ir_op *extent, st
     return ir_convert(f, ir_binary(f, IR_MIN, ir_convert(f, extent, dtype), end), TG_I32);
 }
 
-// Ends the view where the real section does, so that padding lanes are outside it.
+// Ends the view where the real section does, so that padding elements are outside it.
 static struct ir_op *pad_section(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
     struct ir_function *f = rewriter->f;
@@ -100,10 +101,10 @@ static struct ir_op *pad_section(struct ir_rewriter *rewriter, const struct ir_o
     return ir_copy_with(rewriter, old, operands);
 }
 
-static struct ir_op *pad_lanes_access(struct ir_rewriter *rewriter, const struct ir_op *old)
+static struct ir_op *pad_elements_access(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
     struct ir_op **operands = mapped_operands(rewriter, old);
-    struct ir_op *real = real_lanes(rewriter->f, old->operands[2]->type, ALL_AXES);
+    struct ir_op *real = real_elements(rewriter->f, old->operands[2]->type, ALL_AXES);
     operands[2] = ir_binary(rewriter->f, IR_AND, operands[2], real);
     return ir_copy_with(rewriter, old, operands);
 }
@@ -113,7 +114,7 @@ static struct ir_op *pad_condition(struct ir_rewriter *rewriter, const struct ir
 {
     struct ir_function *f = rewriter->f;
     struct ir_op **operands = mapped_operands(rewriter, old);
-    struct ir_op *real = real_lanes(f, old->operands[0]->type, ALL_AXES);
+    struct ir_op *real = real_elements(f, old->operands[0]->type, ALL_AXES);
     operands[0] = ir_binary(f, IR_OR, operands[0], ir_not(f, real));
     return ir_copy_with(rewriter, old, operands);
 }
@@ -169,8 +170,8 @@ static struct ir_op *pad_slice(struct ir_rewriter *rewriter, const struct ir_op 
     return tile;
 }
 
-// A padded tile of that type that has the old value's lanes from `start` on, if no lane need move
-// for that: as when one index of a tile is assigned, and the rest are slices of it. Else NULL.
+// A padded tile of that type that has the old value's elements from `start` on, if no element need
+// move for that: as when one index of a tile is assigned, and the rest are slices of it. Else NULL.
 static struct ir_op *in_place(struct ir_rewriter *rewriter, const struct ir_op *old, int axis,
                               int start, struct ir_type whole, int depth)
 {
@@ -206,7 +207,7 @@ static struct ir_op *pad_concat(struct ir_rewriter *rewriter, const struct ir_op
 
 static bool same_but_for_unit_axes(struct ir_type a, struct ir_type b)
 {
-    int j = 0; // the shapes have equal counts of lanes, so b never runs out
+    int j = 0; // the shapes have equal counts of elements, so b never runs out
     for (int i = 0; i < a.rank; i++) {
         if (a.shape[i] == 1)
             continue;
@@ -252,7 +253,7 @@ static bool has_zero_padding(const struct padding *padding, const struct ir_op *
 static struct ir_op *pad_op(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
     switch (old->opcode) {
-    case IR_KNOWN: // its facts are of the real lanes only
+    case IR_KNOWN: // its facts are of the real elements only
         return is_padded(old->type) ? ir_mapped(rewriter, old->operands[0])
                                     : ir_copy(rewriter, old);
     case IR_RESHAPE:
@@ -273,7 +274,7 @@ static struct ir_op *pad_op(struct ir_rewriter *rewriter, const struct ir_op *ol
     case IR_GATHER:
     case IR_SCATTER:
     case IR_ATOMIC:
-        return pad_lanes_access(rewriter, old);
+        return pad_elements_access(rewriter, old);
     case IR_CHECK:
     case IR_ASSUME:
         return pad_condition(rewriter, old);
@@ -285,7 +286,7 @@ static struct ir_op *pad_op(struct ir_rewriter *rewriter, const struct ir_op *ol
     }
 }
 
-// Whether the op gives or takes a padded tile, or moves lanes in a way that is not allowed.
+// Whether the op gives or takes a padded tile, or moves elements in a way that is not allowed.
 static bool needs_padding(const struct ir_op *op)
 {
     for (int i = 0; i < op->operand_count; i++)
@@ -299,11 +300,11 @@ static struct ir_op *rewrite(struct ir_rewriter *rewriter, const struct ir_op *o
     if (!needs_padding(old))
         return ir_copy(rewriter, old);
     struct arena *arena = rewriter->f->arena;
-    if (ir_lanes(padded_type(old->type)) > MAX_PADDED_LANES)
+    if (ir_lanes(padded_type(old->type)) > MAX_PADDED_ELEMENTS)
         source_error(arena, old->location, "use a smaller tile, or extents that are powers of two",
                      "on a GPU, the tile %s takes the room of %s, past the limit of %d elements",
                      ir_type_text(arena, old->type), ir_type_text(arena, padded_type(old->type)),
-                     MAX_PADDED_LANES);
+                     MAX_PADDED_ELEMENTS);
     struct padding *padding = rewriter->context;
     padding->is_zero[old->id] = has_zero_padding(padding, old);
     return pad_op(rewriter, old);

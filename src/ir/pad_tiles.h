@@ -1,6 +1,6 @@
 // What the files of ir_pad_tiles share.
 //
-// A padded tile has each extent rounded up to a power of two. The real lanes are the box at its
+// A padded tile has each extent rounded up to a power of two. The real elements are the box at its
 // origin; the others hold anything.
 #ifndef TEGULA_IR_PAD_TILES_H
 #define TEGULA_IR_PAD_TILES_H
@@ -19,8 +19,8 @@ struct ir_op *padded_concat(struct ir_function *f, struct ir_op *a, int a_extent
                             int b_extent, int axis);
 
 // Prints as the print op `old` does, from the padded `operands`. Tiles that were padded, or all if
-// `lane_by_lane`, are printed as scalars.
+// `element_by_element`, are printed as scalars.
 void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *const *operands,
-                  bool lane_by_lane);
+                  bool element_by_element);
 
 #endif

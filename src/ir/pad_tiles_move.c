@@ -1,12 +1,13 @@
 // Reshapes, slices and joins padded tiles with only the moves that suit powers of two.
 //
-// Each comes down to moving lanes along one axis while keeping their order: rotating them, closing
-// the gaps between padded rows, or opening such gaps. A butterfly network does any of those in one
-// stage for each bit of a lane's index, where every lane picks one of the two lanes that differ
-// from each other in that bit. Tiles here have three axes, and move along the middle one.
+// Each comes down to moving elements along one axis while keeping their order: rotating them,
+// closing the gaps between padded rows, or opening such gaps. A butterfly network does any of those
+// in one stage for each bit of an element's index, where every element picks one of the two
+// elements that differ from each other in that bit. Tiles here have three axes, and move along the
+// middle one.
 #include "ir/pad_tiles.h"
 
-// Rows of `width` lanes, which in a padded tile start `pitch` apart.
+// Rows of `width` elements, which in a padded tile start `pitch` apart.
 struct rows {
     int32_t width, pitch;
 };
@@ -25,10 +26,10 @@ struct ir_type padded_type(struct ir_type real)
 
 static int32_t product(const int32_t *extents, int first, int limit)
 {
-    int32_t lanes = 1;
+    int32_t elements = 1;
     for (int k = first; k < limit; k++)
-        lanes *= extents[k];
-    return lanes;
+        elements *= extents[k];
+    return elements;
 }
 
 // The tile as [what is left][length][inner].
@@ -52,7 +53,7 @@ static struct ir_op *unfold(struct ir_function *f, struct ir_op *tile, struct ir
     return ir_reshape(f, tile, type);
 }
 
-// Each lane's place on the middle axis.
+// Each element's place on the middle axis.
 static struct ir_op *places(struct ir_function *f, const struct ir_op *tile)
 {
     int32_t shape[] = {1, tile->type.shape[1], 1};
@@ -90,7 +91,7 @@ static struct ir_op *bit_is_clear(struct ir_function *f, struct ir_op *value, in
     return ir_binary_with(f, IR_EQ, ir_binary_with(f, IR_AND, value, bit), 0);
 }
 
-// Place i takes the lane at i + distance, which wraps round.
+// Place i takes the element at i + distance, which wraps round.
 static struct ir_op *rotate(struct ir_function *f, struct ir_op *tile, int32_t distance)
 {
     int32_t length = tile->type.shape[1];
@@ -103,8 +104,9 @@ static struct ir_op *rotate(struct ir_function *f, struct ir_op *tile, int32_t d
     return tile;
 }
 
-// How many real lanes come before a place among padded rows.
-static struct ir_op *real_lanes_before(struct ir_function *f, struct ir_op *place, struct rows rows)
+// How many real elements come before a place among padded rows.
+static struct ir_op *real_elements_before(struct ir_function *f, struct ir_op *place,
+                                          struct rows rows)
 {
     struct ir_op *row = ir_binary_with(f, IR_SHR, place, __builtin_ctz((uint32_t)rows.pitch));
     struct ir_op *column = ir_binary_with(f, IR_AND, place, rows.pitch - 1);
@@ -112,17 +114,17 @@ static struct ir_op *real_lanes_before(struct ir_function *f, struct ir_op *plac
                      ir_binary_with(f, IR_MIN, column, rows.width));
 }
 
-// Between stages, a block of `size` places holds the real lanes that it has when the rows are
-// padded, each at its dense index modulo the size. Gives the dense index of each place's lane.
+// Between stages, a block of `size` places holds the real elements that it has when the rows are
+// padded, each at its dense index modulo the size. Gives the dense index of each place's element.
 static struct ir_op *dense_index(struct ir_function *f, struct ir_op *place, int32_t size,
                                  struct rows rows)
 {
-    struct ir_op *first = real_lanes_before(f, ir_binary_with(f, IR_AND, place, -size), rows);
+    struct ir_op *first = real_elements_before(f, ir_binary_with(f, IR_AND, place, -size), rows);
     struct ir_op *later = ir_binary_with(f, IR_AND, ir_binary(f, IR_SUB, place, first), size - 1);
     return ir_binary(f, IR_ADD, first, later);
 }
 
-// In blocks that lie within one row, no lane has to move below this bit.
+// In blocks that lie within one row, no element has to move below this bit.
 static int32_t least_span(struct rows rows)
 {
     return rows.width & -rows.width;
@@ -133,7 +135,7 @@ static struct ir_op *close_gaps(struct ir_function *f, struct ir_op *tile, struc
     struct ir_op *place = places(f, tile);
     for (int32_t span = least_span(rows); span < tile->type.shape[1]; span *= 2) {
         struct ir_op *block = ir_binary_with(f, IR_AND, place, -2 * span);
-        struct ir_op *upper = real_lanes_before(f, ir_binary_with(f, IR_ADD, block, span), rows);
+        struct ir_op *upper = real_elements_before(f, ir_binary_with(f, IR_ADD, block, span), rows);
         struct ir_op *wanted = dense_index(f, place, 2 * span, rows);
         tile = butterfly(f, tile, span, ir_binary(f, IR_LT, wanted, upper));
     }
@@ -148,7 +150,7 @@ static struct ir_op *open_gaps(struct ir_function *f, struct ir_op *tile, struct
     return tile;
 }
 
-// Makes one padded axis of [count][width], two padded axes with `inner` lanes after them.
+// Makes one padded axis of [count][width], two padded axes with `inner` elements after them.
 static struct ir_op *merge_axes(struct ir_function *f, struct ir_op *tile, int32_t count,
                                 int32_t width, int32_t inner)
 {
@@ -169,8 +171,8 @@ static struct ir_op *split_axis(struct ir_function *f, struct ir_op *tile, int32
     return open_gaps(f, repeat(f, tile, padded_extent(count) * rows.pitch), rows);
 }
 
-// Works from the last axes to the first, in the least groups that have equal counts of lanes: each
-// group is merged into one axis, then split.
+// Works from the last axes to the first, in the least groups that have equal counts of elements:
+// each group is merged into one axis, then split.
 struct ir_op *padded_reshape(struct ir_function *f, struct ir_op *tile, struct ir_type from,
                              struct ir_type to)
 {
@@ -200,13 +202,13 @@ struct ir_op *padded_slice(struct ir_function *f, struct ir_op *tile, int axis, 
     struct ir_op *first = ir_slice(f, tile, axis, start - offset, length);
     if (offset == 0)
         return first;
-    struct ir_op *lanes = fold_around(f, first, axis);
+    struct ir_op *elements = fold_around(f, first, axis);
     if (offset + size > length) {
         struct ir_op *second = ir_slice(f, tile, axis, start - offset + length, length);
-        struct ir_op *wrapped = ir_binary_with(f, IR_LT, places(f, lanes), offset);
-        lanes = ir_select(f, wrapped, fold_around(f, second, axis), lanes);
+        struct ir_op *wrapped = ir_binary_with(f, IR_LT, places(f, elements), offset);
+        elements = ir_select(f, wrapped, fold_around(f, second, axis), elements);
     }
-    return unfold(f, rotate(f, lanes, offset), first->type, axis);
+    return unfold(f, rotate(f, elements, offset), first->type, axis);
 }
 
 struct ir_op *padded_concat(struct ir_function *f, struct ir_op *a, int a_extent, struct ir_op *b,

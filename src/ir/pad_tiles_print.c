@@ -1,4 +1,4 @@
-// Prints the real lanes of padded tiles, one at a time, as a back end prints a whole tile.
+// Prints the real elements of padded tiles, one at a time, as a back end prints a whole tile.
 #include "ir/pad_tiles.h"
 
 #include <string.h>
@@ -30,8 +30,8 @@ static void print_axis(struct ir_function *f, const struct printed_tile *tile, s
                        int axis)
 {
     if (axis == tile->real.rank) {
-        struct ir_op *lane = ir_reshape(f, part, ir_scalar(part->type.dtype));
-        print(f, tile->attributes, tile->conversion, 1, &lane);
+        struct ir_op *element = ir_reshape(f, part, ir_scalar(part->type.dtype));
+        print(f, tile->attributes, tile->conversion, 1, &element);
         return;
     }
     print(f, tile->attributes, "[", 0, NULL);
@@ -59,7 +59,7 @@ static const char *next_conversion(const char *text, size_t *length)
 }
 
 void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *const *operands,
-                  bool lane_by_lane)
+                  bool element_by_element)
 {
     const char *pending = old->attributes.text, *rest = pending;
     int first_pending = 0;
@@ -67,8 +67,8 @@ void padded_print(struct ir_function *f, const struct ir_op *old, struct ir_op *
         size_t length = 0;
         const char *conversion = next_conversion(rest, &length);
         rest = conversion + length;
-        if (lane_by_lane ? operands[i]->type.rank == 0
-                         : ir_same_shape(old->operands[i]->type, operands[i]->type))
+        if (element_by_element ? operands[i]->type.rank == 0
+                               : ir_same_shape(old->operands[i]->type, operands[i]->type))
             continue;
         print(f, old->attributes, arena_string(f->arena, pending, (size_t)(conversion - pending)),
               i - first_pending, operands + first_pending);

@@ -10,7 +10,7 @@ enum { IR_BAND = 8 }; // the usual count of rows in a band of programs
 struct ir_grid_survey {
     unsigned longer, uneven; // the axes along which some loop grows; or changes at all
     unsigned sliding;        // and those along which both ends of one rise
-    int64_t accumulator;     // the lanes of the largest product that bands would help
+    int64_t accumulator;     // the elements of the largest product that bands would help
     int64_t repeated;        // and of the largest in any loop
     bool is_wide; // that first one has more columns than rows, so a taller band is squarer
     bool has_atomics, has_data_bounds;
@@ -62,7 +62,7 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
 struct ir_function *ir_canonicalize_loops(struct ir_function *f, unsigned options);
 struct ir_function *ir_fuse_accumulators(struct ir_function *f);
 
-// Proves checks, moves them to the plan's guard, or lifts them out of loops.
+// Proves checks, moves them to the launch, or lifts them out of loops.
 struct ir_function *ir_place_checks(const struct ir_function *f, unsigned options);
 
 // Turns the checks that are left into writes of a struct check_report.
@@ -81,7 +81,7 @@ struct ir_function *ir_expand_subscripts(const struct ir_function *f,
                                          const struct ir_traits *traits);
 
 // Each of these makes a function fit a back end that lacks one trait.
-struct ir_function *ir_guard_sections(const struct ir_function *f);    // any_section
+struct ir_function *ir_mask_sections(const struct ir_function *f);     // any_section
 struct ir_function *ir_count_loops(const struct ir_function *f);       // any_arithmetic
 struct ir_function *ir_define_arithmetic(const struct ir_function *f); // any_arithmetic
 

@@ -4,8 +4,8 @@
 // One that the launch decides by float arithmetic does not: its condition still masks the access,
 // so that memory is safe however the device rounds.
 #include "ir/facts.h"
-#include "ir/guard.h"
 #include "ir/hoist_invariants.h"
+#include "ir/launch_checks.h"
 #include "ir/passes.h"
 #include "ir/prove.h"
 #include "ir/rewrite.h"
@@ -18,9 +18,9 @@ struct finding {
 };
 
 struct placer {
-    struct guard_writer guard;
+    struct launch_check_writer launch_checks;
     unsigned options;
-    int irregular_loops;           // around the cursor: those whose rounds the host cannot count
+    int irregular_loops; // around the cursor: those whose iterations the host cannot count
     const struct finding *finding; // the latest; or NULL
     const bool *is_hoisted;        // by id
 };
@@ -117,14 +117,15 @@ static struct ir_op *move_to_launch(struct ir_rewriter *r, const struct ir_op *o
 {
     struct placer *p = r->context;
     struct ir_function *f = r->f;
-    enum guard_verdict verdict = guard_add_check(&p->guard, old->attributes.index, operands);
-    if (verdict == GUARD_CANNOT && is_requirement)
+    enum launch_check_verdict verdict =
+        launch_check_add(&p->launch_checks, old->attributes.index, operands);
+    if (verdict == LAUNCH_CANNOT_CHECK && is_requirement)
         source_error(f->arena, old->location, "test it with `assert` in the body",
                      "the launch cannot compute this: it may use only arithmetic on scalars, "
                      "extents and generics");
-    if (verdict == GUARD_CANNOT)
+    if (verdict == LAUNCH_CANNOT_CHECK)
         return keep(r, old, operands, "it depends on values that only the kernel has");
-    if (verdict == GUARD_BY_FLOATS) {
+    if (verdict == LAUNCH_CHECKS_BY_FLOATS) {
         explain(f, old, "moved to the launch, but not assumed, as it needs float arithmetic");
         struct ir_op *all = ir_binary(f, IR_AND, found_by_floats(p, f), operands[0]);
         p->finding = arena_copy(f->arena, &(struct finding){all, f->cursor, p->finding}, 1,
@@ -161,9 +162,9 @@ static struct ir_op *place(struct ir_rewriter *r, const struct ir_op *old)
     if (!is_requirement && p->options & IR_KEEP_CHECKS)
         return keep(r, old, operands, "the launch could not settle it quickly");
     if (old->type.rank)
-        return keep(r, old, operands, "it tests each lane of a tile");
+        return keep(r, old, operands, "it tests each element of a tile");
     if (p->irregular_loops)
-        return keep(r, old, operands, "the launch cannot count the rounds of its loop");
+        return keep(r, old, operands, "the launch cannot count the iterations of its loop");
     return move_to_launch(r, old, operands, is_requirement);
 }
 
@@ -187,7 +188,7 @@ struct ir_function *ir_place_checks(const struct ir_function *f, unsigned option
     struct placer placer = {.options = options, .is_hoisted = ir_choose_hoisted(f)};
     struct ir_rewriter r = {.rewrite = rewrite, .context = &placer};
     ir_rewrite_begin(&r, f);
-    placer.guard.f = r.f;
+    placer.launch_checks.f = r.f;
     ir_rewrite_region(&r, f->body);
     ir_prune(r.f);
     return r.f;

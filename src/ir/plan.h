@@ -40,7 +40,7 @@ enum check_kind {
     CHECK_PIECE,       // an access lies in the program's piece
     CHECK_ASSERTION,   // an assert, or another rule of the language
     CHECK_REQUIREMENT, // the signature's rule: always at the launch
-    CHECK_SPECULATION, // what the optimiser relied on: if false, the guard is left undecided
+    CHECK_SPECULATION, // what the optimiser relied on: if false, the launch is left undecided
 };
 
 // In a site's message, these bytes stand for the check's two values.
@@ -53,9 +53,9 @@ struct check_site {
     const char *message; // begins `file:line:column:`
 };
 
-// One step of the guard: the program that runs the checks that were moved to the launch.
-// Steps name earlier steps by position. The numbers in it are a stored format; see guard.c.
-struct guard_step {
+// One step of the program that runs the checks that were moved to the launch.
+// Steps name earlier steps by position. The numbers in it are a stored format; see launch_checks.c.
+struct launch_check_step {
     uint8_t code;
     uint8_t dtype, operand_dtype;
     int32_t operands[3];
@@ -80,12 +80,12 @@ struct plan {
     int grid_rank;
     bool reports;          // a check was left in the kernel, so SLOT_REPORT and SLOT_TAG are read
     bool loops;            // each block runs every block_count-th program, so any count will do
-    bool no_device_checks; // the guard must decide, however long it takes
+    bool no_device_checks; // the launch must decide, however long it takes
     int cut_count, slot_count, site_count, step_count;
     struct plan_cut *cuts;
     struct plan_slot *slots; // those that the code reads, in increasing order
     struct check_site *sites;
-    struct guard_step *steps;
+    struct launch_check_step *steps;
     struct plan_launch launch;
     int map_count;
     struct plan_map *maps; // parameters of 128 bytes, aligned to 64, after the slots
@@ -100,13 +100,13 @@ tg_status plan_fail(const struct plan *plan, int site, int64_t first, int64_t se
 // The same for a check that only the launch may make, and that depends on the bits of a NaN.
 tg_status plan_fail_undecided(const struct plan *plan, int site);
 
-// Runs the guard on a frame. It fails exactly when a program would have failed one of its checks.
-// If that would take too long to settle, or differs between devices, or a speculation is false, it
-// returns TG_OK with `*decided` false. A requirement, and any check under no_device_checks, is
-// decided or fails.
-tg_status plan_run_guard(const struct plan *plan, const uint64_t *frame, bool *decided);
+// Runs the launch checks on a frame. They fail exactly when a program would have failed one of
+// them. If that would take too long to settle, or differs between devices, or a speculation is
+// false, it returns TG_OK with `*decided` false. A requirement, and any check under
+// no_device_checks, is decided or fails.
+tg_status plan_run_launch_checks(const struct plan *plan, const uint64_t *frame, bool *decided);
 
 // Whether steps that were read from a file are safe to run.
-bool plan_guard_is_valid(const struct plan *plan);
+bool plan_launch_checks_are_valid(const struct plan *plan);
 
 #endif

@@ -48,7 +48,7 @@ struct ir_function *ir_prepare_observed(struct ir_function *f, const struct ir_t
     if (!traits->any_extents && !traits->pads_tiles)
         f = verified(ir_pad_tiles(f, false), "padding tiles", observer);
     if (!traits->any_section)
-        f = verified(ir_guard_sections(f), "guarding sections", observer);
+        f = verified(ir_mask_sections(f), "masking sections", observer);
     if (traits->mark_loads)
         traits->mark_loads(f);
     f = verified(ir_map_programs(f, options), "mapping programs", observer);

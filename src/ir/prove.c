@@ -2,7 +2,7 @@
 // wrap is never expanded without a proof that it does not. The search eliminates the newest op from
 // the goal, by a hypothesis, by the op's own meaning or by its range, until a constant is left.
 //
-// Tiles in one form have one shape, and the form speaks of one lane of them all.
+// Tiles in one form have one shape, and the form speaks of one element of them all.
 #include "ir/prove.h"
 
 #include "ir/facts.h"

@@ -8,10 +8,10 @@
 
 #include "ir/ir.h"
 
-// Whether every lane of the bool `condition` is `truth`. It need not be in a region yet.
+// Whether every element of the bool `condition` is `truth`. It need not be in a region yet.
 bool ir_prove(const struct ir_function *f, const struct ir_op *condition, bool truth);
 
-// Whether a + gap <= b in every lane, as exact integers.
+// Whether a + gap <= b in every element, as exact integers.
 bool ir_prove_order(const struct ir_function *f, const struct ir_op *a, int gap,
                     const struct ir_op *b);
 

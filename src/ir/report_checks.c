@@ -1,7 +1,7 @@
 // Turns checks into writes of a struct check_report.
 //
 // A program carries its first failed scalar check along as three values and reports it at its end,
-// which keeps side effects out of pipelined loops. A tile's lanes report at once, under a mask.
+// which keeps side effects out of pipelined loops. A tile's elements report at once, under a mask.
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 
@@ -20,8 +20,8 @@ static void report(struct ir_function *f, struct ir_op *failed, struct ir_op *co
                   claim, ir_integer(f, TG_U64, 0));
     struct ir_op *is_first = ir_binary(f, IR_AND, failed, ir_binary_with(f, IR_EQ, before, 0));
     for (int k = FIRST; k <= SECOND; k++)
-        ir_lanes_access(f, IR_SCATTER, access, base, ir_integer(f, TG_I64, k), is_first,
-                        ir_convert(f, state[k], TG_U64));
+        ir_elements_access(f, IR_SCATTER, access, base, ir_integer(f, TG_I64, k), is_first,
+                           ir_convert(f, state[k], TG_U64));
     f->plan->reports = true;
 }
 

@@ -262,9 +262,9 @@ struct ir_op *ir_section(struct ir_function *f, enum ir_opcode opcode, struct ir
                     operands);
 }
 
-static struct ir_op *access_lanes(struct ir_function *f, enum ir_opcode opcode,
-                                  struct ir_attributes attributes, int count,
-                                  struct ir_op **operands)
+static struct ir_op *access_elements(struct ir_function *f, enum ir_opcode opcode,
+                                     struct ir_attributes attributes, int count,
+                                     struct ir_op **operands)
 {
     int first = operands[0]->type.rank == 0;
     broadcast_together(f, count - first, operands + first);
@@ -272,21 +272,21 @@ static struct ir_op *access_lanes(struct ir_function *f, enum ir_opcode opcode,
     return ir_build(f, opcode, type, &attributes, count, operands);
 }
 
-struct ir_op *ir_lanes_access(struct ir_function *f, enum ir_opcode opcode, struct ir_access access,
-                              struct ir_op *base, struct ir_op *offsets, struct ir_op *mask,
-                              struct ir_op *value)
+struct ir_op *ir_elements_access(struct ir_function *f, enum ir_opcode opcode,
+                                 struct ir_access access, struct ir_op *base, struct ir_op *offsets,
+                                 struct ir_op *mask, struct ir_op *value)
 {
-    return access_lanes(f, opcode, (struct ir_attributes){.access = access}, 4,
-                        (struct ir_op *[]){base, offsets, mask, value});
+    return access_elements(f, opcode, (struct ir_attributes){.access = access}, 4,
+                           (struct ir_op *[]){base, offsets, mask, value});
 }
 
 struct ir_op *ir_atomic(struct ir_function *f, enum ir_atomic kind, struct ir_access access,
                         struct ir_op *base, struct ir_op *offsets, struct ir_op *mask,
                         struct ir_op *value, struct ir_op *expected)
 {
-    return access_lanes(f, IR_ATOMIC,
-                        (struct ir_attributes){.index = (int32_t)kind, .access = access},
-                        expected ? 5 : 4, (struct ir_op *[]){base, offsets, mask, value, expected});
+    return access_elements(
+        f, IR_ATOMIC, (struct ir_attributes){.index = (int32_t)kind, .access = access},
+        expected ? 5 : 4, (struct ir_op *[]){base, offsets, mask, value, expected});
 }
 
 void ir_assume(struct ir_function *f, struct ir_op *condition)

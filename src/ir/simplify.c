@@ -7,22 +7,22 @@
 static struct ir_op *fold(struct ir_function *f, const struct ir_op *op)
 {
     uint64_t bits[3] = {0};
-    bool moves_lanes =
+    bool moves_elements =
         ir_form_of(op) == IR_FORM_SHAPE && op->opcode != IR_PACK && op->opcode != IR_UNPACK;
-    if (!moves_lanes && (!ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_MATH))
+    if (!moves_elements && (!ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_MATH))
         return NULL;
     for (int k = 0; k < op->operand_count; k++) {
         if (!ir_is_constant(op->operands[k]))
             return NULL;
         bits[k] = op->operands[k]->attributes.bits;
     }
-    if (moves_lanes)
+    if (moves_elements)
         return bits[0] == bits[op->operand_count - 1] ? ir_constant(f, op->type, bits[0]) : NULL;
     return ir_constant(f, op->type,
                        ir_evaluate(op->opcode, op->operands[0]->type.dtype, op->type.dtype, bits));
 }
 
-// An op on broadcasts is the broadcast of that op on fewer lanes.
+// An op on broadcasts is the broadcast of that op on fewer elements.
 static struct ir_op *before_broadcast(struct ir_function *f, const struct ir_op *op)
 {
     struct ir_type shape = ir_scalar(op->type.dtype);
@@ -151,7 +151,7 @@ static struct ir_op *simplify_shape(struct ir_function *f, const struct ir_op *o
     return NULL;
 }
 
-static struct ir_op *simplify_lanewise(struct ir_function *f, const struct ir_op *op)
+static struct ir_op *simplify_elementwise(struct ir_function *f, const struct ir_op *op)
 {
     struct ir_op *fewer = op->type.rank && op->opcode != IR_KNOWN ? before_broadcast(f, op) : NULL;
     if (fewer)
@@ -204,5 +204,5 @@ struct ir_op *ir_simplify(struct ir_function *f, const struct ir_op *op)
         return NULL;
     if (!dtype_is_float(op->type.dtype) && op->facts.low == op->facts.high)
         return ir_constant(f, op->type, dtype_wrap(op->type.dtype, op->facts.low));
-    return simplify_lanewise(f, op);
+    return simplify_elementwise(f, op);
 }

@@ -1,8 +1,8 @@
 // Splits a loop of matrix products, so that its masks are computed only where they can matter.
 //
 // A mask compares sums of the counter, values from outside the loop, and tiles of known range. That
-// it holds in every lane is then a bound on the counter. The rounds within all such bounds become
-// a loop without the masks; the rounds before and after it keep them.
+// it holds in every element is then a bound on the counter. The iterations within all such bounds
+// become a loop without the masks; the iterations before and after it keep them.
 #include "ir/facts.h"
 #include "ir/induction.h"
 #include "ir/passes.h"
@@ -76,7 +76,7 @@ static void require(struct splitter *s, wide slope, struct ir_op *rest)
     s->until = s->until ? ir_binary(f, IR_MIN, s->until, until) : until;
 }
 
-// Requires small + gap <= large, in every lane.
+// Requires small + gap <= large, in every element.
 static void require_order(struct splitter *s, const struct sum *small, int gap,
                           const struct sum *large)
 {
@@ -152,7 +152,7 @@ static bool is_worth_splitting(const struct ir_op *loop)
            ir_is_integer(loop->regions[0]->yields[0], 1);
 }
 
-// Builds the rounds from `first` that are below `bound`, if there is one, and gives the next
+// Builds the iterations from `first` that are below `bound`, if there is one, and gives the next
 // counter. `old` is left ready for the next part, whose carried values start from this one's
 // results.
 static struct ir_op *build_part(struct splitter *s, struct ir_op *old, struct ir_op *first,

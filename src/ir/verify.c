@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-// Passes may grow a tile past the language's limit, but its lanes are always counted in an int.
-enum { MAX_LANES = 1 << 30 };
+// Passes may grow a tile past the language's limit, but its elements are always counted in an int.
+enum { MAX_ELEMENTS = 1 << 30 };
 
 enum {
     DTYPES_IN_MEMORY = DTYPES_ALL & ~(DTYPES_BOOL | DTYPES_PACKED),
@@ -72,7 +72,7 @@ static const char *type_fault(const struct ir_op *op)
         return NULL;
     for (int k = 0; k < TG_MAX_RANK; k++)
         REQUIRE(k < type.rank ? type.shape[k] > 0 : type.shape[k] == 0, "an extent is wrong");
-    REQUIRE(ir_lanes(type) <= MAX_LANES, "it has too many lanes");
+    REQUIRE(ir_lanes(type) <= MAX_ELEMENTS, "it has too many elements");
     return NULL;
 }
 
@@ -107,7 +107,7 @@ static bool converts_to(tg_dtype from, tg_dtype to)
     return (from == TG_I8 && to == TG_I4) || (from == TG_I4 && to == TG_I8);
 }
 
-static const char *lanewise_fault(const struct ir_op *op)
+static const char *elementwise_fault(const struct ir_op *op)
 {
     for (int i = 0; i < op->operand_count; i++)
         REQUIRE(ir_same_shape(operand_type(op, i), op->type), "an operand has another shape");
@@ -180,7 +180,7 @@ static const char *shape_fault(const struct ir_op *op)
         return packing_fault(op->type, from);
     REQUIRE(from.dtype == op->type.dtype, "the element types differ");
     if (op->opcode == IR_RESHAPE)
-        return ir_lanes(from) == ir_lanes(op->type) ? NULL : "the counts of lanes differ";
+        return ir_lanes(from) == ir_lanes(op->type) ? NULL : "the counts of elements differ";
     if (op->opcode == IR_CONCAT)
         return concat_fault(op);
     return op->opcode == IR_BROADCAST && from.rank == 0 ? NULL : axes_fault(op);
@@ -209,7 +209,7 @@ static const char *combine_fault(const struct ir_op *op)
             "its region must yield one scalar of its own");
     IR_EACH_OP (inner, region) {
         REQUIRE((ir_is_lanewise(inner) || inner->opcode == IR_CONSTANT) && inner->type.rank == 0,
-                "its region may hold only lane-by-lane scalar ops");
+                "its region may hold only element-wise scalar ops");
         for (int i = 0; i < inner->operand_count; i++)
             REQUIRE(is_combiner_operand(inner->operands[i], region),
                     "its region may use only its arguments and constants");
@@ -313,7 +313,7 @@ static bool has_atomic(int kind, tg_dtype dtype)
     return dtype_in(dtype, DTYPES_HALF) && kind == IR_ATOMIC_ADD;
 }
 
-static const char *lanes_access_fault(const struct ir_op *op)
+static const char *elements_access_fault(const struct ir_op *op)
 {
     bool is_atomic = op->opcode == IR_ATOMIC;
     bool compares = is_atomic && op->attributes.index == IR_ATOMIC_COMPARE_EXCHANGE;
@@ -377,7 +377,7 @@ static const char *effect_fault(const struct ir_function *f, const struct ir_op 
             "there is no such chain");
     REQUIRE(chain != IR_CHAIN_NONE || ir_form_of(op) == IR_FORM_READ, "a write needs a chain");
     bool is_section = op->opcode == IR_LOAD || op->opcode == IR_STORE;
-    return is_section ? section_fault(op) : lanes_access_fault(op);
+    return is_section ? section_fault(op) : elements_access_fault(op);
 }
 
 // Whether `values`, after the first `skipped`, have the types of the op's results.
@@ -442,7 +442,7 @@ static const char *meaning_fault(const struct ir_function *f, const struct ir_op
     case IR_FORM_CONTROL:
         return op->opcode == IR_IF ? if_fault(op) : loop_fault(op);
     default:
-        return lanewise_fault(op);
+        return elementwise_fault(op);
     }
 }
 

@@ -10,8 +10,8 @@ static struct ir_type squeezed(struct ir_type type)
     return kept;
 }
 
-// The mask in force, in a shape that broadcasts to `shape`. A lane of the access is true if any
-// lane of the mask that it broadcasts to is.
+// The mask in force, in a shape that broadcasts to `shape`. An element of the access is true if any
+// element of the mask that it broadcasts to is.
 struct ir_op *mask_for(struct lowering *l, const struct node *node, struct ir_type shape)
 {
     struct ir_op *mask = l->mask;
@@ -114,19 +114,20 @@ static struct ir_op *read_section(struct ir_function *f, const struct address *a
     return ir_reshape(f, tile, address->shape);
 }
 
-static struct ir_op *read_lanes(struct ir_function *f, const struct address *address,
-                                struct ir_access access, struct ir_op *base, struct ir_op *padding)
+static struct ir_op *read_elements(struct ir_function *f, const struct address *address,
+                                   struct ir_access access, struct ir_op *base,
+                                   struct ir_op *padding)
 {
     tg_dtype dtype = padding->type.dtype;
     struct ir_op *offsets = ir_broadcast(f, address->offsets, address->shape);
     if (!dtype_in(dtype, DTYPES_PACKED))
         return ir_convert(f,
-                          ir_lanes_access(f, IR_GATHER, access, base, offsets, address->enabled,
-                                          to_stored(f, padding)),
+                          ir_elements_access(f, IR_GATHER, access, base, offsets, address->enabled,
+                                             to_stored(f, padding)),
                           dtype);
     struct ir_op *bytes =
-        ir_lanes_access(f, IR_GATHER, access, base, ir_binary_with(f, IR_SHR, offsets, 1),
-                        address->enabled, stored_padding(f, padding));
+        ir_elements_access(f, IR_GATHER, access, base, ir_binary_with(f, IR_SHR, offsets, 1),
+                           address->enabled, stored_padding(f, padding));
     struct ir_op *shift =
         ir_convert(f, ir_binary_with(f, IR_MUL, ir_binary_with(f, IR_AND, offsets, 1), 4), TG_U8);
     return ir_bitcast(f, ir_convert(f, ir_binary(f, IR_SHR, bytes, shift), TG_I4), dtype);
@@ -142,13 +143,14 @@ struct ir_op *read_place(struct lowering *l, struct value target, const struct v
         padding ? convert_implicitly(l, *padding, place->dtype) : ir_real(f, place->dtype, 0);
     struct ir_access access = access_of(l, target, atomic);
     struct address address;
-    bool by_lanes = access.order != IR_WEAK || filler->type.rank;
-    find_address(l, target, (by_lanes ? ADDRESS_BY_LANES : 0) | (padding ? ADDRESS_PADDED : 0),
+    bool by_elements = access.order != IR_WEAK || filler->type.rank;
+    find_address(l, target,
+                 (by_elements ? ADDRESS_BY_ELEMENTS : 0) | (padding ? ADDRESS_PADDED : 0),
                  &address);
     if (padding && filler->type.rank)
         filler = fit_shape(l, padding->node, filler, address.shape);
     struct ir_op *value = address.view ? read_section(f, &address, access, filler)
-                                       : read_lanes(f, &address, access, place->base, filler);
+                                       : read_elements(f, &address, access, place->base, filler);
     f->position = position;
     return value;
 }
@@ -173,7 +175,7 @@ void write_place(struct lowering *l, struct value target, struct value value,
     require_writable(l, target);
     struct ir_access access = access_of(l, target, atomic);
     struct address address;
-    find_address(l, target, ADDRESS_WRITE | (access.order != IR_WEAK ? ADDRESS_BY_LANES : 0),
+    find_address(l, target, ADDRESS_WRITE | (access.order != IR_WEAK ? ADDRESS_BY_ELEMENTS : 0),
                  &address);
     struct ir_op *tile =
         to_stored(f, fit_shape(l, value.node, convert_implicitly(l, value, target.place->dtype),
@@ -186,8 +188,8 @@ void write_place(struct lowering *l, struct value target, struct value value,
         if (branch)
             ir_end(f, branch);
     } else {
-        ir_lanes_access(f, IR_SCATTER, access, target.place->base, address.offsets, address.enabled,
-                        tile);
+        ir_elements_access(f, IR_SCATTER, access, target.place->base, address.offsets,
+                           address.enabled, tile);
     }
     f->position = position;
 }
@@ -216,10 +218,10 @@ static struct ir_op *keep_float(struct ir_function *f, enum ir_atomic kind, stru
                       value->type.dtype);
 }
 
-static struct ir_op *update_lanes(struct ir_function *f, enum ir_atomic kind,
-                                  struct ir_access access, struct ir_op *base,
-                                  const struct address *address, struct ir_op *value,
-                                  struct ir_op *expected)
+static struct ir_op *update_elements(struct ir_function *f, enum ir_atomic kind,
+                                     struct ir_access access, struct ir_op *base,
+                                     const struct address *address, struct ir_op *value,
+                                     struct ir_op *expected)
 {
     tg_dtype dtype = value->type.dtype;
     if (!dtype_is_float(dtype) || kind == IR_ATOMIC_ADD || kind == IR_ATOMIC_EXCHANGE)
@@ -230,7 +232,7 @@ static struct ir_op *update_lanes(struct ir_function *f, enum ir_atomic kind,
     tg_dtype bits = dtype_integer(tg_dtype_bits(dtype), false);
     value = ir_bitcast(f, value, bits);
     return ir_bitcast(
-        f, update_lanes(f, kind, access, base, address, value, ir_bitcast(f, expected, bits)),
+        f, update_elements(f, kind, access, base, address, value, ir_bitcast(f, expected, bits)),
         dtype);
 }
 
@@ -256,13 +258,13 @@ struct ir_op *update_place(struct lowering *l, struct value target, enum ir_atom
         l, target,
         atomic ? atomic : &(struct ir_access){.order = IR_RELAXED, .scope = IR_SCOPE_DEVICE});
     struct address address;
-    find_address(l, target, ADDRESS_WRITE | ADDRESS_BY_LANES, &address);
+    find_address(l, target, ADDRESS_WRITE | ADDRESS_BY_ELEMENTS, &address);
     for (int k = 0; k < target.place->rank; k++)
         warn_if_padding_counts(l, target.node, target.place->axes[k].index.op, value);
     value = fit_shape(l, target.node, value, address.shape);
     expected = expected ? fit_shape(l, target.node, expected, address.shape) : NULL;
     struct ir_op *old =
-        update_lanes(l->f, kind, access, target.place->base, &address, value, expected);
+        update_elements(l->f, kind, access, target.place->base, &address, value, expected);
     l->f->position = position;
     return old;
 }

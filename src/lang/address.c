@@ -251,7 +251,7 @@ static void find_section(struct finder *s)
             ir_view(f, address->box.dtype, place->rank, place->base, offset, extents, strides);
 }
 
-// The lanes of a subscript, shaped so that they broadcast to the value's shape.
+// The elements of a subscript, shaped so that they broadcast to the value's shape.
 static struct ir_op *spread(struct finder *s, int k, struct ir_op *index)
 {
     struct ir_function *f = s->l->f;
@@ -266,25 +266,27 @@ static struct ir_op *spread(struct finder *s, int k, struct ir_op *index)
         return ir_reshape(f, index, line);
     int step = s->is_packed && s->options & ADDRESS_WRITE && k == s->place->rank - 1 ? 2 : 1;
     line.shape[s->positions[k]] = s->spans[k] / step;
-    struct ir_op *lanes = ir_binary_with(f, IR_MUL, ir_lane_index(f, line, s->positions[k]), step);
+    struct ir_op *elements =
+        ir_binary_with(f, IR_MUL, ir_lane_index(f, line, s->positions[k]), step);
     // An i32 sum that wraps is negative, and so outside the tensor, as the exact one is.
     if (index->type.dtype != TG_I32 || s->place->axes[k].shift)
         index = exact_index(f, index);
-    return ir_binary(f, IR_ADD, index, ir_convert(f, lanes, index->type.dtype));
+    return ir_binary(f, IR_ADD, index, ir_convert(f, elements, index->type.dtype));
 }
 
-// Checks the piece for each lane that is in use, by giving the axis a subscript of those lanes.
-static struct ir_op *check_piece_by_lanes(struct finder *s, int k, struct ir_op *mask,
-                                          struct ir_op **index)
+// Checks the piece for each element that is in use, by giving the axis a subscript of those
+// elements.
+static struct ir_op *check_piece_by_elements(struct finder *s, int k, struct ir_op *mask,
+                                             struct ir_op **index)
 {
-    struct place lanes = *s->place;
-    struct origin origin = {lanes.axes[k].start->index,
+    struct place elements = *s->place;
+    struct origin origin = {elements.axes[k].start->index,
                             spread(s, k, piece_offset(s->l, s->place, k)), NULL};
-    lanes.axes[k].index = (struct value){.kind = VALUE_DATA, .op = *index, .origins = &origin};
-    return check_piece(s->l, &lanes, k, 1, mask, index);
+    elements.axes[k].index = (struct value){.kind = VALUE_DATA, .op = *index, .origins = &origin};
+    return check_piece(s->l, &elements, k, 1, mask, index);
 }
 
-static struct ir_op *lane_positions(struct finder *s, int k)
+static struct ir_op *element_positions(struct finder *s, int k)
 {
     struct ir_function *f = s->l->f;
     const struct place_axis *axis = &s->place->axes[k];
@@ -299,7 +301,7 @@ static struct ir_op *lane_positions(struct finder *s, int k)
     if (is_owned && axis->is_clipped) {
         enable_if(s, check_window_piece(s->l, s->place, k, position, in_use));
     } else if (is_owned) {
-        enable_if(s, check_piece_by_lanes(s, k, is_padded ? in_use : s->mask, &index));
+        enable_if(s, check_piece_by_elements(s, k, is_padded ? in_use : s->mask, &index));
         position = position_of(f, axis, index);
         if (is_padded) // where the index wrapped, start plus offset may be inside, yet unchecked
             enable_if(s, in_use);
@@ -309,12 +311,12 @@ static struct ir_op *lane_positions(struct finder *s, int k)
     return position;
 }
 
-static void find_lanes(struct finder *s)
+static void find_elements(struct finder *s)
 {
     struct ir_function *f = s->l->f;
     struct ir_op *offsets = s->place->offset;
     for (int k = 0; k < s->place->rank; k++) {
-        struct ir_op *position = ir_convert(f, lane_positions(s, k), TG_I64);
+        struct ir_op *position = ir_convert(f, element_positions(s, k), TG_I64);
         offsets =
             ir_binary(f, IR_ADD, offsets, ir_binary(f, IR_MUL, position, s->place->axes[k].stride));
     }
@@ -350,9 +352,9 @@ void find_address(struct lowering *l, struct value target, unsigned options,
             "single elements of the 4-bit tensor '%s' cannot be written, as two share a byte",
             place->name);
     address->enabled = mask_or_true(&s);
-    if (options & ADDRESS_BY_LANES || has_index_tile || is_split || !place->rank ||
+    if (options & ADDRESS_BY_ELEMENTS || has_index_tile || is_split || !place->rank ||
         !address->shape.rank || address->enabled->type.rank)
-        find_lanes(&s);
+        find_elements(&s);
     else
         find_section(&s);
 }

@@ -6,7 +6,7 @@
 #include "lang/lower.h"
 
 enum address_options {
-    ADDRESS_BY_LANES = 1,
+    ADDRESS_BY_ELEMENTS = 1,
     ADDRESS_PADDED = 2, // index tiles may lie outside the tensor
     ADDRESS_WRITE = 4,
     ADDRESS_ONLY = 8, // nothing will be touched, so nothing is checked
@@ -22,8 +22,8 @@ struct address {
     // Where `is_whole`, the section ends inside its segments, and the tensor's own view serves too.
     // Only that can have a tensor map. Both are NULL without segments.
     struct ir_op *whole_view, *is_whole;
-    // ...or lanes. Offsets count elements, but for 4-bit ones that are written, whose pairs they
-    // count.
+    // ...or a gather or scatter. Offsets count elements, but for 4-bit ones that are written, whose
+    // pairs they count.
     struct ir_op *offsets;
 };
 

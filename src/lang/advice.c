@@ -47,7 +47,7 @@ static const char *const foreign[][2] = {
     {" None newaxis expand_dims unsqueeze ", "add an axis with reshape<dims...>(t)"},
     {" axis dim ", "give arguments by position, without their names"},
     {" and or not ", "write `&&`, `||` or `!`"},
-    {" where ", "choose by lane with `c ? a : b`; `where (mask)` begins a statement"},
+    {" where ", "choose elements with `c ? a : b`; `where (mask)` begins a statement"},
     {" ' ", "put text in double quotes"},
 };
 

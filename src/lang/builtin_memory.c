@@ -66,7 +66,7 @@ struct value builtin_atomic(struct lowering *l, const struct call *call)
     struct value value =
         data_value(convert_implicitly(l, call->arguments[call->builtin->fewest - 1], dtype));
     if (call_is(call, "atomic_sub"))
-        value = lower_lanewise(l, call->node, IR_NEG, 1, &value);
+        value = lower_elementwise(l, call->node, IR_NEG, 1, &value);
     struct ir_access access = ordering(l, call, 0);
     return data_value(update_place(l, target, kind, value.op, expected, &access));
 }

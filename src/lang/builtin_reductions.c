@@ -1,4 +1,4 @@
-// Built-ins that combine lanes: reductions, scans and matrix products.
+// Built-ins that combine elements: reductions, scans and matrix products.
 #include "lang/builtins.h"
 
 // Along the call's axis; or along all, to a scalar, if it gives none.

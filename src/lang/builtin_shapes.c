@@ -1,4 +1,4 @@
-// Built-ins that make tiles, or move their lanes about.
+// Built-ins that make tiles, or move their elements about.
 #include "lang/builtins.h"
 
 struct ir_op *tile_argument(struct lowering *l, const struct call *call, int index, int rank)

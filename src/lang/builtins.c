@@ -14,7 +14,7 @@ static const struct builtin builtins[] = {
 
 static struct value lower_op(struct lowering *l, const struct call *call)
 {
-    return lower_lanewise(l, call->node, call->builtin->opcode, call->count, call->arguments);
+    return lower_elementwise(l, call->node, call->builtin->opcode, call->count, call->arguments);
 }
 
 const struct builtin *builtin_named(struct arena *arena, const char *name)
@@ -42,8 +42,8 @@ bool call_is(const struct call *call, const char *name)
 
 struct value builtin_alias(struct lowering *l, const struct call *call)
 {
-    return lower_lanewise(l, call->node, call_is(call, "fabs") ? IR_ABS : IR_REM, call->count,
-                          call->arguments);
+    return lower_elementwise(l, call->node, call_is(call, "fabs") ? IR_ABS : IR_REM, call->count,
+                             call->arguments);
 }
 
 struct value builtin_ceil_div(struct lowering *l, const struct call *call)
@@ -103,7 +103,7 @@ static const char *assertion_text(struct lowering *l, const struct call *call)
     return call->count > 1 ? text_argument(l, call, 1) : node_text(l, call->arguments[0].node);
 }
 
-// True in the lanes that a `where` leaves out.
+// True in the elements that a `where` leaves out.
 static struct ir_op *masked_truth(struct lowering *l, const struct call *call)
 {
     struct ir_op *condition = truth_of(l, call->arguments[0]);

@@ -180,8 +180,8 @@ struct value lower_number(struct lowering *l, const struct node *node);
 struct value lower_operator(struct lowering *l, const struct node *node, struct value a,
                             struct value b);
 struct value lower_unary(struct lowering *l, const struct node *node);
-struct value lower_lanewise(struct lowering *l, const struct node *node, enum ir_opcode opcode,
-                            int count, const struct value *operands);
+struct value lower_elementwise(struct lowering *l, const struct node *node, enum ir_opcode opcode,
+                               int count, const struct value *operands);
 struct value lower_cast(struct lowering *l, struct value type, struct value value);
 struct value lower_assignment(struct lowering *l, const struct node *node);
 struct value lower_declaration(struct lowering *l,

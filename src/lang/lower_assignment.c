@@ -12,7 +12,7 @@ static struct value assign_atomically(struct lowering *l, const struct node *nod
                     "`%s=` is not an atomic operation", operations[node->operation].text);
     struct value operand = data_value(convert_implicitly(l, value, target.place->dtype));
     struct ir_op *change =
-        opcode == IR_SUB ? lower_lanewise(l, node, IR_NEG, 1, &operand).op : operand.op;
+        opcode == IR_SUB ? lower_elementwise(l, node, IR_NEG, 1, &operand).op : operand.op;
     enum ir_atomic kind = opcode == IR_AND   ? IR_ATOMIC_AND
                           : opcode == IR_OR  ? IR_ATOMIC_OR
                           : opcode == IR_XOR ? IR_ATOMIC_XOR
@@ -108,7 +108,7 @@ static void add_to_tile(struct lowering *l, const struct node *node, const struc
 {
     value = convert_like(l, value, target->value);
     if (node->operation == OPERATION_SUBTRACT)
-        value = convert_like(l, lower_lanewise(l, node, IR_NEG, 1, &value), value);
+        value = convert_like(l, lower_elementwise(l, node, IR_NEG, 1, &value), value);
     warn_if_padding_counts(l, target->node, selection_indices(target->selection), value.op);
     store(l, target, value, IR_PUT_ADD);
 }

@@ -100,7 +100,7 @@ static struct ir_op *widen(struct ir_function *f, struct ir_op *a, tg_dtype dtyp
 
 struct range {
     struct ir_op *first, *limit, *step;
-    struct ir_op *runs; // whether there is a first round
+    struct ir_op *runs; // whether there is a first iteration
 };
 
 // For a 64-bit counter whose inclusive limit may be its type's last value: counts the distance.
@@ -189,7 +189,7 @@ static struct ir_op *begin_counted(struct lowering *l, const struct node *node,
     return begin_range(f, c, &(struct range){first, limit, step, runs}, counter);
 }
 
-// After a round's body, unless it left the loop: a for's last clause, or a do-while's test.
+// After an iteration's body, unless it left the loop: a for's last clause, or a do-while's test.
 static struct value tail_side(struct lowering *l, int side, const void *context)
 {
     const struct node *node = context;
@@ -199,8 +199,8 @@ static struct value tail_side(struct lowering *l, int side, const void *context)
                                                     : ir_bool(l->f, side == 1));
 }
 
-// One round of an uncounted loop; gives whether to go on.
-static struct value round_side(struct lowering *l, int side, const void *context)
+// One iteration of an uncounted loop; gives whether to go on.
+static struct value iteration_side(struct lowering *l, int side, const void *context)
 {
     const struct node *node = context;
     if (side == 1)
@@ -216,12 +216,12 @@ static struct ir_op *lower_round(struct lowering *l, const struct node *node, bo
         lower_statement(l, node->b);
         return ir_not(l->f, l->frame.values[FRAME_LEAVING].op);
     }
-    struct node round = *node;
-    round.first_slot = node->b->first_slot;
-    round.jumps = node->b->jumps;
-    return lower_branch(l, &round,
+    struct node iteration = *node;
+    iteration.first_slot = node->b->first_slot;
+    iteration.jumps = node->b->jumps;
+    return lower_branch(l, &iteration,
                         node->is_postfix ? ir_bool(l->f, true) : lower_condition(l, node->a),
-                        round_side, &round)
+                        iteration_side, &iteration)
         .op;
 }
 
@@ -255,7 +255,7 @@ void lower_loop(struct lowering *l, const struct node *node)
     ir_yield(f, loop->regions[0], lower_round(l, node, is_counted));
     l->loops_with_jumps -= node->b->jumps != 0;
 
-    // A return ends the loop, so what it sets is never read in a later round, and can start as
+    // A return ends the loop, so what it sets is never read in a later iteration, and can start as
     // zero.
     for (int slot = FRAME_RESULT; slot <= FRAME_RETURNED && node->jumps; slot++)
         if (values[slot].kind != VALUE_VOID) {

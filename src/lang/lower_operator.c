@@ -12,8 +12,8 @@ static _Noreturn void refuse_type(struct lowering *l, const struct node *node,
     lower_error(l, node, fix, "`%s` does not take %s", name, tg_dtype_name(dtype));
 }
 
-struct value lower_lanewise(struct lowering *l, const struct node *node, enum ir_opcode opcode,
-                            int count, const struct value *operands)
+struct value lower_elementwise(struct lowering *l, const struct node *node, enum ir_opcode opcode,
+                               int count, const struct value *operands)
 {
     struct value values[3] = {read_number_value(l, operands[0])}, type = values[0];
     struct ir_type shape = values[0].op->type;
@@ -136,7 +136,7 @@ struct value lower_operator(struct lowering *l, const struct node *node, struct 
 
     bool swaps = operation == OPERATION_GREATER || operation == OPERATION_GREATER_EQUAL;
     struct value result =
-        lower_lanewise(l, node, opcode, 2, (struct value[]){swaps ? b : a, swaps ? a : b});
+        lower_elementwise(l, node, opcode, 2, (struct value[]){swaps ? b : a, swaps ? a : b});
     if (opcode == IR_ADD || opcode == IR_SUB)
         move_origins(l, &result, a.origins, opcode, b.op);
     if (opcode == IR_ADD)
@@ -155,7 +155,7 @@ struct value lower_unary(struct lowering *l, const struct node *node)
     case OPERATION_NOT:
         return data_value(ir_not(l->f, truth_of(l, a)));
     case OPERATION_SUBTRACT:
-        return lower_lanewise(l, node, IR_NEG, 1, &a);
+        return lower_elementwise(l, node, IR_NEG, 1, &a);
     case OPERATION_ADD:
         return read_number_value(l, a);
     default:
@@ -164,7 +164,7 @@ struct value lower_unary(struct lowering *l, const struct node *node)
     a = read_number_value(l, a);
     struct value ones = a; // so `~` of a bool is its negation, as in NumPy
     ones.op = dtype_is_float(a.op->type.dtype) ? a.op : ir_integer(l->f, a.op->type.dtype, -1);
-    return lower_lanewise(l, node, IR_XOR, 2, (struct value[]){a, ones});
+    return lower_elementwise(l, node, IR_XOR, 2, (struct value[]){a, ones});
 }
 
 struct value lower_cast(struct lowering *l, struct value type, struct value value)

@@ -112,7 +112,7 @@ struct ir_op *scalar_of(struct lowering *l, struct value value)
 {
     struct ir_op *op = read_value(l, value).op;
     if (ir_lanes(op->type) != 1)
-        lower_error(l, value.node, "reduce it, or choose by lane with `?:` or `where`",
+        lower_error(l, value.node, "reduce it, or choose elements with `?:` or `where`",
                     "`%s` is a tile of shape %s, but a scalar is needed", node_text(l, value.node),
                     tile_text(l, op->type));
     return ir_reshape(l->f, op, ir_scalar(DTYPE_NONE));

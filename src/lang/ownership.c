@@ -31,16 +31,17 @@ struct ir_op *piece_offset(struct lowering *l, const struct place *place, int in
         index, place->name, start, start);
 }
 
-enum { USES_LANES = 1, USES_COUNTER = 2, USES_OTHER = 4 };
+enum { USES_ELEMENTS = 1, USES_COUNTER = 2, USES_OTHER = 4 };
 
-// Finds values that `op` surely takes: in some lane, or in some round of a loop with fixed bounds.
+// Finds values that `op` surely takes: in some element, or in some iteration of a loop with fixed
+// bounds.
 static unsigned find_taken(const struct ir_op *op, bool with_counters, wide *low, wide *high,
                            int depth)
 {
     *low = op->facts.low;
     *high = op->facts.high;
     if (ir_is_constant(op) || op->opcode == IR_IOTA)
-        return op->opcode == IR_IOTA ? USES_LANES : 0;
+        return op->opcode == IR_IOTA ? USES_ELEMENTS : 0;
     const struct ir_op *loop = op->region->owner;
     if (op->opcode == IR_ARGUMENT && with_counters && loop->opcode == IR_FOR &&
         op->attributes.index == 0) {

@@ -381,7 +381,7 @@ static struct node *parse_any_statement(struct parser *p)
     struct node *node =
         parser_at(p, ";") ? node_close(p, node_open(p, NODE_BLOCK, p->token)) : parse_expression(p);
     if (parser_at(p, ","))
-        source_error(p->arena, &p->token->location, "write `;`, with braces round the statements",
+        source_error(p->arena, &p->token->location, "write `;`, with braces around the statements",
                      "the comma operator exists only in the clauses of a `for`");
     parser_expect(p, ";");
     return node;

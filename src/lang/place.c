@@ -171,7 +171,7 @@ struct value address_of(struct lowering *l, struct value value)
         }
     struct address address;
     value.place = &place;
-    find_address(l, value, ADDRESS_BY_LANES | ADDRESS_ONLY, &address);
+    find_address(l, value, ADDRESS_BY_ELEMENTS | ADDRESS_ONLY, &address);
     struct ir_op *bytes =
         ir_binary_with(f, IR_MUL, ir_convert(f, address.offsets, TG_U64), dtype_size(place.dtype));
     return (struct value){.kind = VALUE_DATA,

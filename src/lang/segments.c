@@ -12,8 +12,8 @@ static struct ir_op *read_offset(struct ir_function *f, const struct place *offs
 {
     struct ir_op *place =
         ir_binary(f, IR_MUL, ir_convert(f, index, TG_I64), offsets->axes[0].stride);
-    return ir_lanes_access(f, IR_GATHER, offsets->access, offsets->base, place, mask,
-                           ir_integer(f, offsets->dtype, 0));
+    return ir_elements_access(f, IR_GATHER, offsets->access, offsets->base, place, mask,
+                              ir_integer(f, offsets->dtype, 0));
 }
 
 // The offset at `index`, clamped between the state's two. Notes the place if that changes it.

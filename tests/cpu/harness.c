@@ -86,16 +86,16 @@ static struct ir_access shared_access(enum ir_order order)
 struct ir_op *read_at(struct harness *h, enum ir_order order, tg_dtype dtype, struct ir_op *base,
                       struct ir_op *index)
 {
-    return ir_lanes_access(h->f, IR_GATHER, shared_access(order), base,
-                           ir_convert(h->f, index, TG_I64), ir_bool(h->f, true),
-                           ir_constant(h->f, ir_scalar(dtype), 0));
+    return ir_elements_access(h->f, IR_GATHER, shared_access(order), base,
+                              ir_convert(h->f, index, TG_I64), ir_bool(h->f, true),
+                              ir_constant(h->f, ir_scalar(dtype), 0));
 }
 
 void write_at(struct harness *h, enum ir_order order, struct ir_op *base, struct ir_op *index,
               struct ir_op *value)
 {
-    ir_lanes_access(h->f, IR_SCATTER, shared_access(order), base, ir_convert(h->f, index, TG_I64),
-                    ir_bool(h->f, true), value);
+    ir_elements_access(h->f, IR_SCATTER, shared_access(order), base,
+                       ir_convert(h->f, index, TG_I64), ir_bool(h->f, true), value);
 }
 
 struct ir_op *update_at(struct harness *h, enum ir_atomic kind, enum ir_order order,

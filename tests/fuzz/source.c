@@ -84,7 +84,7 @@ static void translate(struct arena *arena, void *context)
                                                                         &toolchain) == TG_OK);
     struct ir_function *function = module_lower(arena, trial->module, trial->kernel, &variant);
     function = ir_prepare(function, &toolchain.traits, variant.flags & ~VARIANT_UNOPTIMIZED);
-    FUZZ_REQUIRE(plan_guard_is_valid(function->plan));
+    FUZZ_REQUIRE(plan_launch_checks_are_valid(function->plan));
     if (target->build)
         target->build(&toolchain, function, &trial->image);
     else

@@ -35,8 +35,8 @@ struct ir_op *counting_tile(struct ir_function *f, struct ir_type shape, int fir
 void keep_value(struct ir_function *f, struct ir_op *value)
 {
     struct ir_op *base = ir_integer(f, TG_U64, 0), *offset = ir_integer(f, TG_I64, 0);
-    ir_lanes_access(f, IR_SCATTER, (struct ir_access){.chain = IR_CHAIN_SHARED, .parameter = -1},
-                    base, offset, ir_bool(f, true), value);
+    ir_elements_access(f, IR_SCATTER, (struct ir_access){.chain = IR_CHAIN_SHARED, .parameter = -1},
+                       base, offset, ir_bool(f, true), value);
 }
 
 const struct ir_op *kept_value(const struct ir_function *f)

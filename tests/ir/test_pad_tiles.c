@@ -196,7 +196,7 @@ static void product_job(struct ir_function *f, const void *context)
     const struct ir_op *clipped = kept_value(padded)->operands[0]->operands[0];
     assert_int_equal(count_ops(padded, IR_SELECT), 0);
     assert_int_not_equal(clipped->operands[2]->opcode, IR_PARAMETER);
-    assert_int_equal(count_ops(ir_guard_sections(padded), IR_LOAD), 1);
+    assert_int_equal(count_ops(ir_mask_sections(padded), IR_LOAD), 1);
 }
 
 static void a_product_gets_its_zeros_from_a_clipped_view(void **state)

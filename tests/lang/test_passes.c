@@ -117,31 +117,34 @@ static void bounded_sections_stay_whole(void **state)
     }
 }
 
-static tg_status run_guard(struct outcome *outcome, uint64_t programs, bool *decided)
+static tg_status run_launch_checks(struct outcome *outcome, uint64_t programs, bool *decided)
 {
     outcome->frame[SLOT_PROGRAMS] = outcome->frame[SLOT_GRID] = programs;
-    return plan_run_guard(outcome->f->plan, outcome->frame, decided);
+    return plan_run_launch_checks(outcome->f->plan, outcome->frame, decided);
 }
 
-static void the_guard_is_exact(void **state)
+static void launch_checks_are_exact(void **state)
 {
     const char *source = "kernel void k(mut f32 y[N] at [i], const f32 x[N], int n)"
                          "{ for (int j = 0; j < 3; j++) if (i < n) y[i] += x[i + j]; }";
     bool decided = false;
-    assert_int_equal(run_guard(compile(state, source, 1 << 30, (1 << 30) - 2), 1 << 30, &decided),
-                     TG_OK);
+    assert_int_equal(
+        run_launch_checks(compile(state, source, 1 << 30, (1 << 30) - 2), 1 << 30, &decided),
+        TG_OK);
     assert_true(decided);
-    assert_int_equal(run_guard(compile(state, source, 1 << 30, (1 << 30) - 1), 1 << 30, &decided),
-                     TG_CHECK_FAILED);
+    assert_int_equal(
+        run_launch_checks(compile(state, source, 1 << 30, (1 << 30) - 1), 1 << 30, &decided),
+        TG_CHECK_FAILED);
     assert_non_null(strstr(tg_error(), "index 1073741824 is outside"));
 }
 
-static void the_guard_gives_up_rather_than_stall(void **state)
+static void launch_checks_give_up_rather_than_stall(void **state)
 {
     const char *source =
         "kernel void k(mut f32 y[N] at [i], const f32 x[N]) { y[i] = x[(i ^ 1) - i + 1]; }";
     bool decided = true;
-    assert_int_equal(run_guard(compile(state, source, 1 << 30, 0), 1 << 30, &decided), TG_OK);
+    assert_int_equal(run_launch_checks(compile(state, source, 1 << 30, 0), 1 << 30, &decided),
+                     TG_OK);
     assert_false(decided);
 }
 
@@ -251,9 +254,11 @@ static void a_counter_that_would_wrap_needs_another_variant(void **state)
     const char *source = "kernel void k(mut int y[N] at [i], int n)"
                          "{ int k = 0; while (k < n) { y[i] += k; k += 64; } }";
     bool decided = false;
-    assert_int_equal(run_guard(compile(state, source, 8, INT32_MAX - 63), 8, &decided), TG_OK);
+    assert_int_equal(run_launch_checks(compile(state, source, 8, INT32_MAX - 63), 8, &decided),
+                     TG_OK);
     assert_true(decided);
-    assert_int_equal(run_guard(compile(state, source, 8, INT32_MAX - 62), 8, &decided), TG_OK);
+    assert_int_equal(run_launch_checks(compile(state, source, 8, INT32_MAX - 62), 8, &decided),
+                     TG_OK);
     assert_false(decided);
 }
 
@@ -295,8 +300,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bounded_indices_need_no_check),
         cmocka_unit_test(bounded_sections_stay_whole),
-        cmocka_unit_test(the_guard_is_exact),
-        cmocka_unit_test(the_guard_gives_up_rather_than_stall),
+        cmocka_unit_test(launch_checks_are_exact),
+        cmocka_unit_test(launch_checks_give_up_rather_than_stall),
         cmocka_unit_test(masks_stay_only_where_they_can_be_false),
         cmocka_unit_test(only_fast_math_folds_a_scale),
         cmocka_unit_test(products_choose_their_order),

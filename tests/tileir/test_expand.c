@@ -163,7 +163,7 @@ static void atomic_reads(struct sample *s, tg_dtype dtype)
     struct ir_op *offsets = ir_convert(f, sample_input(s, line_of(TG_I8, 256)), TG_I64);
     struct ir_op *mask = ir_binary_with(f, IR_LT, sample_input(s, line_of(TG_I8, 256)), 64);
     struct ir_op *padding = sample_input(s, line_of(dtype, 256));
-    sample_output(s, ir_lanes_access(f, IR_GATHER, access, base, offsets, mask, padding));
+    sample_output(s, ir_elements_access(f, IR_GATHER, access, base, offsets, mask, padding));
     ir_atomic(f, IR_ATOMIC_ADD, access, s->base, ir_integer(f, TG_I64, MEMORY_SIZE / 16),
               ir_bool(f, true), ir_integer(f, TG_I32, 1), NULL);
     IR_EACH_OP (op, tileir_read_atomics_once(f)->body)

@@ -170,10 +170,10 @@ static void lane_accesses(struct sample *s)
     EACH_DTYPE(dtype, STORED)
     {
         struct ir_op *x =
-            ir_lanes_access(f, IR_GATHER, weak, s->base, offsets, mask, input(s, dtype));
-        ir_lanes_access(f, IR_SCATTER, weak, bases, offsets, mask, x);
-        x = ir_lanes_access(f, IR_GATHER, acquire, bases, offsets, mask, x);
-        ir_lanes_access(f, IR_SCATTER, release, s->base, offsets, ir_bool(f, true), x);
+            ir_elements_access(f, IR_GATHER, weak, s->base, offsets, mask, input(s, dtype));
+        ir_elements_access(f, IR_SCATTER, weak, bases, offsets, mask, x);
+        x = ir_elements_access(f, IR_GATHER, acquire, bases, offsets, mask, x);
+        ir_elements_access(f, IR_SCATTER, release, s->base, offsets, ir_bool(f, true), x);
         atomics(s, offsets, mask, x);
     }
 }

@@ -3,7 +3,7 @@
 // between.
 #include "runtime/cache/check_cache.h"
 
-#include "ir/guard.h"
+#include "ir/launch_checks.h"
 
 static void note_slot(struct check_cache *cache, int slot)
 {
@@ -19,10 +19,10 @@ void check_cache_init(struct check_cache *cache, const struct plan *plan)
 {
     note_slot(cache, SLOT_PROGRAMS);
     for (int i = 0; i < plan->step_count; i++) {
-        const struct guard_step *step = &plan->steps[i];
-        if (guard_opcodes[step->code] == IR_PARAMETER)
+        const struct launch_check_step *step = &plan->steps[i];
+        if (launch_check_opcodes[step->code] == IR_PARAMETER)
             note_slot(cache, step->index);
-        else if (guard_opcodes[step->code] == IR_PROGRAM_ID)
+        else if (launch_check_opcodes[step->code] == IR_PROGRAM_ID)
             note_slot(cache, SLOT_GRID + step->index);
     }
 }

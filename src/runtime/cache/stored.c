@@ -65,7 +65,7 @@ static void put_variant(struct buffer *bytes, const struct stored_kernel *stored
     put_run(bytes, &variant->data[stored->generic_count], (size_t)stored->class_count);
 }
 
-static void put_step(struct buffer *bytes, const struct guard_step *step)
+static void put_step(struct buffer *bytes, const struct launch_check_step *step)
 {
     put(bytes, step->code, 1);
     put(bytes, step->dtype, 1);
@@ -266,9 +266,9 @@ static void get_checks(struct reader *reader, struct plan *plan)
         plan->sites[i].message = get_text(reader);
     }
     plan->step_count = get_count(reader);
-    plan->steps = ARENA_NEW(reader->arena, struct guard_step, (size_t)plan->step_count);
+    plan->steps = ARENA_NEW(reader->arena, struct launch_check_step, (size_t)plan->step_count);
     for (int i = 0; i < plan->step_count; i++) {
-        struct guard_step *step = &plan->steps[i];
+        struct launch_check_step *step = &plan->steps[i];
         step->code = (uint8_t)get(reader, 1);
         step->dtype = (uint8_t)get(reader, 1);
         step->operand_dtype = (uint8_t)get(reader, 1);
@@ -278,7 +278,7 @@ static void get_checks(struct reader *reader, struct plan *plan)
         step->bits = get(reader, 8);
         step->variables = get(reader, 8);
     }
-    require(reader, plan_guard_is_valid(plan));
+    require(reader, plan_launch_checks_are_valid(plan));
 }
 
 static void get_number(struct reader *reader, struct plan_number *number)

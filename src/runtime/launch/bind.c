@@ -519,7 +519,7 @@ tg_status bind_checks(const struct kernel *kernel, const struct plan *plan, stru
                       const uint64_t *frame, bool *again)
 {
     bool decided = true;
-    TRY(plan_run_guard(plan, frame, &decided));
+    TRY(plan_run_launch_checks(plan, frame, &decided));
     return ask_for(kernel, decided ? 0 : IR_KEEP_CHECKS, variant, again);
 }
 

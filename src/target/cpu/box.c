@@ -5,7 +5,7 @@ enum { CACHE_LINE = 64, PREFETCH_BYTES = 4096 };
 
 typedef uint32_t __attribute__((vector_size(16), aligned(1), may_alias)) quad;
 
-void fill_lanes(void *to, uint64_t count, int size, uint64_t bits)
+void fill_elements(void *to, uint64_t count, int size, uint64_t bits)
 {
     for (int width = 8 * size; width < 64; width *= 2)
         bits |= bits << width;
@@ -16,9 +16,9 @@ void fill_lanes(void *to, uint64_t count, int size, uint64_t bits)
     }
     uint32_t low = (uint32_t)bits, high = (uint32_t)(bits >> 32);
     for (; end - place >= 16; place += 16)
-        LANE_AT(quad, place) = (quad){low, high, low, high};
+        ELEMENT_AT(quad, place) = (quad){low, high, low, high};
     for (; place < end; place += size)
-        lane_write(place, size, bits);
+        element_write(place, size, bits);
 }
 
 ALWAYS_INLINE void copy_sized(struct box_axis row, int size, uint64_t to, uint64_t from)
@@ -30,7 +30,7 @@ ALWAYS_INLINE void copy_sized(struct box_axis row, int size, uint64_t to, uint64
 static void copy_row(struct box_axis row, int size, uint64_t to, uint64_t from)
 {
     if (row.to == (uint64_t)size && row.from == 0)
-        fill_lanes(pointer_to(to), row.extent, size, lane_read(pointer_to(from), size));
+        fill_elements(pointer_to(to), row.extent, size, element_read(pointer_to(from), size));
     else if (size == 1)
         copy_sized(row, 1, to, from);
     else if (size == 2)
@@ -111,7 +111,7 @@ static void copy_axes(const struct box *box, int rank, uint64_t to, uint64_t fro
 void box_copy(const struct box *box, uint64_t to, uint64_t from)
 {
     if (box->rank == 0)
-        lane_write(pointer_to(to), box->size, lane_read(pointer_to(from), box->size));
+        element_write(pointer_to(to), box->size, element_read(pointer_to(from), box->size));
     else
         copy_axes(box, box->rank, to, from);
 }

@@ -30,6 +30,6 @@ ALWAYS_INLINE void box_add_axis(struct box *box, struct box_axis axis)
 }
 
 void box_copy(const struct box *box, uint64_t to, uint64_t from);
-void fill_lanes(void *to, uint64_t count, int size, uint64_t bits);
+void fill_elements(void *to, uint64_t count, int size, uint64_t bits);
 
 #endif

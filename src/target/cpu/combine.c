@@ -10,7 +10,7 @@ static struct value combine(struct compiler *c, const struct ir_op *owner, struc
     c->values[region->arguments[1]->id] = later;
     IR_EACH_OP (op, region)
         c->values[op->id] = ir_form_of(op) == IR_FORM_LEAF ? cpu_compile_leaf(c, op)
-                                                           : cpu_compile_lanewise(c, op, false);
+                                                           : cpu_compile_elementwise(c, op, false);
     return value_broadcast(c->values[region->yields[0]->id], earlier.type);
 }
 
@@ -26,7 +26,7 @@ static struct value reduce_in_tree(struct compiler *c, const struct ir_op *op, s
     int32_t count = value.type.shape[axis], half = count / 2;
     if (count == 1)
         return value;
-    // Halves are contiguous, but only neighbours keep the lanes in order.
+    // Halves are contiguous, but only neighbours keep the elements in order.
     bool by_halves = is_commutative(ir_combiner(op));
     struct value earlier = value_slice(value, axis, 0, half, by_halves ? 1 : 2);
     struct value later = value_slice(value, axis, by_halves ? half : 1, half, by_halves ? 1 : 2);
@@ -58,7 +58,7 @@ struct value cpu_compile_reduce(struct compiler *c, const struct ir_op *op)
     return result;
 }
 
-// After each round, a lane holds the combination of twice as many lanes before it.
+// After each round, an element holds the combination of twice as many elements before it.
 struct value cpu_compile_scan(struct compiler *c, const struct ir_op *op)
 {
     struct value value = operand_value(c, op, 0);

@@ -17,12 +17,12 @@ struct storage {
     struct storage *next; // of the tiles in use, by offset
 };
 
-// Where an op's lanes are. Broadcasts, slices and permutations share their operand's storage.
+// Where an op's elements are. Broadcasts, slices and permutations share their operand's storage.
 struct value {
     struct ir_type type;
     struct storage *storage;
     int32_t offset;
-    int32_t strides[TG_MAX_RANK]; // in lanes; 0 along an axis of extent 1
+    int32_t strides[TG_MAX_RANK]; // in elements; 0 along an axis of extent 1
 };
 
 struct lifetime {
@@ -88,7 +88,7 @@ void cpu_release_since(struct compiler *c, int mark, struct value kept);
 
 struct value value_in_order(struct value value, struct ir_type type); // dense, where `value` starts
 bool value_is_dense(struct value value);
-bool value_is_repeated(struct value value); // all its lanes are one
+bool value_is_repeated(struct value value); // all its elements are one
 bool value_is_same(struct value a, struct value b);
 struct value value_broadcast(struct value value, struct ir_type shape);
 struct value value_swap(struct value value, int axis, int other);
@@ -97,17 +97,17 @@ struct value value_slice(struct value value, int axis, int32_t start, int32_t co
 void cpu_copy(struct compiler *c, struct value to, struct value from);
 struct value cpu_duplicate(struct compiler *c, struct value value);
 struct value cpu_dense(struct compiler *c, struct value value);
-struct lane_run cpu_lane_run(struct compiler *c, struct value value);
+struct element_run cpu_element_run(struct compiler *c, struct value value);
 struct value cpu_reshape(struct compiler *c, struct value value, struct ir_type shape);
 struct value cpu_concat(struct compiler *c, struct value a, struct value b, int axis);
 struct value cpu_compile_shape(struct compiler *c, const struct ir_op *op);
 
-// lanes.c. With `overwrite`, the result may take the place of an operand that is spent.
+// elementwise.c. With `overwrite`, the result may take the place of an operand that is spent.
 
-struct value cpu_lanes(struct compiler *c, enum ir_opcode opcode, tg_dtype dtype, int count,
-                       const struct value *operands, bool overwrite);
+struct value cpu_map_elements(struct compiler *c, enum ir_opcode opcode, tg_dtype dtype, int count,
+                              const struct value *operands, bool overwrite);
 struct value cpu_convert(struct compiler *c, struct value value, tg_dtype dtype);
-struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bool overwrite);
+struct value cpu_compile_elementwise(struct compiler *c, const struct ir_op *op, bool overwrite);
 struct value cpu_compile_leaf(struct compiler *c, const struct ir_op *op);
 
 // Whether the op is a multiplication that the sum which uses it does itself.
@@ -120,12 +120,12 @@ struct value cpu_compile_scan(struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_subscript(struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_product(struct compiler *c, const struct ir_op *op);
 struct value cpu_compile_section(struct compiler *c, const struct ir_op *op);
-struct value cpu_compile_lanes_access(struct compiler *c, const struct ir_op *op);
+struct value cpu_compile_elements_access(struct compiler *c, const struct ir_op *op);
 void cpu_compile_print(struct compiler *c, const struct ir_op *op);
 void cpu_compile_if(struct compiler *c, const struct ir_op *op);
 void cpu_compile_loop(struct compiler *c, const struct ir_op *op);
 
-// Lets a load that was compiled leave its rows, of `width` lanes, in memory when it can. Nothing
+// Lets a load that was compiled leave its rows, of `width` elements, in memory when it can. Nothing
 // may then read its tile but through the loan. Returns a loan of zeros if it never can.
 struct loan cpu_lend_rows(struct compiler *c, const struct ir_op *load, int32_t width);
 

@@ -38,11 +38,11 @@ static const void *run_jump_unless(const void *code, char *scratch)
     return scratch[step->condition] ? step + 1 : jump_from(step);
 }
 
-static wide integer_at(const char *lane, tg_dtype dtype)
+static wide integer_at(const char *element, tg_dtype dtype)
 {
     if (dtype == TG_I32)
-        return LANE_AT(const i32, lane);
-    return dtype_integer_value(dtype, lane_read(lane, dtype_size(dtype)));
+        return ELEMENT_AT(const i32, element);
+    return dtype_integer_value(dtype, element_read(element, dtype_size(dtype)));
 }
 
 static const void *run_count_first(const void *code, char *scratch)
@@ -53,20 +53,20 @@ static const void *run_count_first(const void *code, char *scratch)
     wide stride = integer_at(scratch + step->step, step->dtype);
     if (first >= limit || stride <= 0)
         return jump_from(&step->jump);
-    LANE_AT(u64, scratch + step->counter) = (u64)first;
-    LANE_AT(u64, scratch + step->room) = (u64)(limit - first);
-    LANE_AT(u64, scratch + step->stride) = (u64)stride;
+    ELEMENT_AT(u64, scratch + step->counter) = (u64)first;
+    ELEMENT_AT(u64, scratch + step->room) = (u64)(limit - first);
+    ELEMENT_AT(u64, scratch + step->stride) = (u64)stride;
     return step + 1;
 }
 
 static const void *run_count_next(const void *code, char *scratch)
 {
     const struct count_step *step = code;
-    u64 stride = LANE_AT(u64, scratch + step->stride);
-    if (!scratch[step->jump.condition] || LANE_AT(u64, scratch + step->room) <= stride)
+    u64 stride = ELEMENT_AT(u64, scratch + step->stride);
+    if (!scratch[step->jump.condition] || ELEMENT_AT(u64, scratch + step->room) <= stride)
         return step + 1;
-    LANE_AT(u64, scratch + step->room) -= stride;
-    LANE_AT(u64, scratch + step->counter) += stride;
+    ELEMENT_AT(u64, scratch + step->room) -= stride;
+    ELEMENT_AT(u64, scratch + step->counter) += stride;
     return jump_from(&step->jump);
 }
 

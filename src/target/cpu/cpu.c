@@ -82,7 +82,7 @@ static struct value compile_op(struct compiler *c, const struct ir_op *op)
     case IR_SCATTER:
     case IR_ATOMIC:
         return cpu_gathers_rows(c, op) ? cpu_compile_gather_rows(c, op)
-                                       : cpu_compile_lanes_access(c, op);
+                                       : cpu_compile_elements_access(c, op);
     case IR_PRINT:
         cpu_compile_print(c, op);
         break;
@@ -109,7 +109,7 @@ static struct value compile_op(struct compiler *c, const struct ir_op *op)
             break;
         }
         return ir_form_of(op) == IR_FORM_SHAPE ? cpu_compile_shape(c, op)
-                                               : cpu_compile_lanewise(c, op, true);
+                                               : cpu_compile_elementwise(c, op, true);
     }
     return (struct value){0};
 }

@@ -7,7 +7,7 @@
 #include "target/cpu/compiler.h"
 
 // By the IR alone, since a sum is judged before its gather's other operands are compiled.
-static bool is_one_lane(const struct ir_op *op)
+static bool is_one_element(const struct ir_op *op)
 {
     while (op->opcode == IR_BROADCAST || op->opcode == IR_RESHAPE)
         op = op->operands[0];
@@ -17,9 +17,9 @@ static bool is_one_lane(const struct ir_op *op)
 bool cpu_gathers_rows(const struct compiler *c, const struct ir_op *op)
 {
     return op->opcode == IR_GATHER && op->attributes.access.order == IR_WEAK &&
-           !c->toolchain->sanitize && ir_lanes(op->type) >= BLOCK_LANES &&
-           is_one_lane(op->operands[0]) && is_one_lane(op->operands[2]) &&
-           is_one_lane(op->operands[3]);
+           !c->toolchain->sanitize && ir_lanes(op->type) >= BLOCK_ELEMENTS &&
+           is_one_element(op->operands[0]) && is_one_element(op->operands[2]) &&
+           is_one_element(op->operands[3]);
 }
 
 static bool is_of_columns(struct value value)
@@ -94,7 +94,7 @@ static bool is_left_to_sum(const struct compiler *c, const struct ir_op *op)
         return false;
     const struct ir_op *product = cpu_only_user(c, op);
     return product && cpu_sum_multiplies(c, product) &&
-           is_one_lane(product->operands[product->operands[0] == op]);
+           is_one_element(product->operands[product->operands[0] == op]);
 }
 
 struct value cpu_compile_gather_rows(struct compiler *c, const struct ir_op *op)

@@ -1,4 +1,4 @@
-// The ops that move lanes about. Most only change a value's strides; the rest copy.
+// The ops that move elements about. Most only change a value's strides; the rest copy.
 #include "target/cpu/box.h"
 #include "target/cpu/compiler.h"
 
@@ -74,7 +74,7 @@ void cpu_copy(struct compiler *c, struct value to, struct value from)
 {
     tg_dtype dtype = to.type.dtype;
     if (to.storage->is_scalar) {
-        struct scalar_step move = {lane_function_find(IR_BITCAST, dtype, dtype)->scalar,
+        struct scalar_step move = {element_function_find(IR_BITCAST, dtype, dtype)->scalar,
                                    to.offset,
                                    {from.offset, NO_OPERAND, NO_OPERAND}};
         EMIT(c, move);
@@ -101,18 +101,18 @@ struct value cpu_dense(struct compiler *c, struct value value)
     return value_is_dense(value) ? value : cpu_duplicate(c, value);
 }
 
-struct lane_run cpu_lane_run(struct compiler *c, struct value value)
+struct element_run cpu_element_run(struct compiler *c, struct value value)
 {
     if (value_is_repeated(value))
-        return (struct lane_run){value.offset, 0};
-    return (struct lane_run){cpu_dense(c, value).offset, dtype_size(value.type.dtype)};
+        return (struct element_run){value.offset, 0};
+    return (struct element_run){cpu_dense(c, value).offset, dtype_size(value.type.dtype)};
 }
 
-// Finds the strides that give the value's lanes another shape where they lie, if there are any.
+// Finds the strides that give the value's elements another shape where they lie, if there are any.
 static bool restride(struct value value, struct value *result)
 {
     int old_axis = value.type.rank;
-    int32_t left = 1, stride = 0; // a run of evenly spaced lanes that no new axis has taken yet
+    int32_t left = 1, stride = 0; // a run of evenly spaced elements that no new axis has taken yet
     for (int axis = result->type.rank - 1; axis >= 0; axis--) {
         int32_t extent = result->type.shape[axis];
         while (left % extent != 0) {
@@ -146,7 +146,7 @@ struct value cpu_concat(struct compiler *c, struct value a, struct value b, int 
     return result;
 }
 
-// In scratch, each 4-bit lane has a byte of its own.
+// In scratch, each 4-bit element has a byte of its own.
 struct nibbles_step {
     step_function *run;
     int32_t to, from, pairs;
@@ -195,7 +195,7 @@ static struct value reinterpret(struct compiler *c, struct value value, struct i
     }
     if (dtype_size(type.dtype) == dtype_size(value.type.dtype))
         return value_in_order(value, type);
-    // Storage is aligned and padded for its own type, so lanes of another size get their own.
+    // Storage is aligned and padded for its own type, so elements of another size get their own.
     struct value result = cpu_new_value(c, type);
     struct copy_step step = {run_copy, result.offset, value.offset, {.size = 1}};
     box_add_axis(&step.box,

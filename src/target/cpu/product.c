@@ -73,7 +73,7 @@ static struct value by_panels(struct compiler *c, struct product p)
     return result;
 }
 
-static bool moves_lanes(const struct ir_op *op)
+static bool moves_elements(const struct ir_op *op)
 {
     return op->opcode == IR_PERMUTE || op->opcode == IR_RESHAPE;
 }
@@ -83,7 +83,7 @@ bool cpu_product_converts(const struct compiler *c, const struct ir_op *convert)
     tg_dtype from = convert->operands[0]->type.dtype;
     bool is_codes = from == TG_I8 && convert->type.dtype == TG_F32;
     const struct ir_op *factor = convert, *user = cpu_only_user(c, convert);
-    for (; is_codes && user && moves_lanes(user); user = cpu_only_user(c, user))
+    for (; is_codes && user && moves_elements(user); user = cpu_only_user(c, user))
         factor = user;
     return user && user->opcode == IR_MMA && user->operands[2] != factor &&
            (is_codes || dtype_in(from, DTYPES_NARROW));
@@ -93,7 +93,7 @@ bool cpu_product_converts(const struct compiler *c, const struct ir_op *convert)
 static bool has_runs(const struct product *p)
 {
     return p->row_axis == 1 && p->b.type.shape[0] > 1 && p->a.type.shape[1] == 1 &&
-           p->b.type.shape[1] % BLOCK_LANES == 0 &&
+           p->b.type.shape[1] % BLOCK_ELEMENTS == 0 &&
            value_is_dense(value_swap(transposed(p->b), 0, 1));
 }
 
@@ -102,7 +102,7 @@ static struct loan borrow_columns(struct compiler *c, const struct ir_op *factor
                                   const struct product *p)
 {
     while (cpu_only_user(c, factor) &&
-           (factor->opcode == IR_CONVERT || factor->opcode == IR_BITCAST || moves_lanes(factor)))
+           (factor->opcode == IR_CONVERT || factor->opcode == IR_BITCAST || moves_elements(factor)))
         factor = factor->operands[0];
     if (factor->opcode != IR_LOAD || !cpu_only_user(c, factor) ||
         c->values[factor->id].storage != p->b.storage)
@@ -143,14 +143,14 @@ static struct value by_dot_products(struct compiler *c, const struct ir_op *op, 
 
 static bool suits_dot_products(const struct product *p)
 {
-    if (p->sum.type.dtype != TG_F32 || p->a.type.shape[p->column_axis] < BLOCK_LANES)
+    if (p->sum.type.dtype != TG_F32 || p->a.type.shape[p->column_axis] < BLOCK_ELEMENTS)
         return false;
-    if (p->sum.type.shape[p->column_axis] < BLOCK_LANES)
+    if (p->sum.type.shape[p->column_axis] < BLOCK_ELEMENTS)
         return true;
     return p->sum.type.shape[p->row_axis] <= FEW_ROWS && has_unit_rows(transposed(p->b));
 }
 
-// Multiplies each run of a row's lanes by its scale.
+// Multiplies each run of a row's elements by its scale.
 static struct value scale_rows(struct compiler *c, struct value factor, struct value scales)
 {
     int32_t rows = scales.type.shape[0], runs = scales.type.shape[1];
@@ -159,7 +159,7 @@ static struct value scale_rows(struct compiler *c, struct value factor, struct v
     struct value operands[2];
     operands[0] = cpu_reshape(c, cpu_convert(c, factor, TG_F32), grouped);
     operands[1] = value_broadcast(cpu_convert(c, scales, TG_F32), grouped);
-    return cpu_reshape(c, cpu_lanes(c, IR_MUL, TG_F32, 2, operands, false), factor.type);
+    return cpu_reshape(c, cpu_map_elements(c, IR_MUL, TG_F32, 2, operands, false), factor.type);
 }
 
 struct value cpu_compile_product(struct compiler *c, const struct ir_op *op)

@@ -1,4 +1,4 @@
-// The matrix products of vector.inc. They touch no lane outside their matrices.
+// The matrix products of vector.inc. They touch no element outside their matrices.
 
 #define PLAIN_MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #ifndef MULTIPLY_ADD
@@ -21,7 +21,7 @@ ALWAYS_INLINE void *element_at(char *scratch, const struct matrix *matrix, ptrdi
 }
 
 // Defines a panel: `rows` by `count` items of the result, held in registers over the whole depth.
-// An item is a V: a vector of T, or one T. Subtracting 0 repeats a lane and changes no value.
+// An item is a V: a vector of T, or one T. Subtracting 0 repeats an element and changes no value.
 #define DEFINE_PANEL(name, T, V, multiply_add)                                                  \
     TARGET ALWAYS_INLINE void name(const struct product_step *step, char *scratch,              \
                                    struct corner at, int rows, int count)                       \
@@ -51,9 +51,9 @@ ALWAYS_INLINE void *element_at(char *scratch, const struct matrix *matrix, ptrdi
 
 // Covers what columns it can with panels `count` items wide, a column of panels at a time, so that
 // their part of b stays in the cache.
-#define SWEEP(panel, count, lanes, height)                                                    \
-    for (; at.column + (ptrdiff_t)(count) * (lanes) <= step->columns;                         \
-         at.column += (ptrdiff_t)(count) * (lanes)) {                                         \
+#define SWEEP(panel, count, elements, height)                                                 \
+    for (; at.column + (ptrdiff_t)(count) * (elements) <= step->columns;                      \
+         at.column += (ptrdiff_t)(count) * (elements)) {                                      \
         for (at.row = 0; (height) > 1 && at.row + (height) <= step->rows; at.row += (height)) \
             panel(step, scratch, at, height, count);                                          \
         for (; at.row < step->rows; at.row++)                                                 \
@@ -66,13 +66,13 @@ ALWAYS_INLINE void *element_at(char *scratch, const struct matrix *matrix, ptrdi
     TARGET static const void *run_product_##T(const void *code, char *scratch) \
     {                                                                          \
         const struct product_step *step = code;                                \
-        int lanes = VECTOR_BYTES / sizeof(T);                                  \
+        int elements = VECTOR_BYTES / sizeof(T);                               \
         for (struct corner at = {0}; at.batch < step->batches; at.batch++) {   \
             at.column = 0;                                                     \
-            SWEEP(vector_panel_##T, PANEL_VECTORS, lanes, height)              \
+            SWEEP(vector_panel_##T, PANEL_VECTORS, elements, height)           \
             if (PANEL_VECTORS > 2 && (height) > 1)                             \
-                SWEEP(vector_panel_##T, 2, lanes, height)                      \
-            SWEEP(vector_panel_##T, 1, lanes, height)                          \
+                SWEEP(vector_panel_##T, 2, elements, height)                   \
+            SWEEP(vector_panel_##T, 1, elements, height)                       \
             SWEEP(scalar_panel_##T, 1, 1, height)                              \
         }                                                                      \
         return step + 1;                                                       \
@@ -82,32 +82,32 @@ DEFINE_PRODUCT(f32, MULTIPLY_ADD, PANEL_ROWS)
 DEFINE_PRODUCT(f64, PLAIN_MULTIPLY_ADD, 1)
 DEFINE_PRODUCT(u32, PLAIN_MULTIPLY_ADD, 1)
 
-ALWAYS_INLINE f32 lane_as_f32(const void *lanes, ptrdiff_t lane, tg_dtype dtype)
+ALWAYS_INLINE f32 element_as_f32(const void *elements, ptrdiff_t element, tg_dtype dtype)
 {
     if (dtype == TG_F32)
-        return ((const f32 *)lanes)[lane];
+        return ((const f32 *)elements)[element];
     if (dtype == TG_I8)
-        return ((const i8 *)lanes)[lane];
-    u32 bits = ((const u16 *)lanes)[lane];
+        return ((const i8 *)elements)[element];
+    u32 bits = ((const u16 *)elements)[element];
     return f32_from_bits(dtype == TG_F16 ? f16_to_f32_bits(bits) : bits << 16);
 }
 
-TARGET ALWAYS_INLINE f32_vector vector_as_f32(const void *lanes, ptrdiff_t first, tg_dtype dtype)
+TARGET ALWAYS_INLINE f32_vector vector_as_f32(const void *elements, ptrdiff_t first, tg_dtype dtype)
 {
     if (dtype == TG_F32)
-        return *(const f32_vector *)((const f32 *)lanes + first);
+        return *(const f32_vector *)((const f32 *)elements + first);
 #ifdef LOAD_I8
     if (dtype == TG_I8)
-        return LOAD_I8((const i8 *)lanes + first);
+        return LOAD_I8((const i8 *)elements + first);
 #endif
 #ifdef LOAD_F16
     if (dtype != TG_I8)
-        return dtype == TG_F16 ? LOAD_F16((const u16 *)lanes + first)
-                               : LOAD_BF16((const u16 *)lanes + first);
+        return dtype == TG_F16 ? LOAD_F16((const u16 *)elements + first)
+                               : LOAD_BF16((const u16 *)elements + first);
 #endif
     f32 widened[VECTOR_LANES];
-    for (int lane = 0; lane < VECTOR_LANES; lane++)
-        widened[lane] = lane_as_f32(lanes, first + lane, dtype);
+    for (int element = 0; element < VECTOR_LANES; element++)
+        widened[element] = element_as_f32(elements, first + element, dtype);
     return *(const f32_vector *)widened;
 }
 
@@ -119,8 +119,8 @@ ALWAYS_INLINE const char *column_of_b(const struct product_step *step, char *scr
     *stride = step->b.column_stride;
     if (!step->b_loan.address)
         return element_at(scratch, &step->b, size, at.batch, 0, at.column);
-    *stride = LANE_AT(i64, scratch + step->b_loan.stride);
-    return pointer_to(LANE_AT(u64, scratch + step->b_loan.address) +
+    *stride = ELEMENT_AT(i64, scratch + step->b_loan.stride);
+    return pointer_to(ELEMENT_AT(u64, scratch + step->b_loan.address) +
                       (u64)at.column * (u64)*stride * (u64)size);
 }
 
@@ -142,7 +142,7 @@ TARGET ALWAYS_INLINE void dot_panel(const struct product_step *step, char *scrat
     for (int j = 0; j < count; j++) {
         f32 dot = sum_of_lanes(sums[j]);
         for (ptrdiff_t k = whole; k < step->depth; k++)
-            dot += a[k] * lane_as_f32(b, j * b_column + k, dtype);
+            dot += a[k] * element_as_f32(b, j * b_column + k, dtype);
         const f32 *sum = element_at(scratch, &step->sum, 4, at.batch, at.row, at.column + j);
         *(f32 *)element_at(scratch, &step->to, 4, at.batch, at.row, at.column + j) = *sum + dot;
     }
@@ -190,7 +190,7 @@ TARGET ALWAYS_INLINE f32_quad pair_sums(f32_quad a, f32_quad b)
     return __builtin_shufflevector(a, b, 0, 2, 4, 6) + __builtin_shufflevector(a, b, 1, 3, 5, 7);
 }
 
-// Reads each column of b once, in order. Four runs share the work of summing across their lanes.
+// Reads each column of b once, in order. Four runs share the work of summing across their elements.
 TARGET ALWAYS_INLINE void run_products(const struct product_step *step, char *scratch,
                                        tg_dtype dtype, ptrdiff_t depth)
 {

@@ -52,7 +52,7 @@ static void run_blocks(const struct host_code *code, const struct host_launch *l
     femode_t mode = float_mode_reset(); // a host op may have changed that of a stream's thread
     run_steps(program->prologue, scratch);
     for (uint32_t i = 0; i < count && !(machine.watch && machine.watch->failed); i++) {
-        LANE_AT(u32, scratch + offsetof(struct machine, block)) = first_block + i;
+        ELEMENT_AT(u32, scratch + offsetof(struct machine, block)) = first_block + i;
         run_steps(program->body, scratch);
     }
     float_mode_restore(mode);

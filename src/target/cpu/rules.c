@@ -33,8 +33,8 @@ struct rule_step {
     enum rule rule;
     tg_status status;
     tg_dtype dtype, result_dtype;
-    int32_t site, lanes;
-    struct lane_run a, b;
+    int32_t site, elements;
+    struct element_run a, b;
     uint64_t low, high, zero_bits; // of a known value
 };
 
@@ -69,9 +69,9 @@ static const void *run_rule(const void *code, char *scratch)
     const struct rule_step *step = code;
     const struct machine *machine = machine_of(scratch);
     int size = dtype_size(step->dtype);
-    for (int32_t lane = 0; lane < step->lanes; lane++) {
-        if (!obeys(step, lane_read(lane_of(scratch, step->a, lane), size),
-                   lane_read(lane_of(scratch, step->b, lane), size))) {
+    for (int32_t element = 0; element < step->elements; element++) {
+        if (!obeys(step, element_read(element_of(scratch, step->a, element), size),
+                   element_read(element_of(scratch, step->b, element), size))) {
             watch_fail(machine->watch, step->status, "%s: %s, in program %u",
                        machine->texts + step->site, breaches[step->rule], machine->block);
             return NULL;
@@ -93,10 +93,10 @@ static void require(struct compiler *c, enum rule rule, const struct ir_op *a,
         .dtype = a->type.dtype,
         .result_dtype = op->type.dtype,
         .site = cpu_add_site(c),
-        .lanes = (int32_t)ir_lanes(a->type),
+        .elements = (int32_t)ir_lanes(a->type),
     };
-    step.a = cpu_lane_run(c, c->values[a->id]);
-    step.b = b ? cpu_lane_run(c, c->values[b->id]) : step.a;
+    step.a = cpu_element_run(c, c->values[a->id]);
+    step.b = b ? cpu_element_run(c, c->values[b->id]) : step.a;
     if (rule == RULE_KNOWN) {
         step.low = dtype_wrap(step.dtype, op->facts.low);
         step.high = dtype_wrap(step.dtype, op->facts.high);

@@ -98,15 +98,16 @@ static void place_tile(struct compiler *c, struct storage *storage)
 struct value cpu_new_value(struct compiler *c, struct ir_type type)
 {
     struct storage *storage = ARENA_NEW(c->arena, struct storage, 1);
-    int64_t lanes = ir_lanes(type);
+    int64_t elements = ir_lanes(type);
     storage->serial = c->storage_count++;
     storage->needed_until = c->position;
-    storage->is_scalar = lanes == 1;
+    storage->is_scalar = elements == 1;
     if (storage->is_scalar) {
         c->scalar_bytes += 8;
         storage->offset = -c->scalar_bytes;
     } else {
-        storage->size = (int32_t)(((lanes + BLOCK_LANES - 1) * dtype_size(type.dtype) + 63) & -64);
+        storage->size =
+            (int32_t)(((elements + BLOCK_ELEMENTS - 1) * dtype_size(type.dtype) + 63) & -64);
         place_tile(c, storage);
     }
     return value_in_order((struct value){.storage = storage, .offset = storage->offset}, type);

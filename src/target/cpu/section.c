@@ -7,7 +7,7 @@ struct section_step {
     step_function *run;
     struct access access;
     int32_t base, offset, tile, padding;
-    int32_t rank, lanes;
+    int32_t rank, elements;
     struct loan loan;
     struct {
         int32_t start, extent, stride; // where those scalars are
@@ -28,18 +28,18 @@ ALWAYS_INLINE bool clip(const struct section_step *step, char *scratch, bool sto
 {
     uint64_t size = (uint64_t)step->access.size, tile = (uintptr_t)(scratch + step->tile);
     uint64_t memory =
-        LANE_AT(u64, scratch + step->base) + LANE_AT(u64, scratch + step->offset) * size;
+        ELEMENT_AT(u64, scratch + step->base) + ELEMENT_AT(u64, scratch + step->offset) * size;
     part->box.size = step->access.size;
     part->box.rank = 0;
     part->is_whole = true;
     for (int axis = step->rank - 1; axis >= 0; axis--) {
-        int64_t start = LANE_AT(i32, scratch + step->axes[axis].start);
-        int64_t extent = LANE_AT(i32, scratch + step->axes[axis].extent);
+        int64_t start = ELEMENT_AT(i32, scratch + step->axes[axis].start);
+        int64_t extent = ELEMENT_AT(i32, scratch + step->axes[axis].extent);
         int64_t first = start < 0 ? 0 : start, end = start + step->axes[axis].count;
         int64_t count = (end < extent ? end : extent) - first;
         if (count <= 0)
             return false;
-        uint64_t stride = LANE_AT(u64, scratch + step->axes[axis].stride) * size;
+        uint64_t stride = ELEMENT_AT(u64, scratch + step->axes[axis].stride) * size;
         uint64_t tile_stride = (uint64_t)step->axes[axis].tile_stride;
         memory += (uint64_t)first * stride;
         tile += (uint64_t)(first - start) * tile_stride;
@@ -54,8 +54,8 @@ ALWAYS_INLINE bool clip(const struct section_step *step, char *scratch, bool sto
 
 static void pad_tile(const struct section_step *step, char *scratch)
 {
-    fill_lanes(scratch + step->tile, (uint64_t)step->lanes, step->access.size,
-               lane_read(scratch + step->padding, step->access.size));
+    fill_elements(scratch + step->tile, (uint64_t)step->elements, step->access.size,
+                  element_read(scratch + step->padding, step->access.size));
 }
 
 static const void *run_load(const void *code, char *scratch)
@@ -77,8 +77,8 @@ static const void *run_lend(const void *code, char *scratch)
     struct clipped part;
     int last = step->rank - 1;
     int64_t size = step->access.size;
-    u64 *address = &LANE_AT(u64, scratch + step->loan.address);
-    i64 *stride = &LANE_AT(i64, scratch + step->loan.stride);
+    u64 *address = &ELEMENT_AT(u64, scratch + step->loan.address);
+    i64 *stride = &ELEMENT_AT(i64, scratch + step->loan.stride);
     *stride = step->axes[last].count;
     if (!clip(step, scratch, false, &part) || !part.is_whole || part.box.rank == 0 ||
         part.box.axes[0].from != (uint64_t)size || part.from % (uint64_t)size != 0) {
@@ -109,7 +109,7 @@ static void copy_sanitized(const struct machine *machine, const struct access *a
             copy_sanitized(machine, access, box, rank - 1, to, from);
     } else if (sanitizer_admits(machine, access, access->writes ? to : from)) {
         sanitizer_record(machine, access, access->writes ? to : from);
-        lane_write(pointer_to(to), box->size, lane_read(pointer_to(from), box->size));
+        element_write(pointer_to(to), box->size, element_read(pointer_to(from), box->size));
     }
 }
 
@@ -140,7 +140,7 @@ struct value cpu_compile_section(struct compiler *c, const struct ir_op *op)
         .tile = tile.offset,
         .padding = operand_value(c, op, 1).offset,
         .rank = tile.type.rank,
-        .lanes = (int32_t)ir_lanes(tile.type),
+        .elements = (int32_t)ir_lanes(tile.type),
     };
     for (int axis = 0; axis < step.rank; axis++) {
         step.axes[axis].start = operand_value(c, op, 2 + axis).offset;

@@ -40,53 +40,53 @@ static inline const struct machine *machine_of(const char *scratch)
     return (const struct machine *)(const void *)scratch;
 }
 
-// Scratch is reused for lanes of every type, so they are reached through types that alias.
-#define LANE_TYPE(type, name) typedef type __attribute__((may_alias)) name
-LANE_TYPE(int8_t, i8);
-LANE_TYPE(int16_t, i16);
-LANE_TYPE(int32_t, i32);
-LANE_TYPE(int64_t, i64);
-LANE_TYPE(uint8_t, u8);
-LANE_TYPE(uint16_t, u16);
-LANE_TYPE(uint32_t, u32);
-LANE_TYPE(uint64_t, u64);
-LANE_TYPE(float, f32);
-LANE_TYPE(double, f64);
+// Scratch is reused for elements of every type, so they are reached through types that alias.
+#define ELEMENT_TYPE(type, name) typedef type __attribute__((may_alias)) name
+ELEMENT_TYPE(int8_t, i8);
+ELEMENT_TYPE(int16_t, i16);
+ELEMENT_TYPE(int32_t, i32);
+ELEMENT_TYPE(int64_t, i64);
+ELEMENT_TYPE(uint8_t, u8);
+ELEMENT_TYPE(uint16_t, u16);
+ELEMENT_TYPE(uint32_t, u32);
+ELEMENT_TYPE(uint64_t, u64);
+ELEMENT_TYPE(float, f32);
+ELEMENT_TYPE(double, f64);
 
-#define LANE_AT(type, address) (*(type *)(void *)(address))
+#define ELEMENT_AT(type, address) (*(type *)(void *)(address))
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 // The bits of an element of 1, 2, 4 or 8 bytes, at any alignment.
-ALWAYS_INLINE uint64_t lane_read(const void *lane, int size)
+ALWAYS_INLINE uint64_t element_read(const void *element, int size)
 {
     uint16_t half;
     uint32_t word;
     uint64_t bits;
     switch (size) {
     case 1:
-        return *(const u8 *)lane;
+        return *(const u8 *)element;
     case 2:
-        memcpy(&half, lane, sizeof half);
+        memcpy(&half, element, sizeof half);
         return half;
     case 4:
-        memcpy(&word, lane, sizeof word);
+        memcpy(&word, element, sizeof word);
         return word;
     default:
-        memcpy(&bits, lane, sizeof bits);
+        memcpy(&bits, element, sizeof bits);
         return bits;
     }
 }
 
-ALWAYS_INLINE void lane_write(void *lane, int size, uint64_t bits)
+ALWAYS_INLINE void element_write(void *element, int size, uint64_t bits)
 {
     if (size == 1)
-        memcpy(lane, &bits, 1);
+        memcpy(element, &bits, 1);
     else if (size == 2)
-        memcpy(lane, &bits, 2);
+        memcpy(element, &bits, 2);
     else if (size == 4)
-        memcpy(lane, &bits, 4);
+        memcpy(element, &bits, 4);
     else
-        memcpy(lane, &bits, 8);
+        memcpy(element, &bits, 8);
 }
 
 // Addresses are computed as integers, which wrap where pointers would be undefined.
@@ -95,14 +95,14 @@ ALWAYS_INLINE void *pointer_to(uint64_t address)
     return (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
 }
 
-// An operand that is walked lane by lane: dense, or with a stride of 0 one lane repeated.
-struct lane_run {
+// An operand that is walked element by element: dense, or with a stride of 0 one element repeated.
+struct element_run {
     int32_t offset, stride; // in bytes
 };
 
-ALWAYS_INLINE char *lane_of(char *scratch, struct lane_run run, int32_t lane)
+ALWAYS_INLINE char *element_of(char *scratch, struct element_run run, int32_t element)
 {
-    return scratch + run.offset + (ptrdiff_t)lane * run.stride;
+    return scratch + run.offset + (ptrdiff_t)element * run.stride;
 }
 
 #endif

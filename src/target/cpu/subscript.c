@@ -16,7 +16,7 @@ static const void *run_take(const void *code, char *scratch)
     char *to = scratch + step->part;
     for (size_t outer = 0; outer < (size_t)step->outer; outer++)
         for (size_t k = 0; k < (size_t)step->count; k++, to += row) {
-            size_t index = LANE_AT(const u32, scratch + step->indices + 4 * k);
+            size_t index = ELEMENT_AT(const u32, scratch + step->indices + 4 * k);
             if (index < (size_t)step->extent)
                 memcpy(to, scratch + step->tile + (outer * (size_t)step->extent + index) * row,
                        row);
@@ -26,9 +26,9 @@ static const void *run_take(const void *code, char *scratch)
     return step + 1;
 }
 
-static void put_lane(const struct subscript_step *step, char *to, const char *from, int size)
+static void put_element(const struct subscript_step *step, char *to, const char *from, int size)
 {
-    uint64_t operands[3] = {lane_read(to, size), lane_read(from, size)};
+    uint64_t operands[3] = {element_read(to, size), element_read(from, size)};
     uint64_t bits = step->kind == IR_PUT_SET ? operands[1]
                     : dtype_is_float(step->dtype)
                         ? ir_evaluate(IR_ADD, step->dtype, step->dtype, operands)
@@ -39,15 +39,15 @@ static void put_lane(const struct subscript_step *step, char *to, const char *fr
 static const void *run_put(const void *code, char *scratch)
 {
     const struct subscript_step *step = code;
-    size_t size = (size_t)dtype_size(step->dtype), inner = (size_t)step->inner, lane = 0;
+    size_t size = (size_t)dtype_size(step->dtype), inner = (size_t)step->inner, element = 0;
     for (size_t outer = 0; outer < (size_t)step->outer; outer++)
-        for (size_t k = 0; k < (size_t)step->count; k++, lane += inner) {
-            size_t index = LANE_AT(const u32, scratch + step->indices + 4 * k);
+        for (size_t k = 0; k < (size_t)step->count; k++, element += inner) {
+            size_t index = ELEMENT_AT(const u32, scratch + step->indices + 4 * k);
             size_t first = (outer * (size_t)step->extent + index) * inner;
             for (size_t j = 0; index < (size_t)step->extent && j < inner; j++)
-                if ((scratch + step->mask)[lane + j])
-                    put_lane(step, scratch + step->tile + (first + j) * size,
-                             scratch + step->part + (lane + j) * size, (int)size);
+                if ((scratch + step->mask)[element + j])
+                    put_element(step, scratch + step->tile + (first + j) * size,
+                                scratch + step->part + (element + j) * size, (int)size);
         }
     return step + 1;
 }

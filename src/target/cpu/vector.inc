@@ -5,7 +5,7 @@
 //   PANEL_VECTORS  the registers across a panel of a matrix product
 // and, where there are instructions for them, MULTIPLY_ADD, LOAD_I8, and all or none of LOAD_F16,
 // STORE_F16, LOAD_BF16, LOAD_BOOLS and STORE_BOOLS. In a register, a bool is all ones or all zeros.
-#include "target/cpu/lane_math.h"
+#include "target/cpu/element_math.h"
 #include "target/cpu/loops.h"
 
 #define VECTOR_TYPE(type, name) \
@@ -19,7 +19,7 @@ enum { VECTOR_LANES = VECTOR_BYTES / 4 };
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
-// Lane by lane.
+// Element-wise.
 
 #define WIDE(name, opcode, types_in, types_out, ...) DEFINE_BLOCK_ROW(TARGET, name, __VA_ARGS__)
 #ifdef LOAD_F16
@@ -29,33 +29,33 @@ enum { VECTOR_LANES = VECTOR_BYTES / 4 };
 #endif
 #define NARROW(...)
 #define SERIAL(...)
-#include "target/cpu/lanes.def"
+#include "target/cpu/elementwise.def"
 
 #ifdef LOAD_F16
 #include "target/cpu/tuned_rows.inc"
 #endif
 
-// Fills a block with one lane.
-TARGET ALWAYS_INLINE void repeat_lane(char *block, const char *lane, int size)
+// Fills a block with one element.
+TARGET ALWAYS_INLINE void repeat_element(char *block, const char *element, int size)
 {
     if (size == 8) {
-        u64 bits = lane_read(lane, 8);
-        for (int i = 0; i < BLOCK_LANES; i++)
+        u64 bits = element_read(element, 8);
+        for (int i = 0; i < BLOCK_ELEMENTS; i++)
             ((u64 *)(void *)block)[i] = bits;
         return;
     }
-    u32 word = (u32)lane_read(lane, size) * (size == 4 ? 1 : size == 2 ? 0x10001 : 0x1010101);
+    u32 word = (u32)element_read(element, size) * (size == 4 ? 1 : size == 2 ? 0x10001 : 0x1010101);
     UNROLLED
-    for (int i = 0; i < BLOCK_LANES / VECTOR_LANES; i++)
+    for (int i = 0; i < BLOCK_ELEMENTS / VECTOR_LANES; i++)
         ((u32_vector *)(void *)block)[i] = (u32_vector){0} + word;
 }
 
 // Where a row function finds an operand: in `block`, if it repeats.
-TARGET ALWAYS_INLINE const char *row_operand(char *block, const char *lanes, int repeated_size)
+TARGET ALWAYS_INLINE const char *row_operand(char *block, const char *elements, int repeated_size)
 {
     if (repeated_size == 0)
-        return lanes;
-    repeat_lane(block, lanes, repeated_size);
+        return elements;
+    repeat_element(block, elements, repeated_size);
     return block;
 }
 
@@ -63,10 +63,10 @@ TARGET ALWAYS_INLINE const char *row_operand(char *block, const char *lanes, int
 TARGET static const void *run_row(const void *code, char *scratch)
 {
     const struct rows_step *step = code;
-    _Alignas(VECTOR_BYTES) char blocks[MAX_LANE_OPERANDS][BLOCK_LANES * 8];
-    const char *operands[MAX_LANE_OPERANDS];
+    _Alignas(VECTOR_BYTES) char blocks[MAX_ELEMENT_OPERANDS][BLOCK_ELEMENTS * 8];
+    const char *operands[MAX_ELEMENT_OPERANDS];
     UNROLLED
-    for (int k = 0; k < MAX_LANE_OPERANDS; k++)
+    for (int k = 0; k < MAX_ELEMENT_OPERANDS; k++)
         operands[k] = row_operand(blocks[k], scratch + step->from[k], step->repeated_size[k]);
     step->row(scratch + step->to, operands[0], operands[1], operands[2], step->width, step->moving);
     return step + 1;
@@ -75,11 +75,11 @@ TARGET static const void *run_row(const void *code, char *scratch)
 // Runs the rows along the first outer axis, and returns where the next row goes.
 TARGET ALWAYS_INLINE char *run_plane(const struct rows_step *step, char *to, char *const *from)
 {
-    _Alignas(64) char blocks[MAX_LANE_OPERANDS][BLOCK_LANES * 8];
+    _Alignas(64) char blocks[MAX_ELEMENT_OPERANDS][BLOCK_ELEMENTS * 8];
     for (ptrdiff_t row = 0; row < step->axes[0].extent; row++, to += step->row_bytes) {
-        const char *operands[MAX_LANE_OPERANDS];
+        const char *operands[MAX_ELEMENT_OPERANDS];
         UNROLLED
-        for (int k = 0; k < MAX_LANE_OPERANDS; k++)
+        for (int k = 0; k < MAX_ELEMENT_OPERANDS; k++)
             operands[k] = row_operand(blocks[k], from[k] + row * step->axes[0].strides[k],
                                       step->repeated_size[k]);
         step->row(to, operands[0], operands[1], operands[2], step->width, step->moving);
@@ -99,7 +99,7 @@ TARGET static const void *run_rows(const void *code, char *scratch)
         for (; axis < step->rank; axis++) {
             bool wraps = ++places[axis] == step->axes[axis].extent;
             ptrdiff_t distance = wraps ? 1 - places[axis] : 1;
-            for (int k = 0; k < MAX_LANE_OPERANDS; k++)
+            for (int k = 0; k < MAX_ELEMENT_OPERANDS; k++)
                 from[k] += distance * step->axes[axis].strides[k];
             if (!wraps)
                 break;
@@ -137,17 +137,17 @@ TARGET ALWAYS_INLINE f32 sum_of_row(const f32 *row, int32_t width)
 {
     f32_vector nothing = -(f32_vector){0}; // adding -0 changes no value, not even -0
     f32_vector sums[4] = {nothing, nothing, nothing, nothing};
-    int32_t lane = 0;
-    for (; lane + 4 * VECTOR_LANES <= width; lane += 4 * VECTOR_LANES) {
+    int32_t element = 0;
+    for (; element + 4 * VECTOR_LANES <= width; element += 4 * VECTOR_LANES) {
         UNROLLED
         for (int i = 0; i < 4; i++)
-            sums[i] += ((const f32_vector *)(row + lane))[i];
+            sums[i] += ((const f32_vector *)(row + element))[i];
     }
-    for (; lane + VECTOR_LANES <= width; lane += VECTOR_LANES)
-        sums[0] += *(const f32_vector *)(row + lane);
+    for (; element + VECTOR_LANES <= width; element += VECTOR_LANES)
+        sums[0] += *(const f32_vector *)(row + element);
     f32 sum = sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    for (; lane < width; lane++)
-        sum += row[lane];
+    for (; element < width; element++)
+        sum += row[element];
     return sum;
 }
 
@@ -160,14 +160,14 @@ ALWAYS_INLINE i32 ordered(i32 bits)
 TARGET ALWAYS_INLINE f32 extreme_of_row(const i32 *row, int32_t width, bool greatest)
 {
     i32 low = INT32_MAX, high = INT32_MIN;
-    int32_t whole = width & -BLOCK_LANES;
-    for (int32_t lane = 0; lane < whole; lane++) {
-        i32 key = ordered(row[lane]);
+    int32_t whole = width & -BLOCK_ELEMENTS;
+    for (int32_t element = 0; element < whole; element++) {
+        i32 key = ordered(row[element]);
         low = key < low ? key : low;
         high = key > high ? key : high;
     }
-    for (int32_t lane = whole; lane < width; lane++) {
-        i32 key = ordered(row[lane]);
+    for (int32_t element = whole; element < width; element++) {
+        i32 key = ordered(row[element]);
         low = key < low ? key : low;
         high = key > high ? key : high;
     }
@@ -178,8 +178,8 @@ TARGET ALWAYS_INLINE f32 extreme_of_row(const i32 *row, int32_t width, bool grea
 TARGET static const void *run_fold(const void *code, char *scratch)
 {
     const struct fold_step *step = code;
-    f32 *results = &LANE_AT(f32, scratch + step->to);
-    const f32 *row = &LANE_AT(f32, scratch + step->from);
+    f32 *results = &ELEMENT_AT(f32, scratch + step->to);
+    const f32 *row = &ELEMENT_AT(f32, scratch + step->from);
     for (int32_t i = 0; i < step->rows; i++, row += step->width)
         results[i] = step->combiner == IR_ADD
                          ? sum_of_row(row, step->width)
@@ -202,10 +202,10 @@ const struct vector_loops LOOPS = {
     .run_products = run_run_products,
     .row_functions =
         {
-#define WIDE(name, ...) [LANES_##name] = row_##name,
+#define WIDE(name, ...) [ELEMENTS_##name] = row_##name,
 #define TUNED WIDE
 #define NARROW(...)
 #define SERIAL(...)
-#include "target/cpu/lanes.def"
+#include "target/cpu/elementwise.def"
         },
 };

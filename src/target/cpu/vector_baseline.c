@@ -12,7 +12,7 @@
 #define LOAD_BF16(from) vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(from), 16))
 #define LOAD_BOOLS(from) (-(u32_vector){(from)[0], (from)[1], (from)[2], (from)[3]})
 #define STORE_BOOLS(to, mask) \
-    lane_write(to, 4, vaddvq_u32((mask) & (u32_vector){1, 1 << 8, 1 << 16, 1 << 24}))
+    element_write(to, 4, vaddvq_u32((mask) & (u32_vector){1, 1 << 8, 1 << 16, 1 << 24}))
 #else
 #define PANEL_VECTORS 2
 #endif

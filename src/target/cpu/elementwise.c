@@ -1,41 +1,42 @@
-// Compiles leaves and lane-by-lane ops. A lane that repeats in all operands is computed once.
+// Compiles leaves and element-wise ops. An element that repeats in all operands is computed once.
 #include "target/cpu/compiler.h"
 
 enum { SHORTEST_ROW = 8 }; // below this, copying operands to make one long row is the faster way
 
 struct leaf_step {
     step_function *run;
-    uint64_t number; // the bits, the slot of the frame, or the count of lanes
+    uint64_t number; // the bits, the slot of the frame, or the count of elements
     int32_t to;
 };
 
 static const void *run_constant(const void *code, char *scratch)
 {
     const struct leaf_step *step = code;
-    LANE_AT(u64, scratch + step->to) = step->number;
+    ELEMENT_AT(u64, scratch + step->to) = step->number;
     return step + 1;
 }
 
 static const void *run_parameter(const void *code, char *scratch)
 {
     const struct leaf_step *step = code;
-    LANE_AT(u64, scratch + step->to) = machine_of(scratch)->frame[step->number];
+    ELEMENT_AT(u64, scratch + step->to) = machine_of(scratch)->frame[step->number];
     return step + 1;
 }
 
 static const void *run_iota(const void *code, char *scratch)
 {
     const struct leaf_step *step = code;
-    i32 *lanes = &LANE_AT(i32, scratch + step->to);
-    for (int32_t lane = 0, count = (int32_t)step->number & -BLOCK_LANES; lane < count; lane++)
-        lanes[lane] = lane;
+    i32 *elements = &ELEMENT_AT(i32, scratch + step->to);
+    for (int32_t element = 0, count = (int32_t)step->number & -BLOCK_ELEMENTS; element < count;
+         element++)
+        elements[element] = element;
     return step + 1;
 }
 
 static struct value compile_iota(struct compiler *c, struct ir_type type)
 {
     struct value result = cpu_new_value(c, type);
-    struct leaf_step step = {run_iota, (uint64_t)type.shape[0] + BLOCK_LANES - 1, result.offset};
+    struct leaf_step step = {run_iota, (uint64_t)type.shape[0] + BLOCK_ELEMENTS - 1, result.offset};
     if (result.storage->is_scalar)
         step = (struct leaf_step){run_constant, 0, result.offset};
     EMIT(c, step);
@@ -66,12 +67,12 @@ struct value cpu_compile_leaf(struct compiler *c, const struct ir_op *op)
     return value_broadcast(result, op->type);
 }
 
-// One lane function on operands of the result's shape.
+// One element function on operands of the result's shape.
 struct mapping {
-    const struct lane_function *function;
+    const struct element_function *function;
     struct ir_type type;
     int count;
-    struct value operands[MAX_LANE_OPERANDS];
+    struct value operands[MAX_ELEMENT_OPERANDS];
 };
 
 static struct value map_scalar(struct compiler *c, const struct mapping *map)
@@ -124,7 +125,7 @@ static void plan_rows(struct compiler *c, struct mapping *map, struct rows_step 
 
     step->width = step->axes[0].extent;
     step->row_bytes = step->width * dtype_size(map->type.dtype);
-    for (int k = 0; k < MAX_LANE_OPERANDS; k++) {
+    for (int k = 0; k < MAX_ELEMENT_OPERANDS; k++) {
         step->from[k] = k < map->count ? map->operands[k].offset : NO_OPERAND;
         if (step->axes[0].strides[k] != 0)
             step->moving |= (uint8_t)(1 << k);
@@ -154,11 +155,11 @@ static struct value map_rows(struct compiler *c, struct mapping *map, bool overw
     struct rows_step step;
     plan_rows(c, map, &step);
     // A row that ends inside a block spills into the next, which must then hold no operand.
-    overwrite &= step.width % BLOCK_LANES == 0 || step.width == ir_lanes(map->type);
+    overwrite &= step.width % BLOCK_ELEMENTS == 0 || step.width == ir_lanes(map->type);
     const struct value *target = NULL;
     for (int k = 0; overwrite && k < map->count; k++) {
         const struct value *operand = &map->operands[k];
-        // A loop's own storage comes first, as that saves a copy at the end of each turn.
+        // A loop's own storage comes first, as that saves a copy at the end of each iteration.
         if (can_overwrite(c, map, *operand) &&
             (!target || operand->storage->reserved_until > target->storage->reserved_until))
             target = operand;
@@ -196,11 +197,11 @@ static struct value map_tile(struct compiler *c, struct mapping *map, bool overw
     return value_swap(map_rows(c, map, overwrite), last - 1, last);
 }
 
-struct value cpu_lanes(struct compiler *c, enum ir_opcode opcode, tg_dtype dtype, int count,
-                       const struct value *operands, bool overwrite)
+struct value cpu_map_elements(struct compiler *c, enum ir_opcode opcode, tg_dtype dtype, int count,
+                              const struct value *operands, bool overwrite)
 {
     tg_dtype from = operands[count - 1].type.dtype;
-    struct mapping map = {lane_function_find(opcode, from, dtype), .count = count};
+    struct mapping map = {element_function_find(opcode, from, dtype), .count = count};
     if (!map.function)
         arena_fail(c->arena, TG_INTERNAL_ERROR, "the cpu back end has no %s from %s to %s",
                    ir_opcodes[opcode].name, tg_dtype_name(from), tg_dtype_name(dtype));
@@ -222,10 +223,11 @@ struct value cpu_lanes(struct compiler *c, enum ir_opcode opcode, tg_dtype dtype
         ir_lanes(map.type) == 1 ? map_scalar(c, &map) : map_tile(c, &map, overwrite), shape);
 }
 
-// Where lanes.def has no direct conversion, the type to pass through. It loses nothing needed.
+// Where elementwise.def has no direct conversion, the type to pass through. It loses nothing
+// needed.
 static tg_dtype next_in_chain(tg_dtype from, tg_dtype to)
 {
-    if (lane_function_find(IR_CONVERT, from, to))
+    if (element_function_find(IR_CONVERT, from, to))
         return to;
     return from == TG_F32 ? TG_F64 : TG_I32;
 }
@@ -238,7 +240,7 @@ struct value cpu_convert(struct compiler *c, struct value value, tg_dtype dtype)
             dtype_size(from) == dtype_size(dtype))
             value.type.dtype = dtype;
         else
-            value = cpu_lanes(c, IR_CONVERT, next_in_chain(from, dtype), 1, &value, false);
+            value = cpu_map_elements(c, IR_CONVERT, next_in_chain(from, dtype), 1, &value, false);
     }
     return value;
 }
@@ -266,15 +268,15 @@ static struct value add_product(struct compiler *c, const struct ir_op *product,
     if (cpu_add_gathered(c, product, &sum))
         return sum;
     struct value operands[] = {operand_value(c, product, 0), operand_value(c, product, 1), sum};
-    return cpu_lanes(c, ADD_PRODUCT, sum.type.dtype, 3, operands, true);
+    return cpu_map_elements(c, ADD_PRODUCT, sum.type.dtype, 3, operands, true);
 }
 
-struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bool overwrite)
+struct value cpu_compile_elementwise(struct compiler *c, const struct ir_op *op, bool overwrite)
 {
     int term = find_product(c, op);
     if (term >= 0)
         return add_product(c, op->operands[term], operand_value(c, op, !term));
-    struct value operands[MAX_LANE_OPERANDS] = {operand_value(c, op, 0)};
+    struct value operands[MAX_ELEMENT_OPERANDS] = {operand_value(c, op, 0)};
     for (int k = 1; k < op->operand_count; k++)
         operands[k] = operand_value(c, op, k);
     if (op->opcode == IR_CONVERT)
@@ -285,5 +287,5 @@ struct value cpu_compile_lanewise(struct compiler *c, const struct ir_op *op, bo
         operands[0].type.dtype = op->type.dtype;
         return operands[0];
     }
-    return cpu_lanes(c, op->opcode, op->type.dtype, op->operand_count, operands, overwrite);
+    return cpu_map_elements(c, op->opcode, op->type.dtype, op->operand_count, operands, overwrite);
 }

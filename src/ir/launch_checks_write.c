@@ -1,21 +1,21 @@
-#include "ir/guard.h"
+#include "ir/launch_checks.h"
 
 enum { UNKNOWN = -1, MAX_DEPTH = 200 };
 
 static int code_of(enum ir_opcode opcode)
 {
-    for (int code = 0; code < guard_opcode_count; code++)
-        if (guard_opcodes[code] == opcode)
+    for (int code = 0; code < launch_check_opcode_count; code++)
+        if (launch_check_opcodes[code] == opcode)
             return code;
     return UNKNOWN;
 }
 
-static int add_step(struct guard_writer *w, enum ir_opcode opcode, struct guard_step step,
-                    int count)
+static int add_step(struct launch_check_writer *w, enum ir_opcode opcode,
+                    struct launch_check_step step, int count)
 {
     struct plan *plan = w->f->plan;
     int code = code_of(opcode);
-    if (code == UNKNOWN || plan->step_count == GUARD_MAX_STEPS)
+    if (code == UNKNOWN || plan->step_count == LAUNCH_CHECK_MAX_STEPS)
         return UNKNOWN;
     bool computes_floats = count > 0 && ir_opcodes[opcode].form != IR_FORM_COMPARE &&
                            (dtype_is_float(step.dtype) || dtype_is_float(step.operand_dtype));
@@ -31,21 +31,22 @@ static int add_step(struct guard_writer *w, enum ir_opcode opcode, struct guard_
     return plan->step_count - 1;
 }
 
-static int add_logic(struct guard_writer *w, enum ir_opcode opcode, int a, int b)
+static int add_logic(struct launch_check_writer *w, enum ir_opcode opcode, int a, int b)
 {
     return add_step(
         w, opcode,
-        (struct guard_step){.dtype = TG_BOOL, .operand_dtype = TG_BOOL, .operands = {a, b}}, 2);
+        (struct launch_check_step){.dtype = TG_BOOL, .operand_dtype = TG_BOOL, .operands = {a, b}},
+        2);
 }
 
-static int step_of(struct guard_writer *w, const struct ir_op *op, int depth);
+static int step_of(struct launch_check_writer *w, const struct ir_op *op, int depth);
 
-static int add_loop_step(struct guard_writer *w, const struct ir_op *loop, enum ir_opcode opcode,
-                         int depth)
+static int add_loop_step(struct launch_check_writer *w, const struct ir_op *loop,
+                         enum ir_opcode opcode, int depth)
 {
     tg_dtype dtype = loop->operands[0]->type.dtype;
-    struct guard_step step = {.dtype = (uint8_t)(opcode == IR_FOR ? TG_BOOL : dtype),
-                              .operand_dtype = (uint8_t)dtype};
+    struct launch_check_step step = {.dtype = (uint8_t)(opcode == IR_FOR ? TG_BOOL : dtype),
+                                     .operand_dtype = (uint8_t)dtype};
     for (int k = 0; k < 3; k++)
         step.operands[k] = step_of(w, loop->operands[k], depth + 1);
     if (opcode == IR_FOR) {
@@ -53,7 +54,7 @@ static int add_loop_step(struct guard_writer *w, const struct ir_op *loop, enum 
         if (counter == UNKNOWN)
             return UNKNOWN;
         step.index = w->f->plan->steps[counter].index;
-    } else if (TG_MAX_RANK + w->loop_count < GUARD_MAX_VARIABLES) {
+    } else if (TG_MAX_RANK + w->loop_count < LAUNCH_CHECK_MAX_VARIABLES) {
         step.index = TG_MAX_RANK + w->loop_count++;
     } else {
         return UNKNOWN;
@@ -62,7 +63,7 @@ static int add_loop_step(struct guard_writer *w, const struct ir_op *loop, enum 
     return add_step(w, opcode, step, 3);
 }
 
-static int add_op(struct guard_writer *w, const struct ir_op *op, int depth)
+static int add_op(struct launch_check_writer *w, const struct ir_op *op, int depth)
 {
     if (op->opcode == IR_FOR)
         return add_loop_step(w, op, IR_FOR, depth);
@@ -76,9 +77,9 @@ static int add_op(struct guard_writer *w, const struct ir_op *op, int depth)
     if (op->type.rank || op->attributes.fast || op->opcode == IR_CHECK ||
         code_of(op->opcode) == UNKNOWN)
         return UNKNOWN;
-    struct guard_step step = {.dtype = (uint8_t)op->type.dtype,
-                              .index = op->attributes.index,
-                              .bits = op->attributes.bits};
+    struct launch_check_step step = {.dtype = (uint8_t)op->type.dtype,
+                                     .index = op->attributes.index,
+                                     .bits = op->attributes.bits};
     for (int k = 0; k < op->operand_count; k++)
         if ((step.operands[k] = step_of(w, op->operands[k], depth + 1)) == UNKNOWN)
             return UNKNOWN;
@@ -89,7 +90,7 @@ static int add_op(struct guard_writer *w, const struct ir_op *op, int depth)
     return add_step(w, op->opcode, step, op->operand_count);
 }
 
-static int step_of(struct guard_writer *w, const struct ir_op *op, int depth)
+static int step_of(struct launch_check_writer *w, const struct ir_op *op, int depth)
 {
     const int *known = table_find(&w->steps, &op->id, sizeof op->id);
     if (known)
@@ -101,11 +102,11 @@ static int step_of(struct guard_writer *w, const struct ir_op *op, int depth)
 }
 
 // The step that says whether a program reaches the cursor.
-static int add_reach(struct guard_writer *w)
+static int add_reach(struct launch_check_writer *w)
 {
-    int always =
-        add_step(w, IR_CONSTANT,
-                 (struct guard_step){.dtype = TG_BOOL, .operand_dtype = TG_BOOL, .bits = 1}, 0);
+    int always = add_step(
+        w, IR_CONSTANT,
+        (struct launch_check_step){.dtype = TG_BOOL, .operand_dtype = TG_BOOL, .bits = 1}, 0);
     int reach = always;
     for (const struct ir_region *region = w->f->cursor; region->owner;
          region = region->owner->region) {
@@ -118,11 +119,12 @@ static int add_reach(struct guard_writer *w)
     return reach;
 }
 
-enum guard_verdict guard_add_check(struct guard_writer *w, int site, struct ir_op *const *operands)
+enum launch_check_verdict launch_check_add(struct launch_check_writer *w, int site,
+                                           struct ir_op *const *operands)
 {
     struct plan *plan = w->f->plan;
     int step_count = plan->step_count, loop_count = w->loop_count;
-    struct guard_step check = {.dtype = TG_BOOL, .operand_dtype = TG_BOOL, .index = site};
+    struct launch_check_step check = {.dtype = TG_BOOL, .operand_dtype = TG_BOOL, .index = site};
     for (int k = 0; k < 3; k++)
         check.operands[k] = step_of(w, operands[k], 0);
     int reach = check.operands[0] == UNKNOWN ? UNKNOWN : add_reach(w);
@@ -131,11 +133,11 @@ enum guard_verdict guard_add_check(struct guard_writer *w, int site, struct ir_o
         check.variables = plan->steps[reach].variables;
         if (add_step(w, IR_CHECK, check, 3) != UNKNOWN)
             return w->computes_floats[check.operands[0]] || w->computes_floats[reach]
-                       ? GUARD_BY_FLOATS
-                       : GUARD_BY_INTEGERS;
+                       ? LAUNCH_CHECKS_BY_FLOATS
+                       : LAUNCH_CHECKS_BY_INTEGERS;
     }
     plan->step_count = step_count;
     w->loop_count = loop_count;
     w->steps = (struct table){0};
-    return GUARD_CANNOT;
+    return LAUNCH_CANNOT_CHECK;
 }

@@ -1,7 +1,7 @@
-// The arithmetic of one lane, for lanes.def. It is free of branches that would stop a loop from
-// being vectorised, and never contracts, so that every processor gives the same bits.
-#ifndef TEGULA_TARGET_CPU_LANE_MATH_H
-#define TEGULA_TARGET_CPU_LANE_MATH_H
+// The arithmetic of one element, for elementwise.def. It is free of branches that would stop a loop
+// from being vectorised, and never contracts, so that every processor gives the same bits.
+#ifndef TEGULA_TARGET_CPU_ELEMENT_MATH_H
+#define TEGULA_TARGET_CPU_ELEMENT_MATH_H
 
 #include "target/cpu/step.h"
 
@@ -11,7 +11,7 @@
 #pragma STDC FP_CONTRACT OFF
 #endif
 
-#define DEFINE_REAL_LANES(real, word)                                                  \
+#define DEFINE_REAL_ELEMENTS(real, word)                                               \
     ALWAYS_INLINE word real##_bits(real value)                                         \
     {                                                                                  \
         word bits;                                                                     \
@@ -40,8 +40,8 @@
         return isnan(value) ? if_nan : value;                                          \
     }
 
-DEFINE_REAL_LANES(f32, u32)
-DEFINE_REAL_LANES(f64, u64)
+DEFINE_REAL_ELEMENTS(f32, u32)
+DEFINE_REAL_ELEMENTS(f64, u64)
 
 ALWAYS_INLINE u32 choose(bool condition, u32 if_true, u32 if_false)
 {
@@ -136,7 +136,7 @@ ALWAYS_INLINE f32 scaled_exp(f32 small, f32 rounded)
     return power * f32_from_bits(biased / 2 << 23) * f32_from_bits((biased - biased / 2) << 23);
 }
 
-// Underflow is slow in hardware, and masked scores make it common: those lanes compute on 0.
+// Underflow is slow in hardware, and masked scores make it common: those elements compute on 0.
 ALWAYS_INLINE f32 f32_exp(f32 value)
 {
     bool vanishes = value < -104.0F;

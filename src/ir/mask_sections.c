@@ -1,4 +1,5 @@
-// Keeps a load or store as one op where it provably starts inside its view; masks its lanes if not.
+// Keeps a load or store as one op where it provably starts inside its view; masks its elements if
+// not.
 #include "ir/passes.h"
 #include "ir/prove.h"
 #include "ir/rewrite.h"
@@ -22,7 +23,7 @@ static struct ir_op *stride_of(const struct section *s, int axis)
     return s->view->operands[2 + s->type.rank + axis];
 }
 
-// Each lane's place along one axis of the view, with extent 1 on the others.
+// Each element's place along one axis of the view, with extent 1 on the others.
 static struct ir_op *places(struct ir_function *f, const struct section *s, int axis)
 {
     struct ir_type line = s->type;
@@ -32,7 +33,7 @@ static struct ir_op *places(struct ir_function *f, const struct section *s, int 
     return ir_binary(f, IR_ADD, s->starts[axis], ir_lane_index(f, line, axis));
 }
 
-static struct ir_op *lanes_inside(struct ir_function *f, const struct section *s)
+static struct ir_op *elements_inside(struct ir_function *f, const struct section *s)
 {
     struct ir_op *mask = ir_bool(f, true);
     for (int axis = 0; axis < s->type.rank; axis++)
@@ -40,15 +41,16 @@ static struct ir_op *lanes_inside(struct ir_function *f, const struct section *s
     return ir_broadcast(f, mask, s->type);
 }
 
-static struct ir_op *by_lanes(struct ir_function *f, const struct section *s, enum ir_opcode opcode)
+static struct ir_op *by_elements(struct ir_function *f, const struct section *s,
+                                 enum ir_opcode opcode)
 {
     struct ir_op *offsets = s->view->operands[1];
     for (int axis = 0; axis < s->type.rank; axis++) {
         struct ir_op *place = ir_convert(f, places(f, s, axis), TG_I64);
         offsets = ir_binary(f, IR_ADD, offsets, ir_binary(f, IR_MUL, place, stride_of(s, axis)));
     }
-    return ir_lanes_access(f, opcode, s->access, s->view->operands[0], offsets, lanes_inside(f, s),
-                           s->value);
+    return ir_elements_access(f, opcode, s->access, s->view->operands[0], offsets,
+                              elements_inside(f, s), s->value);
 }
 
 static bool is_plain_padding(const struct ir_op *padding)
@@ -66,7 +68,7 @@ static struct ir_op *load(struct ir_function *f, const struct section *s)
         return ir_section(f, IR_LOAD, s->type, s->access, s->view, s->value, s->starts);
     struct ir_op *zero = ir_constant(f, s->value->type, 0);
     struct ir_op *tile = ir_section(f, IR_LOAD, s->type, s->access, s->view, zero, s->starts);
-    return ir_select(f, lanes_inside(f, s), tile, s->value);
+    return ir_select(f, elements_inside(f, s), tile, s->value);
 }
 
 static void note_product(struct ir_op *op, void *has_product)
@@ -75,9 +77,9 @@ static void note_product(struct ir_op *op, void *has_product)
 }
 
 // Without TMA, the assembler puts each 16 bytes of a row of run-time length behind a branch, and
-// unpacks narrow floats there, so that every load waits for the one before. Masked lanes are loaded
-// all at once.
-static bool prefers_lanes(const struct ir_function *f)
+// unpacks narrow floats there, so that every load waits for the one before. Masked elements are
+// loaded all at once.
+static bool prefers_elements(const struct ir_function *f)
 {
     bool has_product = false;
     ir_walk(f->body, note_product, &has_product);
@@ -111,9 +113,9 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
                    !ir_is_constant(extent_of(&s, s.type.rank - 1));
     if (is_load)
         return is_inside && !(is_half && *(bool *)r->context) ? load(f, &s)
-                                                              : by_lanes(f, &s, IR_GATHER);
+                                                              : by_elements(f, &s, IR_GATHER);
     if (!is_forward)
-        return by_lanes(f, &s, IR_SCATTER);
+        return by_elements(f, &s, IR_SCATTER);
 
     struct ir_op *branch = is_inside ? NULL : ir_begin_if(f, before_end);
     ir_section(f, IR_STORE, s.type, s.access, s.view, s.value, s.starts);
@@ -122,8 +124,8 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     return NULL;
 }
 
-struct ir_function *ir_guard_sections(const struct ir_function *f)
+struct ir_function *ir_mask_sections(const struct ir_function *f)
 {
-    bool halves_by_lanes = prefers_lanes(f);
-    return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &halves_by_lanes}, f);
+    bool halves_by_elements = prefers_elements(f);
+    return ir_rewrite(&(struct ir_rewriter){.rewrite = rewrite, .context = &halves_by_elements}, f);
 }
