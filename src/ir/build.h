@@ -26,7 +26,7 @@ struct ir_op *ir_leaf(struct ir_function *f, enum ir_opcode opcode, tg_dtype dty
 struct ir_op *ir_known(struct ir_function *f, struct ir_op *value, struct ir_facts facts);
 
 // Each element's i32 position along `axis`, in the shape of `type`.
-struct ir_op *ir_lane_index(struct ir_function *f, struct ir_type type, int axis);
+struct ir_op *ir_element_index(struct ir_function *f, struct ir_type type, int axis);
 
 // These broadcast their operands together as NumPy does; the element types must agree.
 struct ir_op *ir_unary(struct ir_function *f, enum ir_opcode opcode, struct ir_op *a);

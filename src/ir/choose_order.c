@@ -81,13 +81,13 @@ static void survey_op(struct ir_op *op, void *context)
     if (op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED)
         survey_branches(s, op);
     if (op->opcode == IR_MMA && op->region->owner && op->region->owner->opcode == IR_FOR &&
-        ir_lanes(op->type) > s->grid.repeated)
-        s->grid.repeated = ir_lanes(op->type);
+        ir_element_count(op->type) > s->grid.repeated)
+        s->grid.repeated = ir_element_count(op->type);
     if ((op->opcode == IR_MMA || op->opcode == IR_MMA_SCALED) && s->rank >= 2) {
         unsigned a = s->trends[op->operands[0]->id].depends >> (s->rank - 2);
         unsigned b = s->trends[op->operands[1]->id].depends >> (s->rank - 2);
-        if ((a & ~b) && (b & ~a) && ir_lanes(op->type) > s->grid.accumulator) {
-            s->grid.accumulator = ir_lanes(op->type);
+        if ((a & ~b) && (b & ~a) && ir_element_count(op->type) > s->grid.accumulator) {
+            s->grid.accumulator = ir_element_count(op->type);
             s->grid.is_wide = op->type.shape[op->type.rank - 1] > op->type.shape[op->type.rank - 2];
         }
     }

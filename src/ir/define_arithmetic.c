@@ -54,7 +54,7 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     f->ignore_context = true;
     if (old->opcode == IR_ASSUME)
         return NULL;
-    if (!dtype_is_integer(old->type.dtype) || !ir_is_lanewise(old))
+    if (!dtype_is_integer(old->type.dtype) || !ir_is_elementwise(old))
         return ir_copy(r, old);
     struct ir_op *a = ir_mapped(r, old->operands[0]);
     if (old->opcode == IR_DIV || old->opcode == IR_REM)

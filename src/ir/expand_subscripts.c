@@ -24,7 +24,7 @@ static struct ir_op *lay_along(struct ir_function *f, struct ir_op *tile, int ax
 
 static struct ir_op *places_along(struct ir_function *f, int32_t count, int along)
 {
-    return lay_along(f, ir_lane_index(f, ir_tile(TG_I32, 1, &count), 0), 0, along);
+    return lay_along(f, ir_element_index(f, ir_tile(TG_I32, 1, &count), 0), 0, along);
 }
 
 // Along an axis, the one element where `is_chosen`, or zero if there is none.
@@ -52,7 +52,7 @@ static struct chunks begin_chunks(struct ir_function *f, int axis, int32_t exten
 {
     int32_t whole = padded_extent(extent);
     struct chunks c = {axis, 1, whole, NULL, ir_integer(f, TG_I32, 0), initial};
-    while (c.size > 1 && c.size * ir_lanes(padded_type(initial->type)) > MOST_COMPARED)
+    while (c.size > 1 && c.size * ir_element_count(padded_type(initial->type)) > MOST_COMPARED)
         c.size /= 2;
     c.count = (extent + c.size - 1) / c.size;
     if (c.count == 1) {
@@ -138,7 +138,8 @@ static struct ir_op *padded_row(struct ir_function *f, struct ir_op *tile)
         if ((rest.shape[axis] = padded_extent(rest.shape[axis]) - rest.shape[axis]))
             tile = ir_concat(f, tile, ir_constant(f, rest, 0), axis);
     }
-    return ir_reshape(f, tile, ir_tile(TG_I32, 1, (int32_t[]){(int32_t)ir_lanes(tile->type)}));
+    return ir_reshape(f, tile,
+                      ir_tile(TG_I32, 1, (int32_t[]){(int32_t)ir_element_count(tile->type)}));
 }
 
 static struct ir_op *from_padded_row(struct ir_function *f, struct ir_op *row, struct ir_type type)
@@ -159,9 +160,9 @@ static struct ir_op *places_in_row(struct ir_function *f, struct ir_type tile, s
     if (mask)
         is_inside = ir_binary(f, IR_AND, is_inside, ir_reshape(f, padded_row(f, mask), padded));
     struct ir_op *places =
-        ir_binary_with(f, IR_MUL, ir_lane_index(f, padded, 0), padded_extent(tile.shape[PLACE]));
+        ir_binary_with(f, IR_MUL, ir_element_index(f, padded, 0), padded_extent(tile.shape[PLACE]));
     places = ir_binary_with(f, IR_MUL, ir_binary(f, IR_ADD, places, indices), padded.shape[3]);
-    places = ir_binary(f, IR_ADD, places, ir_lane_index(f, padded, 3));
+    places = ir_binary(f, IR_ADD, places, ir_element_index(f, padded, 3));
     return padded_row(f, ir_select(f, is_inside, places, ir_integer(f, TG_I32, -1)));
 }
 
@@ -197,7 +198,7 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
         operands[k] = lay_along(f, ir_mapped(r, old->operands[k]),
                                 k == 1 ? 0 : old->attributes.index, k == 0 ? PLACE : INDEX);
     const struct ir_traits *traits = r->context;
-    int64_t bytes = ir_lanes(padded_type(operands[0]->type)) * dtype_size(word_type(old));
+    int64_t bytes = ir_element_count(padded_type(operands[0]->type)) * dtype_size(word_type(old));
     bool is_indexed = bytes <= traits->indexed_bytes && operands[0]->type.shape[PLACE] > FEW &&
                       operands[1]->type.shape[INDEX] > FEW;
     struct ir_op *result = is_indexed ? in_one_row(f, old, operands)

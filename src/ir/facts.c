@@ -232,7 +232,7 @@ struct ir_facts facts_derive(const struct ir_op *op)
         return (struct ir_facts){0, op->type.shape[0] - 1, 0};
     if (dtype_is_float(op->type.dtype))
         return facts_any(op->type.dtype);
-    if (ir_is_lanewise(op)) {
+    if (ir_is_elementwise(op)) {
         struct ir_facts operands[3] = {{0}};
         for (int k = 0; k < op->operand_count && k < 3; k++)
             operands[k] = op->operands[k]->facts;

@@ -49,7 +49,7 @@ static bool is_product_sum(const struct fuser *u, const struct ir_op *op, const 
 // A tile that was read or broadcast, such as a bias, is better added after the product.
 static bool is_accumulator(const struct ir_op *op, int depth)
 {
-    for (int k = 0; k < op->operand_count && ir_is_lanewise(op) && depth < MAX_DEPTH / 2; k++)
+    for (int k = 0; k < op->operand_count && ir_is_elementwise(op) && depth < MAX_DEPTH / 2; k++)
         if (!ir_is_constant(op->operands[k]) && is_accumulator(op->operands[k], depth + 1))
             return true;
     return op->opcode == IR_ARGUMENT || op->opcode == IR_RESULT || is_product(op) ||

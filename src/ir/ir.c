@@ -29,7 +29,7 @@ struct ir_type ir_retype(struct ir_type type, tg_dtype dtype)
     return type;
 }
 
-int64_t ir_lanes(struct ir_type type)
+int64_t ir_element_count(struct ir_type type)
 {
     const int64_t most = INT64_C(1) << 40;
     int64_t elements = 1;
@@ -69,14 +69,14 @@ bool ir_is_pure(const struct ir_op *op)
     return ir_form_of(op) <= IR_FORM_ADDRESS;
 }
 
-bool ir_is_lanewise(const struct ir_op *op)
+bool ir_is_elementwise(const struct ir_op *op)
 {
     return ir_form_of(op) >= IR_FORM_MAP && ir_form_of(op) <= IR_FORM_ELEMENTS;
 }
 
 bool ir_must_run_once(const struct ir_op *op)
 {
-    if (!(ir_is_lanewise(op) || op->opcode == IR_PACK) || dtype_is_float(op->type.dtype))
+    if (!(ir_is_elementwise(op) || op->opcode == IR_PACK) || dtype_is_float(op->type.dtype))
         return false;
     for (int k = 0; k < op->operand_count; k++) {
         const struct ir_op *operand = op->operands[k];

@@ -172,14 +172,14 @@ struct ir_function {
 struct ir_type ir_scalar(tg_dtype dtype);
 struct ir_type ir_tile(tg_dtype dtype, int rank, const int32_t *shape);
 struct ir_type ir_retype(struct ir_type type, tg_dtype dtype);
-int64_t ir_lanes(struct ir_type type); // saturates at 2^40
+int64_t ir_element_count(struct ir_type type); // saturates at 2^40
 bool ir_same_shape(struct ir_type a, struct ir_type b);
 bool ir_same_type(struct ir_type a, struct ir_type b);
 const char *ir_type_text(struct arena *arena, struct ir_type type); // such as "f32[4][8]"
 
 enum ir_form ir_form_of(const struct ir_op *op);
 bool ir_is_pure(const struct ir_op *op);
-bool ir_is_lanewise(const struct ir_op *op);
+bool ir_is_elementwise(const struct ir_op *op);
 bool ir_is_constant(const struct ir_op *op);
 
 // Whether it makes integers or bools from computed floats. Two copies of such an op may differ, as

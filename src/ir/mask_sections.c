@@ -30,7 +30,7 @@ static struct ir_op *places(struct ir_function *f, const struct section *s, int 
     for (int other = 0; other < line.rank; other++)
         line.shape[other] = other == axis ? line.shape[axis] : 1;
     // A sum that wraps is negative, and so outside the view, as the exact one is.
-    return ir_binary(f, IR_ADD, s->starts[axis], ir_lane_index(f, line, axis));
+    return ir_binary(f, IR_ADD, s->starts[axis], ir_element_index(f, line, axis));
 }
 
 static struct ir_op *elements_inside(struct ir_function *f, const struct section *s)

@@ -33,7 +33,8 @@ static struct ir_op *real_elements(struct ir_function *f, struct ir_type real, u
         struct ir_type line = real;
         for (int other = 0; other < real.rank; other++)
             line.shape[other] = other == k ? padded_extent(real.shape[k]) : 1;
-        struct ir_op *inside = ir_binary_with(f, IR_LT, ir_lane_index(f, line, k), real.shape[k]);
+        struct ir_op *inside =
+            ir_binary_with(f, IR_LT, ir_element_index(f, line, k), real.shape[k]);
         mask = ir_binary(f, IR_AND, mask, inside);
     }
     return mask;
@@ -192,7 +193,7 @@ static struct ir_op *in_place(struct ir_rewriter *rewriter, const struct ir_op *
     struct ir_type line = whole;
     for (int k = 0; k < line.rank; k++)
         line.shape[k] = k == axis ? padded_extent(whole.shape[k]) : 1;
-    return ir_select(f, ir_binary_with(f, IR_LT, ir_lane_index(f, line, axis), middle), a, b);
+    return ir_select(f, ir_binary_with(f, IR_LT, ir_element_index(f, line, axis), middle), a, b);
 }
 
 static struct ir_op *pad_concat(struct ir_rewriter *rewriter, const struct ir_op *old)
@@ -300,7 +301,7 @@ static struct ir_op *rewrite(struct ir_rewriter *rewriter, const struct ir_op *o
     if (!needs_padding(old))
         return ir_copy(rewriter, old);
     struct arena *arena = rewriter->f->arena;
-    if (ir_lanes(padded_type(old->type)) > MAX_PADDED_ELEMENTS)
+    if (ir_element_count(padded_type(old->type)) > MAX_PADDED_ELEMENTS)
         source_error(arena, old->location, "use a smaller tile, or extents that are powers of two",
                      "on a GPU, the tile %s takes the room of %s, past the limit of %d elements",
                      ir_type_text(arena, old->type), ir_type_text(arena, padded_type(old->type)),

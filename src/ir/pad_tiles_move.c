@@ -35,7 +35,7 @@ static int32_t product(const int32_t *extents, int first, int limit)
 // The tile as [what is left][length][inner].
 static struct ir_op *fold(struct ir_function *f, struct ir_op *tile, int32_t length, int32_t inner)
 {
-    int32_t shape[] = {(int32_t)(ir_lanes(tile->type) / length / inner), length, inner};
+    int32_t shape[] = {(int32_t)(ir_element_count(tile->type) / length / inner), length, inner};
     return ir_reshape(f, tile, ir_tile(tile->type.dtype, 3, shape));
 }
 
@@ -57,7 +57,7 @@ static struct ir_op *unfold(struct ir_function *f, struct ir_op *tile, struct ir
 static struct ir_op *places(struct ir_function *f, const struct ir_op *tile)
 {
     int32_t shape[] = {1, tile->type.shape[1], 1};
-    return ir_lane_index(f, ir_tile(TG_I32, 3, shape), 1);
+    return ir_element_index(f, ir_tile(TG_I32, 3, shape), 1);
 }
 
 // Lengthens the middle axis by repeating all of it.

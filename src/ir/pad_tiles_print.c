@@ -20,7 +20,7 @@ static void print(struct ir_function *f, struct ir_attributes attributes, const 
 // The part of a tile at a run-time index on one axis. It is summed as bits, to be exact.
 static struct ir_op *pick(struct ir_function *f, struct ir_op *tile, int axis, struct ir_op *index)
 {
-    struct ir_op *chosen = ir_binary(f, IR_EQ, ir_lane_index(f, tile->type, axis), index);
+    struct ir_op *chosen = ir_binary(f, IR_EQ, ir_element_index(f, tile->type, axis), index);
     struct ir_op *bits =
         ir_select(f, chosen, ir_bitcast(f, tile, TG_U64), ir_integer(f, TG_U64, 0));
     return ir_bitcast(f, ir_combine(f, IR_REDUCE, bits, axis, IR_ADD), tile->type.dtype);

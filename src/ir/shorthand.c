@@ -47,7 +47,7 @@ struct ir_op *ir_known(struct ir_function *f, struct ir_op *value, struct ir_fac
     return op;
 }
 
-struct ir_op *ir_lane_index(struct ir_function *f, struct ir_type type, int axis)
+struct ir_op *ir_element_index(struct ir_function *f, struct ir_type type, int axis)
 {
     struct ir_op *iota = ir_build(f, IR_IOTA, ir_tile(TG_I32, 1, &type.shape[axis]), NULL, 0, NULL);
     struct ir_type line = type;

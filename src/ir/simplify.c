@@ -9,7 +9,7 @@ static struct ir_op *fold(struct ir_function *f, const struct ir_op *op)
     uint64_t bits[3] = {0};
     bool moves_elements =
         ir_form_of(op) == IR_FORM_SHAPE && op->opcode != IR_PACK && op->opcode != IR_UNPACK;
-    if (!moves_elements && (!ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_MATH))
+    if (!moves_elements && (!ir_is_elementwise(op) || ir_form_of(op) == IR_FORM_MATH))
         return NULL;
     for (int k = 0; k < op->operand_count; k++) {
         if (!ir_is_constant(op->operands[k]))
@@ -200,7 +200,7 @@ struct ir_op *ir_simplify(struct ir_function *f, const struct ir_op *op)
         return op->operands[3];
     if (ir_form_of(op) == IR_FORM_SHAPE)
         return simplify_shape(f, op);
-    if (!ir_is_lanewise(op))
+    if (!ir_is_elementwise(op))
         return NULL;
     if (!dtype_is_float(op->type.dtype) && op->facts.low == op->facts.high)
         return ir_constant(f, op->type, dtype_wrap(op->type.dtype, op->facts.low));

@@ -72,7 +72,7 @@ static const char *type_fault(const struct ir_op *op)
         return NULL;
     for (int k = 0; k < TG_MAX_RANK; k++)
         REQUIRE(k < type.rank ? type.shape[k] > 0 : type.shape[k] == 0, "an extent is wrong");
-    REQUIRE(ir_lanes(type) <= MAX_ELEMENTS, "it has too many elements");
+    REQUIRE(ir_element_count(type) <= MAX_ELEMENTS, "it has too many elements");
     return NULL;
 }
 
@@ -180,7 +180,9 @@ static const char *shape_fault(const struct ir_op *op)
         return packing_fault(op->type, from);
     REQUIRE(from.dtype == op->type.dtype, "the element types differ");
     if (op->opcode == IR_RESHAPE)
-        return ir_lanes(from) == ir_lanes(op->type) ? NULL : "the counts of elements differ";
+        return ir_element_count(from) == ir_element_count(op->type)
+                   ? NULL
+                   : "the counts of elements differ";
     if (op->opcode == IR_CONCAT)
         return concat_fault(op);
     return op->opcode == IR_BROADCAST && from.rank == 0 ? NULL : axes_fault(op);
@@ -208,7 +210,7 @@ static const char *combine_fault(const struct ir_op *op)
                 is_combiner_operand(region->yields[0], region),
             "its region must yield one scalar of its own");
     IR_EACH_OP (inner, region) {
-        REQUIRE((ir_is_lanewise(inner) || inner->opcode == IR_CONSTANT) && inner->type.rank == 0,
+        REQUIRE((ir_is_elementwise(inner) || inner->opcode == IR_CONSTANT) && inner->type.rank == 0,
                 "its region may hold only element-wise scalar ops");
         for (int i = 0; i < inner->operand_count; i++)
             REQUIRE(is_combiner_operand(inner->operands[i], region),

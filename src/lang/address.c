@@ -267,7 +267,7 @@ static struct ir_op *spread(struct finder *s, int k, struct ir_op *index)
     int step = s->is_packed && s->options & ADDRESS_WRITE && k == s->place->rank - 1 ? 2 : 1;
     line.shape[s->positions[k]] = s->spans[k] / step;
     struct ir_op *elements =
-        ir_binary_with(f, IR_MUL, ir_lane_index(f, line, s->positions[k]), step);
+        ir_binary_with(f, IR_MUL, ir_element_index(f, line, s->positions[k]), step);
     // An i32 sum that wraps is negative, and so outside the tensor, as the exact one is.
     if (index->type.dtype != TG_I32 || s->place->axes[k].shift)
         index = exact_index(f, index);

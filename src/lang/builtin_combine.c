@@ -27,7 +27,7 @@ static bool is_plain_arithmetic(const struct ir_region *body, const struct ir_re
     IR_EACH_OP (op, region) {
         is_plain &= op->opcode == IR_IF ? is_plain_arithmetic(body, op->regions[0]) &&
                                               is_plain_arithmetic(body, op->regions[1])
-                                        : ir_is_lanewise(op) && !op->type.rank;
+                                        : ir_is_elementwise(op) && !op->type.rank;
         for (int k = 0; k < op->operand_count; k++)
             is_plain &= is_closed(body, op->operands[k]);
     }

@@ -36,11 +36,11 @@ struct value builtin_reduction(struct lowering *l, const struct call *call)
 static struct ir_op *places_in(struct lowering *l, const struct call *call, struct ir_type shape)
 {
     if (call->count > 1)
-        return ir_lane_index(l->f, shape, axis_of(l, call->arguments[1], shape.rank));
+        return ir_element_index(l->f, shape, axis_of(l, call->arguments[1], shape.rank));
     struct ir_op *places = ir_integer(l->f, TG_I32, 0);
     for (int axis = 0; axis < shape.rank; axis++) {
         places = ir_binary_with(l->f, IR_MUL, places, shape.shape[axis]);
-        places = ir_binary(l->f, IR_ADD, places, ir_lane_index(l->f, shape, axis));
+        places = ir_binary(l->f, IR_ADD, places, ir_element_index(l->f, shape, axis));
     }
     return places;
 }
@@ -53,7 +53,8 @@ struct value builtin_search(struct lowering *l, const struct call *call)
     struct ir_op *best = combine(l, call, tile, call_is(call, "reduce_argmax") ? IR_MAX : IR_MIN);
     struct ir_op *is_best = ir_binary(f, IR_EQ, tile, best);
     is_best = ir_binary(f, IR_OR, is_best, ir_binary(f, IR_NE, tile, tile));
-    struct ir_op *last = ir_integer(f, TG_I32, ir_lanes(tile->type) / ir_lanes(best->type) - 1);
+    struct ir_op *last =
+        ir_integer(f, TG_I32, ir_element_count(tile->type) / ir_element_count(best->type) - 1);
     return data_value(
         combine(l, call, ir_select(f, is_best, places_in(l, call, tile->type), last), IR_MIN));
 }

@@ -40,15 +40,15 @@ static struct value moved(struct lowering *l, struct value value, struct ir_type
 struct value builtin_iota(struct lowering *l, const struct call *call)
 {
     struct ir_type shape = shape_of_generics(l, call),
-                   line = {TG_I32, 1, {(int32_t)ir_lanes(shape)}};
-    return data_value(ir_reshape(l->f, ir_lane_index(l->f, line, 0), shape));
+                   line = {TG_I32, 1, {(int32_t)ir_element_count(shape)}};
+    return data_value(ir_reshape(l->f, ir_element_index(l->f, line, 0), shape));
 }
 
 struct value builtin_reshape(struct lowering *l, const struct call *call)
 {
     struct ir_type shape = shape_of_generics(l, call);
     struct value value = read_value(l, call->arguments[0]);
-    if (ir_lanes(value.op->type) != ir_lanes(shape))
+    if (ir_element_count(value.op->type) != ir_element_count(shape))
         lower_error(l, call->node, "keep the count of elements, or use broadcast",
                     "cannot reshape %s to %s", tile_text(l, value.op->type), tile_text(l, shape));
     return moved(l, value, shape, ir_reshape);

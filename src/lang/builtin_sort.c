@@ -105,7 +105,7 @@ static struct ir_op *sorted_places(struct ir_function *f, struct ir_op *key, int
 {
     int32_t extent = key->type.shape[axis];
     int shift = __builtin_ctz((uint32_t)extent), width = tg_dtype_bits(key->type.dtype) + shift;
-    struct ir_op *places = ir_lane_index(f, key->type, axis);
+    struct ir_op *places = ir_element_index(f, key->type, axis);
     if (width > 64)
         return sort_keys(f, (struct keys){key, places}, axis).minor;
     tg_dtype dtype = width > 32 ? TG_U64 : TG_U32;
@@ -122,7 +122,7 @@ struct value builtin_sort(struct lowering *l, const struct call *call)
     int axis = axis_of(l, call->arguments[1], tile->type.rank);
     int32_t extent = tile->type.shape[axis];
     if (extent == 1)
-        return data_value(call_is(call, "sort") ? tile : ir_lane_index(f, tile->type, axis));
+        return data_value(call_is(call, "sort") ? tile : ir_element_index(f, tile->type, axis));
     key = network_pad(f, key, axis, ir_integer(f, key->type.dtype, -1), false);
     if (call_is(call, "argsort")) {
         struct ir_op *places = ir_slice(f, sorted_places(f, key, axis), axis, 0, extent);

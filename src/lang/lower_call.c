@@ -109,7 +109,8 @@ static struct value infer_from(struct lowering *l, const struct frame *callee,
     struct ir_op *lengths[TG_MAX_RANK];
     int rank = value_lengths(l, argument, lengths);
     if (rank != formal->rank && !is_auto &&
-        (argument.place || (rank && formal->rank) || (rank && ir_lanes(shape_of(argument)) > 1)))
+        (argument.place || (rank && formal->rank) ||
+         (rank && ir_element_count(shape_of(argument)) > 1)))
         lower_error(l, argument.node, "pass a value of that rank, or declare the parameter `auto`",
                     "'%s' of '%s' has rank %d, but this has rank %d", formal->symbol->name,
                     callee->function->name, formal->rank, rank);

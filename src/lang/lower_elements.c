@@ -62,7 +62,7 @@ struct value call_helper(struct lowering *l, const struct function *function,
         if (!takes_one_element(&function->formals[k]))
             continue;
         struct value argument = call->arguments[k] = read_object(l, call->arguments[k]);
-        if (ir_lanes(shape_of(argument)) == 1)
+        if (ir_element_count(shape_of(argument)) == 1)
             continue;
         shape = common_shape(l, argument.node, shape, shape_of(argument));
         positions[count] = k;

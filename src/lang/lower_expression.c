@@ -164,7 +164,7 @@ static struct value lower_query(struct lowering *l, const struct node *node)
     if (a.kind == VALUE_PLACE && a.place->rank && !a.place->axes[a.place->rank - 1].subscript)
         lower_error(l, node, "use extent(x, axis), or sizeof(typeof(x))",
                     "a tensor's size is not a compile-time value");
-    int64_t bits = tg_dtype_bits(dtype) * (a.op ? ir_lanes(a.op->type) : 1);
+    int64_t bits = tg_dtype_bits(dtype) * (a.op ? ir_element_count(a.op->type) : 1);
     return (struct value){
         .kind = VALUE_DATA, .op = ir_integer(l->f, TG_I32, (bits + 7) / 8), .is_literal = true};
 }

@@ -111,7 +111,7 @@ struct ir_op *truth_of(struct lowering *l, struct value value)
 struct ir_op *scalar_of(struct lowering *l, struct value value)
 {
     struct ir_op *op = read_value(l, value).op;
-    if (ir_lanes(op->type) != 1)
+    if (ir_element_count(op->type) != 1)
         lower_error(l, value.node, "reduce it, or choose elements with `?:` or `where`",
                     "`%s` is a tile of shape %s, but a scalar is needed", node_text(l, value.node),
                     tile_text(l, op->type));
@@ -167,7 +167,7 @@ int axis_of(struct lowering *l, struct value value, int rank)
 
 void require_tile_size(const struct lowering *l, const struct node *node, struct ir_type type)
 {
-    if (ir_lanes(type) > IR_MAX_TILE_ELEMENTS)
+    if (ir_element_count(type) > IR_MAX_TILE_ELEMENTS)
         lower_error(l, node, "loop over smaller tiles",
                     "a tile of shape %s passes the limit of 2^20 elements", tile_text(l, type));
 }

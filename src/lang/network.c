@@ -49,7 +49,7 @@ struct ir_op *network_has_bit(struct ir_function *f, struct ir_type shape, int a
     struct ir_type pairs = {TG_I32, 3, {shape.shape[axis] / bit / 2, 2, bit}};
     for (int k = 0; k < shape.rank; k++)
         shape.shape[k] = k == axis ? shape.shape[k] : 1;
-    return ir_reshape(f, ir_binary_with(f, IR_NE, ir_lane_index(f, pairs, 1), 0), shape);
+    return ir_reshape(f, ir_binary_with(f, IR_NE, ir_element_index(f, pairs, 1), 0), shape);
 }
 
 // The type with an axis cut in three: what is left, `count` and `inner`. Gives the middle axis.

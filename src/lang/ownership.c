@@ -15,7 +15,7 @@ struct ir_op *piece_offset(struct lowering *l, const struct place *place, int in
     const struct place_axis *axis = &place->axes[index];
     for (const struct origin *origin = axis->index.origins; origin; origin = origin->next)
         if (origin->start == axis->start->index)
-            return ir_lanes(axis->index.op->type) == 1
+            return ir_element_count(axis->index.op->type) == 1
                        ? ir_reshape(l->f, origin->offset, axis->index.op->type)
                        : ir_broadcast(l->f, origin->offset, axis->index.op->type);
     const char *start = axis->start->name;

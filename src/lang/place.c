@@ -81,7 +81,7 @@ struct value pointer_place(struct lowering *l, struct value pointer, const struc
                 l, (struct value){.kind = VALUE_DATA, .op = axis.count, .node = subscript->b})}};
         require_tile_size(l, subscript, line);
         place.offset =
-            ir_binary(f, IR_ADD, place.offset, ir_convert(f, ir_lane_index(f, line, 0), TG_I64));
+            ir_binary(f, IR_ADD, place.offset, ir_convert(f, ir_element_index(f, line, 0), TG_I64));
     }
     common_shape(l, subscript, place.base->type, place.offset->type);
     return place_value(l, &place);

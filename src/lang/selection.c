@@ -124,7 +124,7 @@ static struct ir_op *places_of(struct ir_function *f, const struct subscript *su
     // An i32 sum that wraps is negative, and so outside the tile, as the exact one is.
     index = index->type.dtype == TG_I32 ? index : exact_index(f, index);
     if (subscript->span) {
-        struct ir_op *row = ir_lane_index(f, ir_tile(TG_I32, 1, &subscript->span), 0);
+        struct ir_op *row = ir_element_index(f, ir_tile(TG_I32, 1, &subscript->span), 0);
         index = ir_binary(f, IR_ADD, index, ir_convert(f, row, index->type.dtype));
     }
     return ir_select(f, ir_within(f, index, ir_integer(f, index->type.dtype, extent)),
@@ -133,7 +133,7 @@ static struct ir_op *places_of(struct ir_function *f, const struct subscript *su
 
 static struct ir_op *as_row(struct ir_function *f, struct ir_op *op)
 {
-    return ir_reshape(f, op, ir_tile(TG_I32, 1, (int32_t[]){(int32_t)ir_lanes(op->type)}));
+    return ir_reshape(f, op, ir_tile(TG_I32, 1, (int32_t[]){(int32_t)ir_element_count(op->type)}));
 }
 
 // Makes the last step, from the places on each axis that has a tile of indices.
@@ -234,7 +234,7 @@ static struct ir_op *element_at(struct ir_function *f, struct ir_op *tile, int32
         if (ir_is_constant(tile))
             return ir_constant(f, ir_scalar(tile->type.dtype), tile->attributes.bits);
         if (first && (tile->opcode == IR_RESHAPE ||
-                      (tile->opcode == IR_BROADCAST && ir_lanes(first->type) == 1))) {
+                      (tile->opcode == IR_BROADCAST && ir_element_count(first->type) == 1))) {
             place = tile->opcode == IR_RESHAPE ? place : 0;
             tile = first;
             continue;
@@ -355,7 +355,7 @@ static struct ir_op *put_by_index_tiles(struct ir_function *f, const struct sele
 static struct ir_op *replace_column(struct ir_function *f, struct ir_op *tile, int index,
                                     struct ir_op *column)
 {
-    struct ir_op *places = ir_lane_index(f, tile->type, tile->type.rank - 1);
+    struct ir_op *places = ir_element_index(f, tile->type, tile->type.rank - 1);
     struct ir_op *is_new = ir_broadcast(f, ir_binary_with(f, IR_EQ, places, index), tile->type);
     return ir_select(f, is_new, ir_broadcast(f, column, tile->type), tile);
 }
@@ -375,7 +375,7 @@ static struct ir_op *write_from(struct lowering *l, const struct selection *s, i
     int axis = step->axis, end = step->start + step->size, extent = tile->type.shape[axis];
     enum { LEAST_COLUMNS = 16, LEAST_ROWS = 32 };
     if (step->size == 1 && axis == tile->type.rank - 1 && extent >= LEAST_COLUMNS &&
-        ir_lanes(part->type) >= LEAST_ROWS)
+        ir_element_count(part->type) >= LEAST_ROWS)
         return replace_column(f, tile, step->start, part);
     if (step->start > 0)
         part = ir_concat(f, slice(f, tile, axis, 0, step->start), part, axis);

@@ -107,8 +107,8 @@ struct ir_op *update_at(struct harness *h, enum ir_atomic kind, enum ir_order or
 
 static struct ir_op *lane_numbers(struct harness *h, struct ir_type type)
 {
-    struct ir_type flat = TILE(TG_I32, (int32_t)ir_lanes(type));
-    return ir_reshape(h->f, ir_lane_index(h->f, flat, 0), type);
+    struct ir_type flat = TILE(TG_I32, (int32_t)ir_element_count(type));
+    return ir_reshape(h->f, ir_element_index(h->f, flat, 0), type);
 }
 
 struct ir_op *input(struct harness *h, struct ir_type type, const uint64_t *lanes)
@@ -128,7 +128,7 @@ const uint64_t *output(struct harness *h, struct ir_op *value)
 {
     struct ir_function *f = h->f;
     tg_dtype dtype = value->type.dtype;
-    uint64_t *lanes = ARENA_NEW(h->arena, uint64_t, (size_t)ir_lanes(value->type));
+    uint64_t *lanes = ARENA_NEW(h->arena, uint64_t, (size_t)ir_element_count(value->type));
     if (dtype_in(dtype, DTYPES_PACKED))
         value = ir_binary_with(f, IR_AND, ir_convert(f, ir_bitcast(f, value, TG_I4), TG_I8), 15);
     else if (dtype != TG_BOOL)

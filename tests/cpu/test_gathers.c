@@ -110,7 +110,7 @@ SCENARIO(the_weights_of_a_short_loop_are_read_once_for_all_blocks)
     struct ir_op *weight = ir_elements_access(
         f, IR_GATHER, (struct ir_access){.parameter = -1}, table,
         ir_convert(f, loop->regions[0]->arguments[0], TG_I64), ir_bool(f, true), zero);
-    struct ir_op *tile = read_at(h, IR_WEAK, TG_I32, row, ir_lane_index(f, sum->type, 0));
+    struct ir_op *tile = read_at(h, IR_WEAK, TG_I32, row, ir_element_index(f, sum->type, 0));
     sum = ir_binary(f, IR_ADD, sum, ir_binary(f, IR_MUL, weight, tile));
     ir_yield(f, f->cursor, ir_bool(f, true));
     ir_yield(f, f->cursor, sum);

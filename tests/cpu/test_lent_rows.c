@@ -24,7 +24,7 @@ static void check_layout(struct harness *h, struct layout l, bool is_shared)
     struct ir_op *w = ir_section(f, IR_LOAD, TILE(TG_BF16, ROWS, DEPTH), (struct ir_access){0},
                                  view, ir_real(f, TG_BF16, 0), starts);
     struct ir_type type = TILE(TG_F32, ROWS, 1);
-    struct ir_op *x = ir_convert(f, ir_lane_index(f, TILE(TG_I32, DEPTH, 1), 0), TG_F32);
+    struct ir_op *x = ir_convert(f, ir_element_index(f, TILE(TG_I32, DEPTH, 1), 0), TG_F32);
     struct ir_op *operands[] = {ir_convert(f, w, TG_F32), x, ir_constant(f, type, 0)};
     const uint64_t *sums = output(h, ir_build(f, IR_MMA, type, NULL, 3, operands));
     const uint64_t *tile = is_shared ? output(h, w) : NULL;

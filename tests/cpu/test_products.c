@@ -13,7 +13,7 @@ struct factor {
 static struct factor make_factor(struct harness *h, struct ir_type type, bool by_columns,
                                  uint64_t *seed)
 {
-    size_t count = (size_t)ir_lanes(type), rows = (size_t)type.shape[1];
+    size_t count = (size_t)ir_element_count(type), rows = (size_t)type.shape[1];
     size_t columns = (size_t)type.shape[2];
     double *values = ARENA_NEW(h->arena, double, count);
     uint64_t *lanes = ARENA_NEW(h->arena, uint64_t, count);

@@ -73,7 +73,7 @@ static void gather_parts(struct harness *h, int32_t *data, enum ir_order order, 
     if (writes_late)
         write_at(h, IR_WEAK, base, block_id(h), arrived);
     struct ir_op *last = ir_begin_if(f, ir_binary_with(f, IR_EQ, arrived, PROGRAMS - 1));
-    read_at(h, IR_WEAK, TG_I32, base, ir_lane_index(f, TILE(TG_I32, PROGRAMS), 0));
+    read_at(h, IR_WEAK, TG_I32, base, ir_element_index(f, TILE(TG_I32, PROGRAMS), 0));
     ir_end(f, last);
 }
 
@@ -99,7 +99,7 @@ SCENARIO(order_passes_along_a_chain)
     struct ir_op *z = memory_argument(h, "z", data, TG_I32, PROGRAMS, 1, true), *id = block_id(h);
     struct ir_op *flag = memory_argument(h, "flags", flags, TG_I32, PROGRAMS + 1, 1, true);
     read_at(h, IR_ACQUIRE, TG_I32, flag, id);
-    read_at(h, IR_WEAK, TG_I32, z, ir_lane_index(f, TILE(TG_I32, PROGRAMS), 0));
+    read_at(h, IR_WEAK, TG_I32, z, ir_element_index(f, TILE(TG_I32, PROGRAMS), 0));
     write_at(h, IR_WEAK, z, id, id);
     write_at(h, IR_RELEASE, flag, ir_binary_with(f, IR_ADD, id, 1), id);
     expect_clean(h);

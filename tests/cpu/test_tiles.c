@@ -84,7 +84,8 @@ static uint64_t model_lane(struct model *m, const struct ir_op *op, int64_t lane
 
 static uint64_t *copy_lanes(struct model *m, const struct ir_op *op)
 {
-    return arena_copy(m->h->arena, m->lanes[op->id], (size_t)ir_lanes(op->type), sizeof(uint64_t));
+    return arena_copy(m->h->arena, m->lanes[op->id], (size_t)ir_element_count(op->type),
+                      sizeof(uint64_t));
 }
 
 static void model_for(struct model *m, const struct ir_op *op)
@@ -116,8 +117,9 @@ static void model_region(struct model *m, const struct ir_region *region)
                 m->lanes[op->results[k]->id] = copy_lanes(m, taken->yields[k]);
         } else {
             if (!m->lanes[op->id])
-                m->lanes[op->id] = ARENA_NEW(m->h->arena, uint64_t, (size_t)ir_lanes(op->type));
-            for (int64_t lane = 0, count = ir_lanes(op->type); lane < count; lane++)
+                m->lanes[op->id] =
+                    ARENA_NEW(m->h->arena, uint64_t, (size_t)ir_element_count(op->type));
+            for (int64_t lane = 0, count = ir_element_count(op->type); lane < count; lane++)
                 m->lanes[op->id][lane] = model_lane(m, op, lane);
         }
     }
@@ -186,7 +188,7 @@ static struct ir_op *any_op(struct generator *g)
     case 6:
         return ir_convert(f, ir_convert(f, a, below(g, 2) ? TG_I16 : TG_F64), TG_I32);
     case 7:
-        return ir_binary(f, IR_ADD, a, ir_lane_index(f, g->type, axis));
+        return ir_binary(f, IR_ADD, a, ir_element_index(f, g->type, axis));
     default:
         return ir_binary(f, opcodes[below(g, COUNT_OF(opcodes))], a, b);
     }
@@ -238,7 +240,7 @@ static void check_program(struct harness *h, uint64_t seed)
     struct generator g = {h, h->f, seed, .type = TILE(TG_I32, 1, 1, 1)};
     for (int axis = 0; axis < 3; axis++)
         g.type.shape[axis] = extents[below(&g, axis ? COUNT_OF(extents) : 3)];
-    struct ir_op *lanes = ir_lane_index(g.f, TILE(TG_I32, (int32_t)ir_lanes(g.type)), 0);
+    struct ir_op *lanes = ir_element_index(g.f, TILE(TG_I32, (int32_t)ir_element_count(g.type)), 0);
     for (int k = 0; k < POOL; k++) {
         struct ir_op *factor = int_argument(h, below(&g, INT32_MAX));
         struct ir_op *start = ir_binary(g.f, IR_ADD, ir_reshape(g.f, lanes, g.type), factor);
@@ -253,7 +255,7 @@ static void check_program(struct harness *h, uint64_t seed)
         results[k] = output(h, g.pool[k]);
     launch(h);
     for (int k = 0; k < CARRIED; k++)
-        if (memcmp(results[k], m.lanes[g.pool[k]->id], (size_t)ir_lanes(g.type) * 8) != 0)
+        if (memcmp(results[k], m.lanes[g.pool[k]->id], (size_t)ir_element_count(g.type) * 8) != 0)
             fail_msg("result %d of program %d is wrong", k, (int)seed);
 }
 
@@ -265,7 +267,7 @@ SCENARIO(random_programs_match_the_model)
 
 SCENARIO(a_long_chain_reuses_its_scratch)
 {
-    struct ir_op *tile = ir_lane_index(h->f, TILE(TG_I32, 1024), 0);
+    struct ir_op *tile = ir_element_index(h->f, TILE(TG_I32, 1024), 0);
     for (int i = 0; i < 200; i++)
         tile = ir_binary(h->f, IR_ADD, ir_binary_with(h->f, IR_MUL, tile, 3), tile);
     struct image image = {0};

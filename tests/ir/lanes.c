@@ -28,7 +28,7 @@ struct ir_op *counting_tile(struct ir_function *f, struct ir_type shape, int fir
     struct ir_op *count = ir_integer(f, TG_I32, 0);
     for (int k = 0; k < shape.rank; k++)
         count = ir_binary(f, IR_ADD, ir_binary_with(f, IR_MUL, count, shape.shape[k]),
-                          ir_lane_index(f, shape, k));
+                          ir_element_index(f, shape, k));
     return ir_binary_with(f, IR_ADD, count, first);
 }
 
@@ -111,11 +111,11 @@ static void evaluate(struct arena *arena, const struct ir_op *op, uint64_t **val
 {
     if (values[op->id])
         return;
-    assert_true(op->opcode == IR_IOTA || op->opcode == IR_CONSTANT || ir_is_lanewise(op) ||
+    assert_true(op->opcode == IR_IOTA || op->opcode == IR_CONSTANT || ir_is_elementwise(op) ||
                 ir_form_of(op) == IR_FORM_SHAPE);
     for (int i = 0; i < op->operand_count; i++)
         evaluate(arena, op->operands[i], values);
-    int64_t count = ir_lanes(op->type);
+    int64_t count = ir_element_count(op->type);
     values[op->id] = ARENA_NEW(arena, uint64_t, (size_t)count);
     for (int64_t lane = 0; lane < count; lane++)
         values[op->id][lane] = one_lane(op, values, lane);

@@ -30,7 +30,8 @@ static void assert_same_bits(struct ir_function *f, struct ir_op *value,
     keep_value(f, value);
     const struct ir_function *emulated = emulate(f, traits);
     const uint64_t *actual = lanes_of(emulated, kept_value(emulated));
-    assert_memory_equal(actual, lanes_of(f, value), (size_t)ir_lanes(value->type) * sizeof *actual);
+    assert_memory_equal(actual, lanes_of(f, value),
+                        (size_t)ir_element_count(value->type) * sizeof *actual);
 }
 
 static struct ir_op *counting(struct ir_function *f, int32_t rows, int32_t columns)
@@ -109,7 +110,7 @@ static struct ir_op *scaled_product(struct ir_function *f, const struct format *
     struct ir_type scales = ir_tile(TG_I32, 2, (int32_t[]){256, 256 / format->run});
     struct ir_op *a = ir_broadcast(f, every_code(f, format->elements, 1, 256),
                                    ir_tile(TG_I32, 2, (int32_t[]){256, 256}));
-    struct ir_op *a_scales = ir_convert(f, ir_lane_index(f, scales, 0), TG_U8);
+    struct ir_op *a_scales = ir_convert(f, ir_element_index(f, scales, 0), TG_U8);
     struct ir_op *sum = ir_constant(f, ir_tile(TG_F32, 2, (int32_t[]){256, 2}), 0);
     struct ir_op *operands[] = {a, every_code(f, format->elements, 256, 2), sum,
                                 ir_bitcast(f, a_scales, format->scales),

@@ -38,9 +38,9 @@ static void assert_lanes_survive(struct ir_function *f, struct ir_op *value)
     const uint64_t *expected = lanes_of(f, value), *actual = lanes_of(padded, kept_value(padded));
     const uint64_t *mask = lanes_of(padded, padded->body->last->operands[2]);
     int64_t written = 0;
-    for (int64_t lane = 0; lane < ir_lanes(type); lane++)
+    for (int64_t lane = 0; lane < ir_element_count(type); lane++)
         written += mask[lane] != 0;
-    assert_int_equal(written, ir_lanes(value->type));
+    assert_int_equal(written, ir_element_count(value->type));
     for (int64_t lane = 0; lane < written; lane++) {
         int32_t places[TG_MAX_RANK];
         lane_places(value->type, lane, places);

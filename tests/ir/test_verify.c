@@ -12,7 +12,7 @@ static struct sample build_sample(struct ir_function *f)
     struct sample sample;
     struct ir_op *limit = ir_leaf(f, IR_PARAMETER, TG_I32, SLOT_GRID, &(struct ir_facts){0, 9, 0});
     struct ir_op *zero = ir_integer(f, TG_I32, 0), *two = ir_integer(f, TG_I32, 2);
-    struct ir_op *lanes = ir_lane_index(f, ir_tile(TG_I32, 1, (int32_t[]){4}), 0);
+    struct ir_op *lanes = ir_element_index(f, ir_tile(TG_I32, 1, (int32_t[]){4}), 0);
     sample.loop = ir_begin_for(f, zero, limit, two);
     struct ir_op *carried = ir_carry(f, sample.loop, lanes);
     sample.scaled = ir_binary(f, IR_MUL, lanes, sample.loop->regions[0]->arguments[0]);

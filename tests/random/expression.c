@@ -190,7 +190,7 @@ static bool write_reinterpretation(struct generator *g, struct ir_type type)
         return true;
     }
     int bits = type.rank ? type.shape[type.rank - 1] * to : 0;
-    if (bits == 0 || bits % 8 || bits % from || ir_lanes(type) * to / from > MAX_LANES)
+    if (bits == 0 || bits % 8 || bits % from || ir_element_count(type) * to / from > MAX_LANES)
         return false;
     types[1].shape[type.rank - 1] = bits / from;
     expand(g, types, "unpack<$T>(pack($1))");
@@ -211,7 +211,7 @@ static bool write_reshape(struct generator *g, struct ir_type type)
         return false;
     struct ir_type types[] = {type, ir_scalar(type.dtype)};
     types[1].rank = 1 + below(g, 3);
-    int left = (int)ir_lanes(type);
+    int left = (int)ir_element_count(type);
     for (int k = 0; k < types[1].rank; k++) {
         types[1].shape[k] = k + 1 < types[1].rank ? any_divisor(g, left) : left;
         left /= types[1].shape[k];
@@ -241,7 +241,7 @@ static bool write_slice(struct generator *g, struct ir_type type)
     source.rank += skipped;
     for (int k = 0; k < source.rank; k++)
         source.shape[k] = k < skipped ? 3 : type.shape[k - skipped] + below(g, 2) * any_extent(g);
-    if (ir_lanes(source) > MAX_LANES)
+    if (ir_element_count(source) > MAX_LANES)
         return false;
     expand(g, &source, "($0)");
     if (skipped)
@@ -289,8 +289,8 @@ static bool write_reordering(struct generator *g, struct ir_type type)
 {
     static const char *const rules[] = {"flip($0", "sort($0", "($T)argsort($0",
                                         "($T)scan_affine($I, $J"};
-    if (type.rank == 0 || ir_lanes(type) == 1 ||
-        ir_lanes(type) > (g->trial->family == FAMILY_WIDE ? MAX_LANES : MAX_LANES / 8))
+    if (type.rank == 0 || ir_element_count(type) == 1 ||
+        ir_element_count(type) > (g->trial->family == FAMILY_WIDE ? MAX_LANES : MAX_LANES / 8))
         return false;
     emit(g, &type, "%s, %d)", PICK(g, rules), below(g, type.rank));
     return true;
@@ -337,7 +337,7 @@ static bool write_reduction(struct generator *g, struct ir_type type)
     source.rank = type.rank + 1;
     for (int k = 0; k < source.rank; k++)
         source.shape[k] = k == axis ? any_extent(g) : type.shape[k - (k > axis)];
-    if (ir_lanes(source) > MAX_LANES)
+    if (ir_element_count(source) > MAX_LANES)
         return false;
     expand(g, &type, type.rank ? "($T)reshape<$S>(" : "($T)(");
     emit(g, &source, "%s, %d%s)%s", rule->before, axis, rule->after, type.rank ? "" : "[0]");
@@ -361,12 +361,12 @@ static bool write_product(struct generator *g, struct ir_type type)
 {
     static const tg_dtype floats[] = {TG_F16, TG_BF16,   TG_TF32,  TG_F32,
                                       TG_F64, TG_F8E4M3, TG_F8E5M2};
-    if (type.rank < 2 || ir_lanes(type) > MAX_LANES / 2)
+    if (type.rank < 2 || ir_element_count(type) > MAX_LANES / 2)
         return false;
     struct ir_type types[] = {type, ir_retype(type, TG_I32), ir_retype(type, TG_I32),
                               ir_retype(type, TG_I32)};
     types[1].shape[type.rank - 1] = types[2].shape[type.rank - 2] = any_extent(g);
-    if (ir_lanes(types[1]) > MAX_LANES || ir_lanes(types[2]) > MAX_LANES)
+    if (ir_element_count(types[1]) > MAX_LANES || ir_element_count(types[2]) > MAX_LANES)
         return false;
     if (chance(g, 35)) {
         types[1].dtype = chance(g, 50) ? TG_I8 : TG_U8;

@@ -39,7 +39,7 @@ static struct ir_op *next_section(struct sample *sample, enum ir_opcode opcode, 
     struct ir_op *offset = ir_integer(f, TG_I64, sample->used / dtype_size(type.dtype));
     struct ir_op *view = ir_view(f, type.dtype, 1, sample->base, offset, &extent, &stride);
     struct ir_op *start = ir_integer(f, TG_I32, 0);
-    sample->used += (ir_lanes(type) * dtype_size(type.dtype) + 63) / 64 * 64;
+    sample->used += (ir_element_count(type) * dtype_size(type.dtype) + 63) / 64 * 64;
     return ir_section(f, opcode, type, in_order, view, value, &start);
 }
 
@@ -48,7 +48,7 @@ struct ir_op *sample_input(struct sample *sample, struct ir_type type)
     struct ir_function *f = sample->f;
     if (type.dtype == TG_BOOL)
         return ir_binary_with(f, IR_NE, sample_input(sample, ir_retype(type, TG_U8)), 0);
-    int32_t count = (int32_t)ir_lanes(type);
+    int32_t count = (int32_t)ir_element_count(type);
     if (dtype_in(type.dtype, DTYPES_PACKED))
         return ir_reshape(
             f, ir_unpack(f, sample_input(sample, line_of(TG_U8, count / 2)), type.dtype), type);
@@ -59,7 +59,8 @@ struct ir_op *sample_input(struct sample *sample, struct ir_type type)
 void sample_output(struct sample *sample, struct ir_op *value)
 {
     struct ir_function *f = sample->f;
-    value = ir_reshape(f, value, line_of(value->type.dtype, (int32_t)ir_lanes(value->type)));
+    value =
+        ir_reshape(f, value, line_of(value->type.dtype, (int32_t)ir_element_count(value->type)));
     if (value->type.dtype == TG_BOOL)
         value = ir_convert(f, value, TG_U8);
     if (dtype_in(value->type.dtype, DTYPES_PACKED))

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LANES = 4096, MEMORY_SIZE = 1 << 20 };
+enum { ELEMENTS = 4096, MEMORY_SIZE = 1 << 20 };
 
 struct trial {
     void (*build)(struct sample *sample, tg_dtype dtype);
@@ -52,18 +52,18 @@ static void run(struct trial trial)
 
 static void error_functions(struct sample *s, tg_dtype dtype)
 {
-    struct ir_op *x = sample_input(s, line_of(dtype, LANES));
+    struct ir_op *x = sample_input(s, line_of(dtype, ELEMENTS));
     sample_output(s, ir_unary(s->f, IR_ERF, x));
     sample_output(s, ir_unary(s->f, IR_ERFC, x));
 }
 
-static double argument(int lane)
+static double argument(int element)
 {
     static const double special[] = {0.0,   -0.0, INFINITY, -INFINITY, NAN,
                                      1e-30, 1e30, -1e30,    0.5,       1};
-    if (lane < COUNT_OF(special))
-        return special[lane];
-    double place = 2.0 * lane / LANES - 1;
+    if (element < COUNT_OF(special))
+        return special[element];
+    double place = 2.0 * element / ELEMENTS - 1;
     return 30 * place * place * place;
 }
 
@@ -78,15 +78,15 @@ static void assert_near(double x, double got, long double exact, double epsilon,
 static void erf_and_erfc_are_accurate(void **state)
 {
     (void)state;
-    static _Alignas(64) float singles[3][LANES];
-    static _Alignas(64) double doubles[3][LANES];
-    for (int i = 0; i < LANES; i++) {
+    static _Alignas(64) float singles[3][ELEMENTS];
+    static _Alignas(64) double doubles[3][ELEMENTS];
+    for (int i = 0; i < ELEMENTS; i++) {
         doubles[0][i] = argument(i);
         singles[0][i] = (float)argument(i);
     }
     run((struct trial){error_functions, TG_F32, true, singles});
     run((struct trial){error_functions, TG_F64, true, doubles});
-    for (int i = 0; i < LANES; i++) {
+    for (int i = 0; i < ELEMENTS; i++) {
         assert_near(singles[0][i], singles[1][i], erfl(singles[0][i]), FLT_EPSILON, FLT_MIN);
         assert_near(singles[0][i], singles[2][i], erfcl(singles[0][i]), FLT_EPSILON, FLT_MIN);
         assert_near(doubles[0][i], doubles[1][i], erfl(doubles[0][i]), DBL_EPSILON, DBL_MIN);
@@ -122,7 +122,7 @@ static void high_half(struct sample *s, tg_dtype dtype)
 
 static void to_scale(struct sample *s, tg_dtype dtype)
 {
-    sample_output(s, ir_convert(s->f, sample_input(s, line_of(dtype, LANES)), TG_F8E8M0));
+    sample_output(s, ir_convert(s->f, sample_input(s, line_of(dtype, ELEMENTS)), TG_F8E8M0));
 }
 
 static void choice(struct sample *s, tg_dtype dtype)
@@ -141,7 +141,7 @@ static void deep_product(struct sample *s, tg_dtype dtype)
     sample_output(s, ir_build(s->f, IR_MMA, operands[2]->type, NULL, 3, operands));
 }
 
-// The last negative lane, which depends on the order; and the parity of the negative ones.
+// The last negative element, which depends on the order; and the parity of the negative ones.
 static void combinations(struct sample *s, tg_dtype dtype)
 {
     struct ir_function *f = s->f;
@@ -170,9 +170,9 @@ static void atomic_reads(struct sample *s, tg_dtype dtype)
         assert_int_not_equal(op->opcode, IR_GATHER);
 }
 
-static struct ir_op *odd_lanes(struct ir_function *f, struct ir_op *x)
+static struct ir_op *odd_elements(struct ir_function *f, struct ir_op *x)
 {
-    x = ir_reshape(f, x, matrix_of(x->type.dtype, (int32_t)ir_lanes(x->type) / 2, 2));
+    x = ir_reshape(f, x, matrix_of(x->type.dtype, (int32_t)ir_element_count(x->type) / 2, 2));
     return ir_slice(f, x, 1, 1, 1);
 }
 
@@ -180,7 +180,7 @@ static struct ir_op *odd_lanes(struct ir_function *f, struct ir_op *x)
 static void sliced_loads(struct sample *s, tg_dtype dtype)
 {
     struct ir_function *f = s->f;
-    sample_output(s, odd_lanes(f, odd_lanes(f, sample_input(s, line_of(dtype, 32)))));
+    sample_output(s, odd_elements(f, odd_elements(f, sample_input(s, line_of(dtype, 32)))));
     struct ir_op *pairs = sample_input(s, matrix_of(TG_I32, 16, 2));
     sample_output(s, ir_combine(f, IR_REDUCE, ir_binary_with(f, IR_XOR, pairs, 5), 1, IR_ADD));
     sample_output(s, sample_input(s, line_of(dtype, 32)));

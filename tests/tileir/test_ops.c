@@ -14,7 +14,7 @@ static struct ir_op *input(struct sample *s, tg_dtype dtype)
     return sample_input(s, line_of(dtype, 16));
 }
 
-static void lanewise(struct sample *s, tg_dtype dtype)
+static void elementwise(struct sample *s, tg_dtype dtype)
 {
     struct ir_op *operands[3];
     for (int i = 0; i < 3; i++)
@@ -32,9 +32,9 @@ static void lanewise(struct sample *s, tg_dtype dtype)
 static void arithmetic(struct sample *s)
 {
     EACH_DTYPE(dtype, DTYPES_NUMBER | DTYPES_BOOL)
-    lanewise(s, dtype);
+    elementwise(s, dtype);
     s->f->fast_math = true;
-    lanewise(s, TG_F32);
+    elementwise(s, TG_F32);
     s->f->fast_math = false;
 }
 
@@ -160,7 +160,7 @@ static void atomics(struct sample *s, struct ir_op *offsets, struct ir_op *mask,
     sample_output(s, x);
 }
 
-static void lane_accesses(struct sample *s)
+static void element_accesses(struct sample *s)
 {
     struct ir_function *f = s->f;
     struct ir_op *offsets = input(s, TG_I64), *mask = input(s, TG_BOOL), *bases = input(s, TG_U64);
@@ -231,8 +231,8 @@ static void control(struct sample *s)
 }
 
 static void (*const groups[])(struct sample *) = {
-    arithmetic, conversions,     shapes,        scalars,  lone_half_byte, reductions,
-    products,   scaled_products, lane_accesses, sections, control,
+    arithmetic, conversions,     shapes,           scalars,  lone_half_byte, reductions,
+    products,   scaled_products, element_accesses, sections, control,
 };
 
 struct job {

@@ -13,7 +13,7 @@ struct job {
 
 static int64_t bytes_of(const struct ir_op *value)
 {
-    return ir_lanes(value->type) * tg_dtype_bits(value->type.dtype) / 8;
+    return ir_element_count(value->type) * tg_dtype_bits(value->type.dtype) / 8;
 }
 
 static void raise_to(int64_t *most, int64_t bytes)

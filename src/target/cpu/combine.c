@@ -52,7 +52,7 @@ struct value cpu_compile_reduce(struct compiler *c, const struct ir_op *op)
                              .combiner = ir_combiner(op),
                              .to = result.offset,
                              .from = value.offset,
-                             .rows = (int32_t)ir_lanes(op->type),
+                             .rows = (int32_t)ir_element_count(op->type),
                              .width = value.type.shape[op->attributes.index]};
     EMIT(c, step);
     return result;

@@ -155,7 +155,7 @@ static struct value map_rows(struct compiler *c, struct mapping *map, bool overw
     struct rows_step step;
     plan_rows(c, map, &step);
     // A row that ends inside a block spills into the next, which must then hold no operand.
-    overwrite &= step.width % BLOCK_ELEMENTS == 0 || step.width == ir_lanes(map->type);
+    overwrite &= step.width % BLOCK_ELEMENTS == 0 || step.width == ir_element_count(map->type);
     const struct value *target = NULL;
     for (int k = 0; overwrite && k < map->count; k++) {
         const struct value *operand = &map->operands[k];
@@ -165,7 +165,7 @@ static struct value map_rows(struct compiler *c, struct mapping *map, bool overw
             target = operand;
     }
     struct value result = target ? value_in_order(*target, map->type) : cpu_new_value(c, map->type);
-    step.run = step.width == ir_lanes(map->type) ? c->loops->row : c->loops->rows;
+    step.run = step.width == ir_element_count(map->type) ? c->loops->row : c->loops->rows;
     step.row = map->function->row ? map->function->row : c->loops->row_functions[map->function->id];
     step.to = result.offset;
     EMIT(c, step);
@@ -219,8 +219,9 @@ struct value cpu_map_elements(struct compiler *c, enum ir_opcode opcode, tg_dtyp
     }
     for (int k = 0; k < count; k++)
         map.operands[k] = value_broadcast(operands[k], map.type);
-    return value_broadcast(
-        ir_lanes(map.type) == 1 ? map_scalar(c, &map) : map_tile(c, &map, overwrite), shape);
+    return value_broadcast(ir_element_count(map.type) == 1 ? map_scalar(c, &map)
+                                                           : map_tile(c, &map, overwrite),
+                           shape);
 }
 
 // Where elementwise.def has no direct conversion, the type to pass through. It loses nothing

@@ -182,7 +182,7 @@ struct value cpu_compile_elements_access(struct compiler *c, const struct ir_op 
         .dtype = type.dtype,
         .is_weak = op->opcode != IR_ATOMIC && op->attributes.access.order == IR_WEAK,
         .is_sanitized = c->toolchain->sanitize && op->attributes.access.chain != IR_CHAIN_REPORT,
-        .elements = (int32_t)ir_lanes(type),
+        .elements = (int32_t)ir_element_count(type),
         .expected = {NO_OPERAND, 0},
     };
     step.run = step.is_weak && !step.is_sanitized ? run_weak : run_any;

@@ -11,13 +11,13 @@ static bool is_one_element(const struct ir_op *op)
 {
     while (op->opcode == IR_BROADCAST || op->opcode == IR_RESHAPE)
         op = op->operands[0];
-    return op->opcode == IR_CONSTANT || ir_lanes(op->type) == 1;
+    return op->opcode == IR_CONSTANT || ir_element_count(op->type) == 1;
 }
 
 bool cpu_gathers_rows(const struct compiler *c, const struct ir_op *op)
 {
     return op->opcode == IR_GATHER && op->attributes.access.order == IR_WEAK &&
-           !c->toolchain->sanitize && ir_lanes(op->type) >= BLOCK_ELEMENTS &&
+           !c->toolchain->sanitize && ir_element_count(op->type) >= BLOCK_ELEMENTS &&
            is_one_element(op->operands[0]) && is_one_element(op->operands[2]) &&
            is_one_element(op->operands[3]);
 }
@@ -69,7 +69,7 @@ static void emit_gather(struct compiler *c, const struct ir_op *op, int32_t to, 
                                     .base = operand_value(c, op, 0).offset,
                                     .is_active = operand_value(c, op, 2).offset,
                                     .fallback = operand_value(c, op, 3).offset,
-                                    .width = (int32_t)ir_lanes(op->type),
+                                    .width = (int32_t)ir_element_count(op->type),
                                     .size = dtype_size(op->type.dtype)};
     int term = find_row_term(c, offsets), last = op->type.rank - 1;
     if (term >= 0) {
@@ -81,7 +81,7 @@ static void emit_gather(struct compiler *c, const struct ir_op *op, int32_t to, 
         step.row_offsets = NO_OPERAND;
         step.column_offsets = dense_offset(c, operand_value(c, op, 1), op->type, 0, 0);
     }
-    step.rows = (int32_t)ir_lanes(op->type) / step.width;
+    step.rows = (int32_t)ir_element_count(op->type) / step.width;
     EMIT(c, step);
 }
 

@@ -189,7 +189,7 @@ static struct value reinterpret(struct compiler *c, struct value value, struct i
     if (packs || dtype_in(type.dtype, DTYPES_PACKED)) {
         struct value result = cpu_new_value(c, type);
         struct nibbles_step step = {packs ? run_pack : run_unpack, result.offset, value.offset,
-                                    (int32_t)ir_lanes(packs ? type : value.type)};
+                                    (int32_t)ir_element_count(packs ? type : value.type)};
         EMIT(c, step);
         return result;
     }
@@ -198,8 +198,8 @@ static struct value reinterpret(struct compiler *c, struct value value, struct i
     // Storage is aligned and padded for its own type, so elements of another size get their own.
     struct value result = cpu_new_value(c, type);
     struct copy_step step = {run_copy, result.offset, value.offset, {.size = 1}};
-    box_add_axis(&step.box,
-                 (struct box_axis){(uint64_t)(ir_lanes(type) * dtype_size(type.dtype)), 1, 1});
+    box_add_axis(&step.box, (struct box_axis){
+                                (uint64_t)(ir_element_count(type) * dtype_size(type.dtype)), 1, 1});
     EMIT(c, step);
     return result;
 }

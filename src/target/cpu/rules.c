@@ -93,7 +93,7 @@ static void require(struct compiler *c, enum rule rule, const struct ir_op *a,
         .dtype = a->type.dtype,
         .result_dtype = op->type.dtype,
         .site = cpu_add_site(c),
-        .elements = (int32_t)ir_lanes(a->type),
+        .elements = (int32_t)ir_element_count(a->type),
     };
     step.a = cpu_element_run(c, c->values[a->id]);
     step.b = b ? cpu_element_run(c, c->values[b->id]) : step.a;

@@ -98,7 +98,7 @@ static void place_tile(struct compiler *c, struct storage *storage)
 struct value cpu_new_value(struct compiler *c, struct ir_type type)
 {
     struct storage *storage = ARENA_NEW(c->arena, struct storage, 1);
-    int64_t elements = ir_lanes(type);
+    int64_t elements = ir_element_count(type);
     storage->serial = c->storage_count++;
     storage->needed_until = c->position;
     storage->is_scalar = elements == 1;

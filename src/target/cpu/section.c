@@ -140,7 +140,7 @@ struct value cpu_compile_section(struct compiler *c, const struct ir_op *op)
         .tile = tile.offset,
         .padding = operand_value(c, op, 1).offset,
         .rank = tile.type.rank,
-        .elements = (int32_t)ir_lanes(tile.type),
+        .elements = (int32_t)ir_element_count(tile.type),
     };
     for (int axis = 0; axis < step.rank; axis++) {
         step.axes[axis].start = operand_value(c, op, 2 + axis).offset;

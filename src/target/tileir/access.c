@@ -254,17 +254,17 @@ static int lower_section(struct lowering *l, const struct ir_op *op)
 
 // Gathers, scatters and atomics.
 
-struct lanes {
-    int pointers, mask, values, token; // the mask is 0 if all lanes take part
+struct elements {
+    int pointers, mask, values, token; // the mask is 0 if all elements take part
     int type, token_type;
 };
 
-static int write_lane_pointers(struct lowering *l, const struct ir_op *op, struct ir_type type)
+static int write_element_pointers(struct lowering *l, const struct ir_op *op, struct ir_type type)
 {
     int pointers = write_pointers(l, op->operands[0], type.dtype);
     int all = type_pointers(l, type);
     if (op->operands[0]->type.rank < type.rank) {
-        pointers = WRITE_OP(l, "reshape", RESULTS(type_pointers(l, single_lane(type))),
+        pointers = WRITE_OP(l, "reshape", RESULTS(type_pointers(l, single_element(type))),
                             OPERANDS(pointers));
         pointers = WRITE_OP(l, "broadcast", RESULTS(all), OPERANDS(pointers));
     }
@@ -272,19 +272,19 @@ static int write_lane_pointers(struct lowering *l, const struct ir_op *op, struc
     return WRITE_OP(l, "offset", RESULTS(all), OPERANDS(pointers, offsets));
 }
 
-static struct lanes prepare_lanes(struct lowering *l, const struct ir_op *op)
+static struct elements prepare_elements(struct lowering *l, const struct ir_op *op)
 {
     const struct ir_op *mask = op->operands[2], *values = op->operands[3];
     struct ir_type type = op->opcode == IR_GATHER ? loaded_type(l, op) : values->type;
-    struct lanes lanes = {.type = type_tile(l, type)};
-    lanes.token_type = tg_tileir_token(l->b);
-    lanes.pointers = write_lane_pointers(l, op, type);
-    lanes.mask = ir_is_integer(mask, 1) ? 0 : value_of(l, mask);
-    lanes.values = ir_is_constant(values)
-                       ? write_constant(l, type, values->attributes.bits)
-                       : write_bitcast(l, value_of(l, values), values->type, type.dtype);
-    lanes.token = token_before(l, op);
-    return lanes;
+    struct elements elements = {.type = type_tile(l, type)};
+    elements.token_type = tg_tileir_token(l->b);
+    elements.pointers = write_element_pointers(l, op, type);
+    elements.mask = ir_is_integer(mask, 1) ? 0 : value_of(l, mask);
+    elements.values = ir_is_constant(values)
+                          ? write_constant(l, type, values->attributes.bits)
+                          : write_bitcast(l, value_of(l, values), values->type, type.dtype);
+    elements.token = token_before(l, op);
+    return elements;
 }
 
 static tg_tileir_field scope_field(enum ir_scope scope)
@@ -307,12 +307,13 @@ static tg_tileir_field order_field(enum ir_order order)
 static int lower_gather(struct lowering *l, const struct ir_op *op)
 {
     struct ir_access access = op->attributes.access;
-    struct lanes lanes = prepare_lanes(l, op);
+    struct elements elements = prepare_elements(l, op);
     int result = WRITE_OP(
-        l, "load_ptr_tko", RESULTS(lanes.type, lanes.token_type), OPERANDS(lanes.pointers),
+        l, "load_ptr_tko", RESULTS(elements.type, elements.token_type), OPERANDS(elements.pointers),
         order_field(access.order <= IR_RELAXED ? access.order : IR_ACQUIRE),
-        access.order == IR_WEAK ? NO_FIELD : scope_field(access.scope), NUMBERS("mask", lanes.mask),
-        NUMBERS("padding", lanes.mask ? lanes.values : 0), NUMBERS("token", lanes.token));
+        access.order == IR_WEAK ? NO_FIELD : scope_field(access.scope),
+        NUMBERS("mask", elements.mask), NUMBERS("padding", elements.mask ? elements.values : 0),
+        NUMBERS("token", elements.token));
     token_after(l, op, result + 1);
     return write_bitcast(l, result, loaded_type(l, op), op->type.dtype);
 }
@@ -321,12 +322,12 @@ static int lower_gather(struct lowering *l, const struct ir_op *op)
 static int lower_scatter(struct lowering *l, const struct ir_op *op)
 {
     struct ir_access access = op->attributes.access;
-    struct lanes lanes = prepare_lanes(l, op);
-    int token = WRITE_OP(l, "store_ptr_tko", RESULTS(lanes.token_type),
-                         OPERANDS(lanes.pointers, lanes.values),
+    struct elements elements = prepare_elements(l, op);
+    int token = WRITE_OP(l, "store_ptr_tko", RESULTS(elements.token_type),
+                         OPERANDS(elements.pointers, elements.values),
                          order_field(access.order <= IR_RELAXED ? IR_RELAXED : IR_RELEASE),
                          scope_field(access.order == IR_WEAK ? IR_SCOPE_PROGRAM : access.scope),
-                         NUMBERS("mask", lanes.mask), NUMBERS("token", lanes.token));
+                         NUMBERS("mask", elements.mask), NUMBERS("token", elements.token));
     token_after(l, op, token);
     return 0;
 }
@@ -369,21 +370,22 @@ static int lower_atomic(struct lowering *l, const struct ir_op *op)
 {
     require_atomic(l, op);
     struct ir_access access = op->attributes.access;
-    struct lanes lanes = prepare_lanes(l, op);
+    struct elements elements = prepare_elements(l, op);
     bool compares = op->attributes.index == IR_ATOMIC_COMPARE_EXCHANGE;
     int expected = compares ? value_of(l, op->operands[4]) : 0;
     int old = WRITE_OP(
-        l, compares ? "atomic_cas_tko" : "atomic_rmw_tko", RESULTS(lanes.type, lanes.token_type),
-        compares ? OPERANDS(lanes.pointers, expected, lanes.values)
-                 : OPERANDS(lanes.pointers, lanes.values),
+        l, compares ? "atomic_cas_tko" : "atomic_rmw_tko",
+        RESULTS(elements.type, elements.token_type),
+        compares ? OPERANDS(elements.pointers, expected, elements.values)
+                 : OPERANDS(elements.pointers, elements.values),
         compares ? NO_FIELD : WORD("mode", atomic_mode(op->attributes.index, op->type.dtype)),
         order_field(access.order == IR_WEAK ? IR_RELAXED : access.order), scope_field(access.scope),
-        NUMBERS("mask", lanes.mask), NUMBERS("token", lanes.token));
+        NUMBERS("mask", elements.mask), NUMBERS("token", elements.token));
     token_after(l, op, old + 1);
-    if (!lanes.mask)
+    if (!elements.mask)
         return old;
     int zero = write_constant(l, op->type, 0);
-    return WRITE_OP(l, "select", RESULTS(lanes.type), OPERANDS(lanes.mask, old, zero));
+    return WRITE_OP(l, "select", RESULTS(elements.type), OPERANDS(elements.mask, old, zero));
 }
 
 // Printing.

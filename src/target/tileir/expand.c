@@ -64,12 +64,13 @@ static struct ir_op *integer_mma(struct ir_function *f, struct ir_op *a, struct 
 static struct ir_type byte_rows(struct ir_type type)
 {
     int size = dtype_size(type.dtype);
-    return ir_tile(dtype_integer(8 * size, false), 2, (int32_t[]){(int32_t)ir_lanes(type), size});
+    return ir_tile(dtype_integer(8 * size, false), 2,
+                   (int32_t[]){(int32_t)ir_element_count(type), size});
 }
 
 static struct ir_op *byte_shifts(struct ir_function *f, struct ir_type rows)
 {
-    return ir_convert(f, ir_binary_with(f, IR_MUL, ir_lane_index(f, rows, 1), 8), rows.dtype);
+    return ir_convert(f, ir_binary_with(f, IR_MUL, ir_element_index(f, rows, 1), 8), rows.dtype);
 }
 
 static struct ir_op *pack_by_shifts(struct ir_function *f, struct ir_op *x, struct ir_type bytes)
@@ -114,8 +115,8 @@ static struct ir_op *reduce_pair(struct ir_rewriter *rewriter, const struct ir_o
                : ir_binary(rewriter->f, ir_combiner(old), halves[0], halves[1]);
 }
 
-// Tile IR's reduce takes the lanes in any order, so where that may matter this takes the last lane
-// of a scan. Bools are combined as integers.
+// Tile IR's reduce takes the elements in any order, so where that may matter this takes the last
+// element of a scan. Bools are combined as integers.
 static struct ir_op *combine(struct ir_rewriter *rewriter, const struct ir_op *old)
 {
     struct ir_function *f = rewriter->f;
@@ -190,7 +191,7 @@ static struct ir_op *expand_op(struct ir_rewriter *rewriter, const struct ir_op 
 
 static void find_half_byte(struct ir_op *op, void *found)
 {
-    if (op->type.dtype == TG_F4E2M1 && ir_lanes(op->type) == 1)
+    if (op->type.dtype == TG_F4E2M1 && ir_element_count(op->type) == 1)
         *(bool *)found = true;
 }
 

@@ -9,7 +9,7 @@ enum { MAX_OCCUPANCY = 32, MAX_PORTABLE_CLUSTER = 8, MAX_LATENCY = 10 };
 enum { WARP_GROUP_ROWS = 64 }; // a product of fewer cannot take its operands from shared memory
 
 struct tile_sizes {
-    int64_t accumulator; // the lanes of the largest product
+    int64_t accumulator; // the elements of the largest product
     int64_t tile;        // and of the largest value
     int32_t rows;        // of the tallest product
     bool has_softmax;    // which feeds a product
@@ -32,14 +32,14 @@ static void measure(struct ir_op *op, void *context)
         (form == IR_FORM_WRITE && op->opcode != IR_STORE && op->opcode != IR_ASSUME);
     if (op->opcode == IR_VIEW || op->type.dtype == DTYPE_NONE)
         return;
-    int64_t lanes = ir_lanes(op->type);
-    if (lanes > sizes->tile)
-        sizes->tile = lanes;
+    int64_t elements = ir_element_count(op->type);
+    if (elements > sizes->tile)
+        sizes->tile = elements;
     if (op->opcode != IR_MMA && op->opcode != IR_MMA_SCALED)
         return;
     sizes->has_softmax |= is_exponential(op->operands[0]);
-    if (lanes > sizes->accumulator)
-        sizes->accumulator = lanes;
+    if (elements > sizes->accumulator)
+        sizes->accumulator = elements;
     if (op->type.shape[op->type.rank - 2] > sizes->rows)
         sizes->rows = op->type.shape[op->type.rank - 2];
 }

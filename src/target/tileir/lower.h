@@ -70,7 +70,7 @@ int write_convert(struct lowering *l, int value, struct ir_type from, tg_dtype t
 int write_bitcast(struct lowering *l, int value, struct ir_type from, tg_dtype to);
 int lower_pure(struct lowering *l, const struct ir_op *op);
 
-struct ir_type single_lane(struct ir_type type); // of the same rank
+struct ir_type single_element(struct ir_type type); // of the same rank
 
 // access.c: ops that read or write. Gives the op's value, if it has one.
 int lower_access(struct lowering *l, const struct ir_op *op);

@@ -2,8 +2,8 @@
 //
 // tileiras 13.5 gives a load the layout that suits the extracts after it, and then vectorises it as
 // if each thread's elements were adjacent. That reads the wrong ones, or at a misaligned address.
-// It carries a layout back through shapes, lane-by-lane ops and scans, but not through a reduce.
-// So each load that a slice can reach is followed by a reduce over an axis of one lane.
+// It carries a layout back through shapes, element-wise ops and scans, but not through a reduce.
+// So each load that a slice can reach is followed by a reduce over an axis of one element.
 #include "target/tileir/lower.h"
 
 #include "ir/rewrite.h"
@@ -22,7 +22,7 @@ static bool is_load(const struct ir_op *op)
 static void reach(struct search *s, struct ir_op *const *values, int count)
 {
     for (int i = 0; i < count; i++) {
-        if (s->is_sliced[values[i]->id] || ir_lanes(values[i]->type) == 1)
+        if (s->is_sliced[values[i]->id] || ir_element_count(values[i]->type) == 1)
             continue;
         s->is_sliced[values[i]->id] = true;
         s->pending[s->pending_count++] = values[i];
@@ -50,10 +50,10 @@ static void reach_sources(struct search *s, const struct ir_op *op)
         reach(s, op->regions[i]->yields, op->regions[i]->yield_count);
 }
 
-static struct ir_op *reduce_one_lane(struct ir_function *f, struct ir_op *x)
+static struct ir_op *reduce_one_element(struct ir_function *f, struct ir_op *x)
 {
     tg_dtype bits = dtype_integer(tg_dtype_bits(x->type.dtype), false);
-    struct ir_type column = ir_tile(bits, 2, (int32_t[]){(int32_t)ir_lanes(x->type), 1});
+    struct ir_type column = ir_tile(bits, 2, (int32_t[]){(int32_t)ir_element_count(x->type), 1});
     struct ir_op *same =
         ir_begin_combine(f, IR_REDUCE, ir_reshape(f, ir_bitcast(f, x, bits), column), 1, 0);
     struct ir_region *body = same->regions[0];
@@ -67,7 +67,7 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     const struct search *s = r->context;
     r->f->ignore_context = true; // or it could drop the guards of ir_define_arithmetic
     struct ir_op *copy = ir_copy(r, old);
-    return is_load(old) && s->is_sliced[old->id] ? reduce_one_lane(r->f, copy) : copy;
+    return is_load(old) && s->is_sliced[old->id] ? reduce_one_element(r->f, copy) : copy;
 }
 
 struct ir_function *tileir_shield_sliced_loads(struct ir_function *f)

@@ -3,15 +3,15 @@
 
 enum { MAX_OPERANDS = 5, MAX_USEFUL_ZEROS = 12 };
 
-// The attributes of a lane-by-lane op that are not left as the builder has them.
+// The attributes of an element-wise op that are not left as the builder has them.
 enum attributes { PLAIN, SIGNED, ROUNDS, FLUSHES, KEEPS_NAN, APPROXIMATES };
 
-struct lanewise {
+struct elementwise {
     const char *name; // NULL if Tile IR has no such op
     enum attributes attributes;
 };
 
-static const struct lanewise integer_ops[IR_OPCODE_COUNT] = {
+static const struct elementwise integer_ops[IR_OPCODE_COUNT] = {
     [IR_ADD] = {"addi", PLAIN},  [IR_SUB] = {"subi", PLAIN},  [IR_MUL] = {"muli", PLAIN},
     [IR_DIV] = {"divi", SIGNED}, [IR_REM] = {"remi", SIGNED}, [IR_NEG] = {"negi", PLAIN},
     [IR_AND] = {"andi", PLAIN},  [IR_OR] = {"ori", PLAIN},    [IR_XOR] = {"xori", PLAIN},
@@ -19,7 +19,7 @@ static const struct lanewise integer_ops[IR_OPCODE_COUNT] = {
     [IR_MIN] = {"mini", SIGNED}, [IR_MAX] = {"maxi", SIGNED},
 };
 
-static const struct lanewise float_ops[IR_OPCODE_COUNT] = {
+static const struct elementwise float_ops[IR_OPCODE_COUNT] = {
     [IR_ADD] = {"addf", PLAIN},       [IR_SUB] = {"subf", PLAIN},
     [IR_MUL] = {"mulf", PLAIN},       [IR_DIV] = {"divf", ROUNDS},
     [IR_REM] = {"remf", PLAIN},       [IR_NEG] = {"negf", PLAIN},
@@ -54,7 +54,7 @@ static int write_unary(struct lowering *l, const char *name, struct ir_type type
     return WRITE_OP(l, name, RESULTS(type_tile(l, type)), OPERANDS(value));
 }
 
-struct ir_type single_lane(struct ir_type type)
+struct ir_type single_element(struct ir_type type)
 {
     for (int axis = 0; axis < type.rank; axis++)
         type.shape[axis] = 1;
@@ -100,7 +100,7 @@ int write_facts(struct lowering *l, int value, tg_dtype dtype, struct ir_facts f
 static int lower_arithmetic(struct lowering *l, const struct ir_op *op, const int64_t *operands)
 {
     tg_dtype dtype = op->type.dtype;
-    struct lanewise how = (dtype_is_float(dtype) ? float_ops : integer_ops)[op->opcode];
+    struct elementwise how = (dtype_is_float(dtype) ? float_ops : integer_ops)[op->opcode];
     if (!how.name)
         arena_fail(l->arena, TG_INTERNAL_ERROR, "'%s' of %s reached the Tile IR writer",
                    ir_opcodes[op->opcode].name, tg_dtype_name(dtype));
@@ -160,7 +160,7 @@ int write_convert(struct lowering *l, int value, struct ir_type from, tg_dtype t
 
 static struct ir_type flattened(struct ir_type type)
 {
-    return ir_tile(type.dtype, 1, (int32_t[]){(int32_t)ir_lanes(type)});
+    return ir_tile(type.dtype, 1, (int32_t[]){(int32_t)ir_element_count(type)});
 }
 
 // Tile IR's bitcast takes a tf32 for 19 bits wide, but its pack and unpack see all 32.
@@ -171,7 +171,7 @@ static int write_tf32_bitcast(struct lowering *l, int value, struct ir_type from
         return write_convert(l, write_bitcast(l, value, from, TG_F32), single, to);
     if (l->toolchain->format_version < FORMAT_13_3)
         return write_bitcast(l, write_convert(l, value, from, TG_F32), single, to);
-    struct ir_type bytes = ir_tile(TG_U8, 1, (int32_t[]){4 * (int32_t)ir_lanes(from)});
+    struct ir_type bytes = ir_tile(TG_U8, 1, (int32_t[]){4 * (int32_t)ir_element_count(from)});
     value = write_reshape(l, value, flattened(from));
     value = write_unary(l, "pack", bytes, value);
     value = write_unary(l, "unpack", flattened(result), value);
@@ -195,7 +195,7 @@ int write_reshape(struct lowering *l, int value, struct ir_type type)
 static int lower_broadcast(struct lowering *l, const struct ir_op *op, int value)
 {
     if (op->operands[0]->type.rank < op->type.rank)
-        value = write_reshape(l, value, single_lane(op->type));
+        value = write_reshape(l, value, single_element(op->type));
     return write_unary(l, "broadcast", op->type, value);
 }
 

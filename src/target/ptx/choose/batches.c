@@ -146,8 +146,9 @@ static void join(struct gpu_kernel *k, struct batch *batch, struct staged *stage
     batch->slot_bytes = staged->offset + staged->format.bytes;
     if (staged->is_by_tma) {
         struct ir_type type = staged->load->type;
-        batch->tma_bytes += (int)ir_lanes(ir_tile(type.dtype, type.rank, staged->tma.extents)) *
-                            dtype_size(type.dtype);
+        batch->tma_bytes +=
+            (int)ir_element_count(ir_tile(type.dtype, type.rank, staged->tma.extents)) *
+            dtype_size(type.dtype);
     }
     k->has_cp_async |= batch->has_cp_async |= !staged->is_by_tma;
     k->has_multicast |= batch->is_multicast |= staged->tma.is_multicast;

@@ -46,7 +46,7 @@ static struct sizes measure(const struct choices *c)
             sizes.narrowest = dtype_size(op->type.dtype);
         if (op->opcode == IR_VIEW || op->type.dtype == DTYPE_NONE)
             continue;
-        int64_t elements = ir_lanes(op->type);
+        int64_t elements = ir_element_count(op->type);
         sizes.tile = elements > sizes.tile ? elements : sizes.tile;
         if (op->opcode == IR_LOAD && op->type.dtype == TG_U8 && elements > sizes.bytes)
             sizes.bytes = elements;

@@ -11,11 +11,11 @@ static bool streams_past_another(const struct choices *c)
     for (int i = 0; i < c->op_count; i++) {
         const struct ir_op *op = c->ops[i];
         if (op->opcode == IR_STORE)
-            stored += ir_lanes(op->operands[1]->type);
+            stored += ir_element_count(op->operands[1]->type);
         else if (ptx_streams(c->origins, op))
-            streamed += ir_lanes(op->type);
+            streamed += ir_element_count(op->type);
         else if (op->opcode == IR_LOAD && !(c->origins[op->id] & FROM_BLOCK))
-            common += ir_lanes(op->type);
+            common += ir_element_count(op->type);
     }
     return common && stored < streamed;
 }

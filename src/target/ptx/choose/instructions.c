@@ -140,7 +140,7 @@ static void measure(const struct ir_op *mma, struct product *p)
     }
     p->depth_bits = bits_of(padded[2]);
     p->depth = real[2];
-    p->sum = layout_of_copies(bits_of(ir_lanes(mma->type)));
+    p->sum = layout_of_copies(bits_of(ir_element_count(mma->type)));
     p->to_source =
         p->is_exchanged ? bit_map_transposing(mma->type) : bit_map_dropping(p->sum.bits, 0);
 }
@@ -149,7 +149,7 @@ static void remark_on(struct choices *c, const struct ir_op *mma, const struct p
 {
     enum { WORTH_TENSOR_CORES = 16 * 16 * 16 };
     tg_dtype dtype = mma->operands[0]->type.dtype;
-    if (p->instruction == USES_FMA && ir_lanes(mma->type) * p->depth >= WORTH_TENSOR_CORES)
+    if (p->instruction == USES_FMA && ir_element_count(mma->type) * p->depth >= WORTH_TENSOR_CORES)
         gpu_remark(c->k, mma, "this product does not use the tensor cores: %s",
                    dtype == TG_F32
                        ? "they have no f32; cast its operands to tf32, if 10 bits of "

@@ -41,7 +41,8 @@ static void find_laziness(struct assigner *a, const struct ir_op *op)
     }
     bool moves = ir_form_of(op) == IR_FORM_SHAPE && op->opcode != IR_SLICE;
     is_cheap &= !reads_stage;
-    bool may_wait = moves || (is_cheap && (ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_LEAF));
+    bool may_wait =
+        moves || (is_cheap && (ir_is_elementwise(op) || ir_form_of(op) == IR_FORM_LEAF));
     may_wait &= !ir_must_run_once(op);
     choice->is_lazy = choice->staged || (may_wait && depth < MAX_LAZY_DEPTH);
     choice->is_cheap = choice->staged || (choice->is_lazy && is_cheap);
@@ -94,7 +95,8 @@ static bool unpacks(const struct ir_op *broadcast)
 {
     struct ir_type from = broadcast->operands[0]->type, to = broadcast->type;
     return from.rank && dtype_is_integer(to.dtype) && to.shape[to.rank - 1] <= MAX_UNPACKED &&
-           ir_lanes(from) * to.shape[to.rank - 1] == ir_lanes(to) && from.shape[to.rank - 1] == 1;
+           ir_element_count(from) * to.shape[to.rank - 1] == ir_element_count(to) &&
+           from.shape[to.rank - 1] == 1;
 }
 
 // Whether it gives both of each pair their combination, as a step of a sort does.
@@ -200,7 +202,8 @@ static int compare_seeds(const void *left, const void *right)
                               ? VECTOR_BYTES - dtype_size(type.dtype)
                               : 0;
         bool may_unpack = op->opcode == IR_LOAD && type.dtype == TG_U8;
-        ranks[k] = (ir_lanes(type) * (may_unpack ? MAX_UNPACKED : 1) * 2 * VECTOR_BYTES + urgency) *
+        ranks[k] = (ir_element_count(type) * (may_unpack ? MAX_UNPACKED : 1) * 2 * VECTOR_BYTES +
+                    urgency) *
                        IR_MAX_OPS -
                    op->id;
     }
@@ -260,7 +263,8 @@ static int sliced_axis(const struct ir_op *op)
 {
     for (int axis = 0; op->opcode == IR_SLICE && axis < op->type.rank; axis++) {
         struct ir_type whole = op->operands[0]->type;
-        if (op->type.shape[axis] == 1 && ir_lanes(op->type) * whole.shape[axis] == ir_lanes(whole))
+        if (op->type.shape[axis] == 1 &&
+            ir_element_count(op->type) * whole.shape[axis] == ir_element_count(whole))
             return axis;
     }
     return -1;
@@ -281,7 +285,7 @@ static void seed_slices(struct assigner *a)
         count = is_alike ? count + 1 : 1;
         first = is_alike ? first : op;
     }
-    if (count < MANY || ir_lanes(first->type) < 1 << WARP_BITS)
+    if (count < MANY || ir_element_count(first->type) < 1 << WARP_BITS)
         return;
     struct layout rest = layout_along(first->type, first->type.rank - 1, 0, a->c->k->thread_bits);
     struct layout layout = layout_mapped(rest, bit_map_of(first));

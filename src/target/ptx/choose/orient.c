@@ -38,7 +38,7 @@ bool product_is_direct(const struct choices *c, const struct ir_op *mma, int k)
 
 static bool keeps_rows(const struct ir_op *op)
 {
-    return ir_is_lanewise(op) && op->type.rank >= 2;
+    return ir_is_elementwise(op) && op->type.rank >= 2;
 }
 
 static bool transposes(const struct ir_op *op)
@@ -69,7 +69,7 @@ static bool is_worth_exchanging(const struct orienter *o, const struct ir_op *mm
         return product_is_direct(c, mma, 0);
     if (!product_is_direct(c, mma, 0))
         return !o->follows_product[a->id] &&
-               (o->follows_product[b->id] || ir_lanes(b->type) > ir_lanes(a->type));
+               (o->follows_product[b->id] || ir_element_count(b->type) > ir_element_count(a->type));
     if (o->votes[mma->id] || as_written != USES_WGMMA)
         return o->votes[mma->id] < 0;
     return cost_of_rows(mma, 1) + 10 < cost_of_rows(mma, 0);

@@ -30,17 +30,17 @@ static bool may_be_computable(const struct ir_op *op)
     switch (op->opcode) {
     case IR_LOAD:
     case IR_GATHER:
-        return reads_constant(op) && ir_lanes(op->type) <= MAX_ELEMENTS;
+        return reads_constant(op) && ir_element_count(op->type) <= MAX_ELEMENTS;
     case IR_REDUCE:
         return !dtype_is_float(op->type.dtype) && is_exact(ir_combiner(op)) &&
-               ir_lanes(op->operands[0]->type) <= MAX_ELEMENTS;
+               ir_element_count(op->operands[0]->type) <= MAX_ELEMENTS;
     case IR_SCAN:
     case IR_TAKE:
     case IR_PUT:
     case IR_MMA:
         return false;
     default:
-        if (op->type.rank && ir_is_lanewise(op) && dtype_is_float(op->type.dtype))
+        if (op->type.rank && ir_is_elementwise(op) && dtype_is_float(op->type.dtype))
             return false;
         return (ir_is_pure(op) && !op->attributes.fast) || ir_form_of(op) == IR_FORM_CONTROL;
     }

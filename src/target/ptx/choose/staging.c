@@ -6,7 +6,7 @@ enum { LEAST_BYTES = 512, LEAST_COPY_BYTES = 4, LEAST_FMA_SUMS = 1024 };
 
 static int64_t bytes_of(const struct ir_op *op)
 {
-    return ir_lanes(op->type) * dtype_size(op->type.dtype);
+    return ir_element_count(op->type) * dtype_size(op->type.dtype);
 }
 
 static bool is_read(const struct ir_op *op)
@@ -19,7 +19,7 @@ static bool gains_by_staging(const struct ir_op *mma)
     return product_instruction(mma, false, false) != USES_FMA ||
            product_instruction(mma, true, false) != USES_FMA ||
            (mma->operands[0]->type.dtype == mma->type.dtype &&
-            ir_lanes(mma->type) >= LEAST_FMA_SUMS);
+            ir_element_count(mma->type) >= LEAST_FMA_SUMS);
 }
 
 // By id: the values from which a product's operand is made element by element.
@@ -30,7 +30,7 @@ static bool *find_operands(const struct choices *c)
         const struct ir_op *op = c->ops[i];
         if (op->opcode == IR_MMA && gains_by_staging(op))
             feeds[op->operands[0]->id] = feeds[op->operands[1]->id] = true;
-        else if (feeds[op->id] && (ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_SHAPE))
+        else if (feeds[op->id] && (ir_is_elementwise(op) || ir_form_of(op) == IR_FORM_SHAPE))
             for (int k = 0; k < op->operand_count; k++)
                 feeds[op->operands[k]->id] = true;
     }
@@ -186,7 +186,8 @@ static bool may_stage(struct choices *c)
     for (int i = 0; i < c->op_count; i++) {
         const struct ir_op *op = c->ops[i];
         has_product |= op->opcode == IR_MMA;
-        if (!hints[HINT_WARPS] && op->opcode != IR_VIEW && ir_lanes(op->type) > MAX_ELEMENTS)
+        if (!hints[HINT_WARPS] && op->opcode != IR_VIEW &&
+            ir_element_count(op->type) > MAX_ELEMENTS)
             has_room = false;
     }
     if (has_product && !has_room)

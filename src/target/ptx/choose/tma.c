@@ -82,14 +82,14 @@ static int find_map(const struct gpu_kernel *k, const struct section *s, const i
 
 static int64_t count_of(const struct section *s, const int32_t *extents)
 {
-    return ir_lanes(ir_tile(s->type.dtype, s->type.rank, extents));
+    return ir_element_count(ir_tile(s->type.dtype, s->type.rank, extents));
 }
 
 // The most of the tile's start in shared memory that is one box. Gives its outermost axis.
 static int choose_load_box(const struct section *s, int swizzle, struct gpu_tma *tma)
 {
     int size = dtype_size(s->type.dtype), outermost = s->axis;
-    bool is_vector = ir_lanes(s->type) == s->type.shape[s->axis], is_dense = !is_vector;
+    bool is_vector = ir_element_count(s->type) == s->type.shape[s->axis], is_dense = !is_vector;
     int line = is_vector ? MAX_BOX : (swizzle ? swizzle : VECTOR_BYTES) / size;
     tma->box[s->axis] = tma->extents[s->axis] < line ? tma->extents[s->axis] : line;
     for (int place = 1; place < s->type.rank; place++) {

@@ -17,7 +17,7 @@ ptx_reg ptx_wrap(struct ptx_writer *w, tg_dtype dtype, ptx_reg word);
 
 ptx_reg ptx_select(struct ptx_writer *w, ptx_reg condition, ptx_reg if_true, ptx_reg if_false);
 
-// As ir_evaluate, for an op that ir_is_lanewise. The integer ops that hardware leaves undefined
+// As ir_evaluate, for an op that ir_is_elementwise. The integer ops that hardware leaves undefined
 // are guarded already, by ir_define_arithmetic. Every thread of a warp comes here together, and
 // leaves together. `fast` is the op's attribute.
 ptx_reg ptx_element(struct ptx_writer *w, enum ir_opcode opcode, tg_dtype from, tg_dtype to,

@@ -57,7 +57,7 @@ struct bit_map bit_map_dropping(int bits, uint32_t dropped)
 
 struct bit_map bit_map_permuting(struct ir_type operand, const int32_t *axes)
 {
-    struct bit_map map = {.to_bits = bits_of(ir_lanes(operand))};
+    struct bit_map map = {.to_bits = bits_of(ir_element_count(operand))};
     for (int axis = operand.rank - 1; axis >= 0; axis--)
         for (int bit = 0; bit < bits_of(operand.shape[axes[axis]]); bit++)
             map.to[map.from_bits++] = (signed char)(axis_shift(operand, axes[axis]) + bit);
@@ -89,7 +89,7 @@ static struct bit_map shrinking(struct ir_type large, struct ir_type small)
     for (int axis = 0; axis < large.rank; axis++)
         dropped |= (uint32_t)(large.shape[axis] - (small.rank ? small.shape[axis] : 1))
                    << axis_shift(large, axis);
-    return bit_map_dropping(bits_of(ir_lanes(large)), dropped);
+    return bit_map_dropping(bits_of(ir_element_count(large)), dropped);
 }
 
 struct bit_map bit_map_of(const struct ir_op *op)
@@ -105,7 +105,7 @@ struct bit_map bit_map_of(const struct ir_op *op)
     case IR_REDUCE:
         return bit_map_inverse(shrinking(operand, op->type));
     default:
-        return bit_map_dropping(bits_of(ir_lanes(operand)), 0);
+        return bit_map_dropping(bits_of(ir_element_count(operand)), 0);
     }
 }
 
@@ -149,7 +149,7 @@ bool layout_equals(struct layout a, struct layout b)
 
 struct layout layout_along(struct ir_type type, int axis, int run_bits, int thread_bits)
 {
-    struct layout layout = layout_of_copies(bits_of(ir_lanes(type)));
+    struct layout layout = layout_of_copies(bits_of(ir_element_count(type)));
     if (type.rank == 0)
         return layout;
     signed char order[MAX_TILE_BITS] = {0};

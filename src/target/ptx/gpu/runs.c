@@ -52,7 +52,7 @@ static bool is_level(struct search *s, const struct ir_op *op, struct varying v)
     if ((op->opcode == IR_LT || op->opcode == IR_LE) &&
         counts(s, op->operands[rising], v, s->count))
         return is_level_multiple(s, op->operands[!rising], v, s->count);
-    bool are_level = ir_is_lanewise(op);
+    bool are_level = ir_is_elementwise(op);
     for (int k = 0; k < op->operand_count && are_level; k++)
         are_level = is_level(s, op->operands[k], v);
     return are_level;
@@ -101,8 +101,9 @@ bool pointer_has_runs(const struct ir_op *op, int bits)
 int pointer_run_bits(const struct ir_op *op, int most)
 {
     struct ir_type type = op->operands[3]->type;
-    int bits =
-        vector_bits(type.dtype, most < bits_of(ir_lanes(type)) ? most : bits_of(ir_lanes(type)));
+    int bits = vector_bits(type.dtype, most < bits_of(ir_element_count(type))
+                                           ? most
+                                           : bits_of(ir_element_count(type)));
     while (bits > 0 && !pointer_has_runs(op, bits))
         bits = vector_bits(type.dtype, bits - 1);
     return bits;

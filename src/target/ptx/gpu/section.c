@@ -70,7 +70,7 @@ int section_span_bits(const struct section *s, struct layout layout)
 static int choose_span_bits(const struct section *s, int thread_bits)
 {
     int row_bits = bits_of(s->type.shape[s->axis]) - s->run_bits - WARP_BITS;
-    int bits = least(MAX_SPAN_BITS, bits_of(ir_lanes(s->type)) - s->run_bits - thread_bits);
+    int bits = least(MAX_SPAN_BITS, bits_of(ir_element_count(s->type)) - s->run_bits - thread_bits);
     if (bits >= row_bits)
         return row_bits;
     return s->lengths[s->axis] == s->type.shape[s->axis]
@@ -95,7 +95,7 @@ bool section_suits(const struct ir_op *access, struct layout layout, int thread_
 {
     struct section s = section_of(access);
     int size = dtype_size(s.type.dtype), shift = axis_shift(s.type, s.axis);
-    if (ir_lanes(s.type) <= 1 << thread_bits ||
+    if (ir_element_count(s.type) <= 1 << thread_bits ||
         layout_equals(layout, section_layout(access, thread_bits)))
         return true;
     bool is_shared = false;

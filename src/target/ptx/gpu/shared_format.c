@@ -16,9 +16,9 @@ struct shared_format shared_format_of(struct ir_type type, int contiguous_axis,
 {
     extents = extents ? extents : type.shape;
     int size = dtype_size(type.dtype), length = extents[contiguous_axis];
-    struct shared_format format = {.bits = bits_of(ir_lanes(type)), .bytes = size};
+    struct shared_format format = {.bits = bits_of(ir_element_count(type)), .bytes = size};
     int line = 0; // its bits; a vector is left in order
-    if (ir_lanes(type) > type.shape[contiguous_axis]) {
+    if (ir_element_count(type) > type.shape[contiguous_axis]) {
         while (line < bits_of(length) && size << line < SWIZZLE_BYTES)
             line++;
         extend(&format, type, contiguous_axis, 0, 1 << line);

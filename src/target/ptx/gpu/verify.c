@@ -65,7 +65,7 @@ static void verify_product(const struct gpu_kernel *k, const struct gpu_op *op)
 
 static void verify_op(const struct gpu_kernel *k, const struct gpu_op *op, bool is_producer)
 {
-    bool is_elementwise = (op->opcode == GPU_COMPUTE && ir_is_lanewise(op->source)) ||
+    bool is_elementwise = (op->opcode == GPU_COMPUTE && ir_is_elementwise(op->source)) ||
                           op->opcode == GPU_GATHER || op->opcode == GPU_SCATTER ||
                           op->opcode == GPU_ATOMIC;
     for (int i = 0; i < op->operand_count; i++) {

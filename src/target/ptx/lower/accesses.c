@@ -19,7 +19,7 @@ static void remark_on_width(struct lowering *l, const struct ir_op *access)
 {
     struct section s = section_of(access);
     int bytes = dtype_size(s.type.dtype) << s.run_bits;
-    if (!l->is_producer && bytes < VECTOR_BYTES && ir_lanes(s.type) >= LARGE_TILE &&
+    if (!l->is_producer && bytes < VECTOR_BYTES && ir_element_count(s.type) >= LARGE_TILE &&
         s.type.shape[s.axis] * dtype_size(s.type.dtype) >= VECTOR_BYTES)
         gpu_remark(
             l->k, access,
@@ -107,8 +107,8 @@ static int bytes_to_prefetch(const struct choices *c, const struct ir_op *op)
     struct section s = section_of(op);
     int size = dtype_size(s.type.dtype), line = s.type.shape[s.axis];
     bool suits = size << s.whole_bits >= VECTOR_BYTES && size * line >= LEAST_LINE_BYTES &&
-                 ir_lanes(s.type) <= (int64_t)MAX_LINES * line;
-    return suits ? (int)ir_lanes(s.type) * size : 0;
+                 ir_element_count(s.type) <= (int64_t)MAX_LINES * line;
+    return suits ? (int)ir_element_count(s.type) * size : 0;
 }
 
 // The warps share the lines.
@@ -116,7 +116,7 @@ static void prefetch(struct lowering *l, const struct ir_op *load, int bytes, bo
 {
     struct section s = section_of(load);
     struct gpu_op *op = lower_add(l, GPU_PREFETCH, load, 0, NULL);
-    op->layout = layout_of_copies(bits_of(ir_lanes(s.type)));
+    op->layout = layout_of_copies(bits_of(ir_element_count(s.type)));
     uint32_t lines = ((1U << op->layout.bits) - 1) & ~axis_mask(s.type, s.axis);
     for (int bit = WARP_BITS; bit < l->thread_bits && lines; bit++, lines &= lines - 1)
         op->layout.threads[bit] = (signed char)bits_of(lines);

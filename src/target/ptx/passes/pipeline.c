@@ -51,7 +51,7 @@ static void keep_at_home(struct gpu_op *argument, struct gpu_op *op)
     while (op->home)
         op = op->home;
     const struct gpu_op *sum = op->operand_count == 3 ? op->operands[2] : NULL;
-    if (sum == argument || (sum && sum->opcode == GPU_COMPUTE && ir_is_lanewise(sum->source) &&
+    if (sum == argument || (sum && sum->opcode == GPU_COMPUTE && ir_is_elementwise(sum->source) &&
                             sum->uses == 1 && gpu_uses(sum, argument)))
         op->home = argument;
 }

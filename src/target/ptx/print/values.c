@@ -151,7 +151,7 @@ struct tile print_compute(struct printer *p, const struct gpu_op *op)
     case IR_CONCAT:
         return concat(p, op);
     default:
-        return ir_is_lanewise(source) ? elementwise(p, op) : moved(p, op, 0);
+        return ir_is_elementwise(source) ? elementwise(p, op) : moved(p, op, 0);
     }
 }
 

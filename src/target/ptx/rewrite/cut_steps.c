@@ -20,7 +20,7 @@ struct span { // of an axis
 
 static int64_t inner_elements(struct ir_type type, int axis)
 {
-    return ir_lanes(ir_tile(type.dtype, type.rank - 1 - axis, type.shape + axis + 1));
+    return ir_element_count(ir_tile(type.dtype, type.rank - 1 - axis, type.shape + axis + 1));
 }
 
 // The span of an operand that gives that span of the op: of size 0 if it needs all of the operand,
@@ -56,13 +56,13 @@ static bool can_cut(struct cutter *c, const struct ir_op *op, struct span span, 
     bool is_read = op->opcode == IR_LOAD || op->opcode == IR_GATHER;
     is_own &= c->uses[op->id] == 1 && op->region == c->product->region;
     bool follows =
-        ir_is_lanewise(op) || ir_form_of(op) == IR_FORM_LEAF ||
+        ir_is_elementwise(op) || ir_form_of(op) == IR_FORM_LEAF ||
         (ir_form_of(op) == IR_FORM_SHAPE && op->opcode != IR_SLICE && op->opcode != IR_CONCAT);
     if (span.axis < 0 || ++c->visits > MAX_VISITS || op->opcode == IR_ARGUMENT ||
         op->opcode == IR_RESULT || ir_must_run_once(op) ||
         (is_read ? !is_own || op->attributes.access.chain != IR_CHAIN_NONE : !follows))
         return false;
-    c->bytes += is_read ? ir_lanes(op->type) * dtype_size(op->type.dtype) : 0;
+    c->bytes += is_read ? ir_element_count(op->type) * dtype_size(op->type.dtype) : 0;
     for (int k = 0; k < op->operand_count && op->opcode != IR_LOAD; k++)
         if (!can_cut(c, op->operands[k], span_in(op, k, span), is_own))
             return false;

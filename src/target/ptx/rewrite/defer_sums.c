@@ -18,7 +18,7 @@ struct deferrer {
 
 static bool follows_product(const struct ir_op *op, int depth)
 {
-    for (int k = 0; k < op->operand_count && ir_is_lanewise(op) && depth; k++)
+    for (int k = 0; k < op->operand_count && ir_is_elementwise(op) && depth; k++)
         if (follows_product(op->operands[k], depth - 1))
             return true;
     return op->opcode == IR_MMA;

@@ -7,8 +7,8 @@
 static struct ir_op *byte_shifts(struct ir_function *f, struct ir_type elements, tg_dtype word)
 {
     struct ir_type rows =
-        ir_tile(word, 2, (int32_t[]){(int32_t)ir_lanes(elements), dtype_size(word)});
-    return ir_convert(f, ir_binary_with(f, IR_MUL, ir_lane_index(f, rows, 1), 8), word);
+        ir_tile(word, 2, (int32_t[]){(int32_t)ir_element_count(elements), dtype_size(word)});
+    return ir_convert(f, ir_binary_with(f, IR_MUL, ir_element_index(f, rows, 1), 8), word);
 }
 
 static struct ir_op *pack(struct ir_function *f, struct ir_op *tile, struct ir_type bytes)
@@ -45,7 +45,7 @@ static struct ir_op *multiply(struct ir_function *f, const struct ir_attributes 
     int size = product_instruction(&draft, false, false) == USES_FMA ? dtype_size(sum.dtype)
                : dtype_is_float(a.dtype) && dtype_size(a.dtype) == 1 ? dtype_size(TG_F16)
                                                                      : dtype_size(a.dtype);
-    if ((ir_lanes(a) + ir_lanes(x[1]->type)) * size <= room)
+    if ((ir_element_count(a) + ir_element_count(x[1]->type)) * size <= room)
         return ir_build(f, IR_MMA, sum, attributes, 3, x);
 
     int rows = a.rank - 2, columns = a.rank - 1, depth = a.shape[columns];
@@ -89,7 +89,7 @@ static struct ir_op *multiply_widened(struct ir_function *f, struct ir_attribute
     struct ir_type a = x[0]->type, sum = x[2]->type;
     int side = sum.shape[sum.rank - 1] < LEAST, axis = sum.rank - 2 + side;
     if (!f->optimize || a.dtype == TG_F32 || sum.shape[axis] >= LEAST ||
-        sum.shape[sum.rank - 1 - side] < WORTHWHILE || ir_lanes(sum) > LEAST * 1024 ||
+        sum.shape[sum.rank - 1 - side] < WORTHWHILE || ir_element_count(sum) > LEAST * 1024 ||
         a.shape[a.rank - 1] < product_step(&(struct product){.dtypes = {a.dtype}}))
         return multiply(f, &attributes, x, room);
     x[side] = repeated(f, x[side], axis, LEAST);
@@ -123,7 +123,7 @@ static struct ir_op *pad_by_selecting(struct ir_rewriter *r, const struct ir_op 
         for (int other = 0; other < line.rank; other++)
             line.shape[other] = other == axis ? line.shape[axis] : 1;
         x[2 + axis] = ir_mapped(r, old->operands[2 + axis]);
-        struct ir_op *index = ir_binary(f, IR_ADD, x[2 + axis], ir_lane_index(f, line, axis));
+        struct ir_op *index = ir_binary(f, IR_ADD, x[2 + axis], ir_element_index(f, line, axis));
         inside = ir_binary(f, IR_AND, inside, ir_within(f, index, x[0]->operands[2 + axis]));
     }
     return ir_select(f, inside, ir_copy_with(r, old, x), ir_mapped(r, padding));

@@ -1,4 +1,4 @@
-// Makes a busy loop's small loads a round early, into registers, where they cannot be staged.
+// Makes a busy loop's small loads an iteration early, into registers, where they cannot be staged.
 #include "target/ptx/choose/choices.h"
 #include "target/ptx/rewrite/rewrite.h"
 
@@ -45,7 +45,7 @@ static bool choose_loads(struct lookahead *l)
             choice_of(l->c, op)->staged || choice_of(l->c, op)->is_produced ||
             l->count == MAX_LOADS)
             continue;
-        bytes += ir_lanes(op->type) * dtype_size(op->type.dtype);
+        bytes += ir_element_count(op->type) * dtype_size(op->type.dtype);
         if (bytes <= MAX_BYTES) {
             l->marks[op->id] = IS_CHOSEN;
             l->loads[l->count++] = op;
@@ -54,12 +54,12 @@ static bool choose_loads(struct lookahead *l)
     return l->count > 0;
 }
 
-// The round must be one that the loop runs, as the facts of its values hold only for those.
-static void load_round(struct ir_rewriter *r, struct ir_op *round, struct ir_op **tiles)
+// The iteration must be one that the loop runs, as the facts of its values hold only for those.
+static void load_iteration(struct ir_rewriter *r, struct ir_op *iteration, struct ir_op **tiles)
 {
     const struct lookahead *l = r->context;
     const struct ir_region *body = l->loop->regions[0];
-    r->values[body->arguments[0]->id] = ir_known(r->f, round, body->arguments[0]->facts);
+    r->values[body->arguments[0]->id] = ir_known(r->f, iteration, body->arguments[0]->facts);
     IR_EACH_OP (op, body) {
         r->f->position = op->location;
         if (l->marks[op->id])
@@ -73,26 +73,27 @@ static void build_loop(struct ir_rewriter *r)
 {
     struct lookahead *l = r->context;
     struct ir_function *f = r->f;
-    struct ir_op *rounds = ir_mapped(r, l->loop->operands[1]), *tiles[1 + MAX_LOADS];
-    struct ir_op *zero = ir_integer(f, rounds->type.dtype, 0);
-    struct ir_op *branch = ir_begin_if(f, ir_binary(f, IR_LT, zero, rounds));
-    load_round(r, zero, tiles);
+    struct ir_op *iterations = ir_mapped(r, l->loop->operands[1]), *tiles[1 + MAX_LOADS];
+    struct ir_op *zero = ir_integer(f, iterations->type.dtype, 0);
+    struct ir_op *branch = ir_begin_if(f, ir_binary(f, IR_LT, zero, iterations));
+    load_iteration(r, zero, tiles);
     for (int i = 0; i < l->count; i++) {
         ir_yield(f, branch->regions[0], tiles[i]);
         ir_yield(f, branch->regions[1], ir_constant(f, tiles[i]->type, 0));
     }
     ir_end(f, branch);
 
-    struct ir_op *loop = ir_begin_for(f, zero, rounds, ir_integer(f, rounds->type.dtype, 1));
-    struct ir_op *round = loop->regions[0]->arguments[0];
+    struct ir_op *loop =
+        ir_begin_for(f, zero, iterations, ir_integer(f, iterations->type.dtype, 1));
+    struct ir_op *iteration = loop->regions[0]->arguments[0];
     for (int i = 0; i < l->count; i++)
         l->carried[i] = ir_carry(f, loop, ir_result(f, branch, i));
     tiles[0] = ir_bool(f, true);
-    load_round(r,
-               ir_binary(f, IR_MIN, ir_binary_with(f, IR_ADD, round, 1),
-                         ir_binary_with(f, IR_SUB, rounds, 1)),
-               tiles + 1);
-    r->values[l->loop->regions[0]->arguments[0]->id] = round;
+    load_iteration(r,
+                   ir_binary(f, IR_MIN, ir_binary_with(f, IR_ADD, iteration, 1),
+                             ir_binary_with(f, IR_SUB, iterations, 1)),
+                   tiles + 1);
+    r->values[l->loop->regions[0]->arguments[0]->id] = iteration;
     ir_finish_loop(r, l->loop, loop, tiles);
 }
 

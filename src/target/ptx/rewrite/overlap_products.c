@@ -1,10 +1,10 @@
-// Delays a loop's last product by one round, so that it runs while the next round's arithmetic
-// does.
+// Delays a loop's last product by one iteration, so that it runs while the next iteration's
+// arithmetic does.
 //
 // The loop has a last product that adds to a carried sum which nothing else reads, and work that
-// makes one of its operands: from a first product's result, or from loads. The head of a round is
-// all that does not need the sum; its tail is the last product, with its loads. The first head goes
-// before the loop, and the last tail after it.
+// makes one of its operands: from a first product's result, or from loads. The head of an iteration
+// is all that does not need the sum; its tail is the last product, with its loads. The first head
+// goes before the loop, and the last tail after it.
 #include "ir/facts.h"
 #include "target/ptx/rewrite/rewrite.h"
 
@@ -41,7 +41,8 @@ static const struct ir_op *unshaped(const struct ir_op *op)
 static bool is_computed(const struct ir_op *operand)
 {
     const struct ir_op *op = unshaped(operand);
-    return ir_is_lanewise(op) && op->region == operand->region && dtype_size(op->type.dtype) <= 2;
+    return ir_is_elementwise(op) && op->region == operand->region &&
+           dtype_size(op->type.dtype) <= 2;
 }
 
 // The operand is copied in each iteration, which pays only if many columns share it.
@@ -101,7 +102,7 @@ static bool mark_needs(struct delay *d)
            !(d->marks[(d->first ? d->first : operand)->id] & NEEDS_SUM);
 }
 
-// The tail computes for itself what needs the sum, needs only the counter, or only moves lanes.
+// The tail computes for itself what needs the sum, needs only the counter, or only moves elements.
 static bool mark_tail(struct delay *d, const struct ir_op *op, int depth)
 {
     unsigned char *mark = &d->marks[op->id];
@@ -134,10 +135,10 @@ static bool is_worth_delaying(struct delay *d)
         return false;
     int64_t bytes = 0;
     IR_EACH_OP (op, d->loop->regions[0]) {
-        bytes += op->opcode == IR_MMA ? ir_lanes(op->type) * dtype_size(TG_F32) : 0;
+        bytes += op->opcode == IR_MMA ? ir_element_count(op->type) * dtype_size(TG_F32) : 0;
     }
     for (int k = 0; k < d->pending_count; k++)
-        bytes += ir_lanes(d->pending[k]->type) * dtype_size(d->pending[k]->type.dtype) *
+        bytes += ir_element_count(d->pending[k]->type) * dtype_size(d->pending[k]->type.dtype) *
                  (d->first ? 1 : 2);
     return bytes <= (int64_t)MAX_ROW_BYTES * (d->first ? rows_of(d) : 2 * LEAST_ROWS);
 }
@@ -150,7 +151,8 @@ static void copy_values(const struct ir_region *body, struct ir_op **to, struct 
         to[op->id] = from[op->id];
 }
 
-// A state is the loop's own carried values, then the pending ones, then the counter of their round.
+// A state is the loop's own carried values, then the pending ones, then the counter of their
+// iteration.
 static struct ir_op *build_tail(struct delay *d, struct ir_op *counter, struct ir_op *const *state)
 {
     const struct ir_region *body = d->loop->regions[0];
@@ -170,7 +172,8 @@ static struct ir_op *build_tail(struct delay *d, struct ir_op *counter, struct i
     return sum;
 }
 
-// With `earlier`, the tail of that round goes after the first product, or first if there is none.
+// With `earlier`, the tail of that iteration goes after the first product, or first if there is
+// none.
 static void build_head(struct delay *d, struct ir_op *counter, struct ir_op *earlier,
                        struct ir_op **state)
 {
@@ -197,8 +200,8 @@ static void build_head(struct delay *d, struct ir_op *counter, struct ir_op *ear
     state[count + d->pending_count] = counter;
 }
 
-static void build_rounds(struct delay *d, struct ir_op *first, struct ir_op *limit,
-                         struct ir_op **state)
+static void build_iterations(struct delay *d, struct ir_op *first, struct ir_op *limit,
+                             struct ir_op **state)
 {
     struct ir_function *f = d->r->f;
     struct ir_op *step = ir_mapped(d->r, d->loop->operands[2]);
@@ -233,7 +236,7 @@ static void build_delayed(struct delay *d)
         state[k] = ir_mapped(r, old->operands[ir_first_carried_operand(old) + k]);
         ir_yield(f, branch->regions[1], state[k]);
     }
-    build_rounds(d, first, limit, state);
+    build_iterations(d, first, limit, state);
     for (int k = 0; k < old->result_count; k++)
         ir_yield(f, branch->regions[0], state[k]);
     ir_end(f, branch);

@@ -2,7 +2,7 @@
 #include "target/ptx/rewrite/rewrite.h"
 
 enum { MAX_BYTES = 64 << 10 }; // that are held in registers at once
-enum { MAX_ROUNDS = 16, MAX_UNROLLED_OPS = 1024 };
+enum { MAX_ITERATIONS = 16, MAX_UNROLLED_OPS = 1024 };
 
 static void trace(struct ir_op *op, void *context)
 {
@@ -32,7 +32,7 @@ bool ptx_streams(const unsigned char *origins, const struct ir_op *op)
 
 static int64_t bytes_of(const struct ir_op *op)
 {
-    return ir_lanes(op->type) * dtype_size(op->type.dtype);
+    return ir_element_count(op->type) * dtype_size(op->type.dtype);
 }
 
 // Nothing passes a product, whose loads are staged, nor what has a region or an effect.
@@ -43,8 +43,8 @@ static bool is_barrier(const struct ir_op *op)
 
 static bool is_worth_unrolling(const unsigned char *origins, const struct ir_op *loop)
 {
-    const struct ir_op *rounds = loop->operands[1];
-    if (!ir_is_constant(rounds) || rounds->facts.low > MAX_ROUNDS)
+    const struct ir_op *iterations = loop->operands[1];
+    if (!ir_is_constant(iterations) || iterations->facts.low > MAX_ITERATIONS)
         return false;
     int64_t bytes = 0, ops = 0;
     IR_EACH_OP (op, loop->regions[0]) {
@@ -53,8 +53,8 @@ static bool is_worth_unrolling(const unsigned char *origins, const struct ir_op 
         bytes += ptx_streams(origins, op) ? bytes_of(op) : 0;
         ops++;
     }
-    return bytes && bytes * rounds->facts.low <= MAX_BYTES &&
-           ops * rounds->facts.low <= MAX_UNROLLED_OPS;
+    return bytes && bytes * iterations->facts.low <= MAX_BYTES &&
+           ops * iterations->facts.low <= MAX_UNROLLED_OPS;
 }
 
 static struct ir_op *unroll(struct ir_rewriter *r, const struct ir_op *old)

@@ -10,7 +10,7 @@ enum {
 
 static int64_t bytes_of(const struct ir_op *op)
 {
-    return ir_lanes(op->type) * dtype_size(op->type.dtype);
+    return ir_element_count(op->type) * dtype_size(op->type.dtype);
 }
 
 static const struct ir_op *only_product(const struct ir_op *loop)
@@ -44,14 +44,15 @@ static bool is_worth_unrolling(const struct choices *c, const struct ir_op *loop
            sum->opcode == IR_ARGUMENT && bytes_of(mma) + 2 * bytes_of(operand) <= MAX_BYTES;
 }
 
-// Runs the old body for each `copies` iterations from `first`, `rounds` times.
+// Adds a loop of `iterations`, each of which does `copies` of the old ones, starting at `first`.
 static void add_loop(struct ir_rewriter *r, const struct ir_op *old, struct ir_op *first,
-                     struct ir_op *rounds, int copies, struct ir_op **values)
+                     struct ir_op *iterations, int copies, struct ir_op **values)
 {
     struct ir_function *f = r->f;
     const struct ir_region *body = old->regions[0];
-    tg_dtype dtype = rounds->type.dtype;
-    struct ir_op *loop = ir_begin_for(f, ir_integer(f, dtype, 0), rounds, ir_integer(f, dtype, 1));
+    tg_dtype dtype = iterations->type.dtype;
+    struct ir_op *loop =
+        ir_begin_for(f, ir_integer(f, dtype, 0), iterations, ir_integer(f, dtype, 1));
     first = ir_binary(f, IR_ADD, first,
                       ir_binary_with(f, IR_MUL, loop->regions[0]->arguments[0], copies));
     for (int k = 0; k < old->result_count; k++)
@@ -82,11 +83,11 @@ static struct ir_op *rewrite(struct ir_rewriter *r, const struct ir_op *old)
     struct ir_op **values = ARENA_NEW(f->arena, struct ir_op *, (size_t)old->result_count + 1);
     for (int k = 0; k < old->result_count; k++)
         values[k] = ir_mapped(r, old->operands[ir_first_carried_operand(old) + k]);
-    struct ir_op *rounds = ir_binary_with(f, IR_MAX, ir_mapped(r, old->operands[1]), 0);
-    struct ir_op *rest = ir_binary_with(f, IR_AND, rounds, COPIES - 1);
-    add_loop(r, old, ir_integer(f, rounds->type.dtype, 0),
-             ir_binary_with(f, IR_SHR, rounds, bits_of(COPIES)), COPIES, values);
-    add_loop(r, old, ir_binary(f, IR_SUB, rounds, rest), rest, 1, values);
+    struct ir_op *iterations = ir_binary_with(f, IR_MAX, ir_mapped(r, old->operands[1]), 0);
+    struct ir_op *rest = ir_binary_with(f, IR_AND, iterations, COPIES - 1);
+    add_loop(r, old, ir_integer(f, iterations->type.dtype, 0),
+             ir_binary_with(f, IR_SHR, iterations, bits_of(COPIES)), COPIES, values);
+    add_loop(r, old, ir_binary(f, IR_SUB, iterations, rest), rest, 1, values);
     for (int k = 0; k < old->result_count; k++)
         r->values[old->results[k]->id] = values[k];
     return NULL;
