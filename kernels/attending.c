@@ -2,6 +2,7 @@
 
 #include "segments.tile.h"
 
+#include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -25,9 +26,14 @@ tg_attention_options attending_options(tg_tensor q, const tg_attention_options *
 tg_op attending_check(const char *function, tg_tensor q, tg_tensor k, tg_tensor v,
                       const tg_attention_options *options)
 {
-    RETURN_IF_REFUSED(kernels_check_type(function, "q", q, TYPES_OPERANDS));
     RETURN_IF_REFUSED(kernels_check_type(function, "k", k, kernels_type_of(q) | TYPES_FP8));
     RETURN_IF_REFUSED(kernels_check_type(function, "v", v, kernels_type_of(k)));
+    int64_t heads = kernels_extent(q, 1), groups = kernels_extent(k, 1);
+    REQUIRE_AS(function, !groups || heads % groups == 0,
+               "it needs H %% G == 0, and 'q' has %" PRId64 " heads to the %" PRId64 " of 'k'",
+               heads, groups);
+    REQUIRE_AS(function, !groups || !heads || (kernels_extent(q, -1) && kernels_extent(v, -1)),
+               "the heads are empty");
     REQUIRE_AS(function, options->soft_cap >= 0 && isfinite(options->soft_cap),
                "'soft_cap' is %g, and must be positive and finite, or 0", options->soft_cap);
     if (!options->sinks.id)

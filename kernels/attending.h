@@ -7,7 +7,7 @@
 // With both scales set, the keys' folded into `scale`, and INT_MAX for no window. Takes NULL.
 tg_attention_options attending_options(tg_tensor q, const tg_attention_options *options);
 
-// Refuses types or options that no kernel takes. The heads are axis 1 of q.
+// Refuses keys, values, heads or options that do not suit q. The heads are axis 1 of q and of k.
 tg_op attending_check(const char *function, tg_tensor q, tg_tensor k, tg_tensor v,
                       const tg_attention_options *options);
 

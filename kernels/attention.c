@@ -43,6 +43,8 @@ tg_op tg_attention(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                    const tg_attention_options *options)
 {
     tg_attention_options s = attending_options(q, options);
+    REQUIRE_ARGUMENTS(ARGUMENT(q, TYPES_OPERANDS, "BHSD"), ARGUMENT(k, TYPES_ANY, "BGLD"),
+                      ARGUMENT(v, TYPES_ANY, "BGLV"), ARGUMENT(o, AS_THE_FIRST, "BHSV"));
     RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
     if (!s.sinks.id && s.value_scale == 1)
         return tiled(attention(tg_mut(o), q, k, v, s.window, s.scale), q, v, kernels_extent(q, 2),
@@ -56,7 +58,9 @@ tg_op tg_attention_lse(tg_tensor o, tg_tensor lse, tg_tensor q, tg_tensor k, tg_
                        const tg_attention_options *options)
 {
     tg_attention_options s = attending_options(q, options);
-    REQUIRE_TYPE(q, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(q, TYPES_FLOATS, "BHSD"), ARGUMENT(k, TYPES_ANY, "BGLD"),
+                      ARGUMENT(v, TYPES_ANY, "BGLV"), ARGUMENT(o, AS_THE_FIRST, "BHSV"),
+                      ARGUMENT(lse, TYPES_F32, "BHS"));
     RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
     return with_lse(&(struct call){0}, o, lse, q, k, v, &s);
 }
@@ -66,6 +70,10 @@ tg_op tg_attention_ragged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v,
                           const tg_attention_options *options)
 {
     tg_attention_options s = attending_options(q, options);
+    REQUIRE_ARGUMENTS(ARGUMENT(q, TYPES_OPERANDS, "BHSD"), ARGUMENT(k, TYPES_ANY, "BGLD"),
+                      ARGUMENT(v, TYPES_ANY, "BGLV"), ARGUMENT(o, AS_THE_FIRST, "BHSV"),
+                      ARGUMENT(query_lengths, TYPES_I32, "B"),
+                      ARGUMENT(key_lengths, TYPES_I32, "B"));
     RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
     struct call call = {0};
     tg_op launch =
@@ -79,17 +87,10 @@ tg_op tg_attention_packed(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg
                           tg_tensor key_ends, const tg_attention_options *options)
 {
     tg_attention_options s = attending_options(q, options);
-    int64_t heads = kernels_extent(q, 1), groups = kernels_extent(k, 1);
-    REQUIRE_RANK(q, 3);
-    REQUIRE_RANK(query_ends, 1);
+    REQUIRE_ARGUMENTS(ARGUMENT(q, TYPES_OPERANDS, "MHD"), ARGUMENT(k, TYPES_ANY, "NGD"),
+                      ARGUMENT(v, TYPES_ANY, "NGV"), ARGUMENT(o, AS_THE_FIRST, "MHV"),
+                      ARGUMENT(query_ends, TYPES_I32, "B"), ARGUMENT(key_ends, TYPES_I32, "B"));
     RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
-    REQUIRE_TYPE_OF(o, q);
-    REQUIRE_TYPE(query_ends, 1 << TG_I32);
-    REQUIRE_TYPE(key_ends, 1 << TG_I32);
-    REQUIRE_SHAPES(query_ends, key_ends);
-    REQUIRE_SHAPE(k, kernels_extent(k, 0), groups, kernels_extent(q, 2));
-    REQUIRE_SHAPE(v, kernels_extent(k, 0), groups, kernels_extent(v, 2));
-    REQUIRE_SHAPE(o, kernels_extent(q, 0), heads, kernels_extent(v, 2));
     struct call call = {0};
     tg_tensor offsets = attending_offsets(&call, query_ends, q);
     bool are_alike =
@@ -108,11 +109,11 @@ tg_op tg_attention_paged_prefill(tg_tensor o, tg_tensor q, tg_tensor k, tg_tenso
                                  const tg_attention_options *options)
 {
     tg_attention_options s = attending_options(q, options);
-    REQUIRE_RANK(q, 3);
+    REQUIRE_ARGUMENTS(ARGUMENT(q, TYPES_OPERANDS, "MHD"), ARGUMENT(k, TYPES_ANY, "PGLD"),
+                      ARGUMENT(v, TYPES_ANY, "PGLV"), ARGUMENT(o, AS_THE_FIRST, "MHV"),
+                      ARGUMENT(table, TYPES_I32, "BN"), ARGUMENT(lengths, TYPES_I32, "B"),
+                      ARGUMENT(ends, TYPES_I32, "B"));
     RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &s));
-    REQUIRE_TYPE(ends, 1 << TG_I32);
-    REQUIRE_SHAPE(ends, kernels_extent(table, 0));
-    REQUIRE_SHAPE(o, kernels_extent(q, 0), kernels_extent(q, 1), kernels_extent(v, -1));
     struct call call = {0};
     tg_tensor offsets = attending_offsets(&call, ends, q);
     call_add(&call, paged_check(lengths, k, table, offsets, s.window));

@@ -21,12 +21,11 @@ tg_op tg_attention_backward(tg_tensor dq, tg_tensor dk, tg_tensor dv, tg_tensor 
                             tg_tensor lse, tg_tensor q, tg_tensor k, tg_tensor v,
                             const tg_attention_options *options)
 {
-    REQUIRE_TYPE(q, TYPES_FLOATS);
-    REQUIRE_TYPE_OF(k, q);
-    REQUIRE_SHAPES(dq, q);
-    REQUIRE_SHAPES(dk, k);
-    REQUIRE_SHAPES(dv, v);
-    REQUIRE_SHAPES(d_o, o);
+    REQUIRE_ARGUMENTS(ARGUMENT(q, TYPES_FLOATS, "BHSD"), ARGUMENT(k, AS_THE_FIRST, "BGLD"),
+                      ARGUMENT(v, AS_THE_FIRST, "BGLV"), ARGUMENT(o, AS_THE_FIRST, "BHSV"),
+                      ARGUMENT(lse, TYPES_F32, "BHS"), ARGUMENT(d_o, AS_THE_FIRST, "BHSV"),
+                      ARGUMENT(dq, AS_THE_FIRST, "BHSD"), ARGUMENT(dk, AS_THE_FIRST, "BGLD"),
+                      ARGUMENT(dv, AS_THE_FIRST, "BGLV"));
     tg_attention_options settled = attending_options(q, options);
     RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &settled));
     REQUIRE(settled.value_scale == 1, "it takes no 'value_scale'");

@@ -101,6 +101,99 @@ tg_op kernels_check_shape(const char *function, const char *name, tg_tensor tens
     return kernels_refuse(function, "'%s' is %s, and must be %s", name, own.bytes, wanted.bytes);
 }
 
+// The extent of each letter, and the argument that first had it. '*' is a count of rows.
+struct extents {
+    int64_t values['Z' - '*' + 1];
+    const char *sources['Z' - '*' + 1];
+};
+
+static int place_of(char letter)
+{
+    return (letter >= 'a' ? letter - 'a' + 'A' : letter) - '*';
+}
+
+static tg_op refuse_axes(const char *function, const struct argument *argument, const char *axes,
+                         const struct extents *known, const char *source)
+{
+    struct text own = {""}, wanted = {""};
+    append_shape(&own, kernels_describe(argument->tensor).shape);
+    for (; *axes; axes++) {
+        int place = place_of(*axes);
+        if (known->sources[place])
+            append(&wanted, "[%" PRId64 "]", known->values[place]);
+        else
+            append(&wanted, "[%c]", '*' + place);
+    }
+    if (source)
+        append(&wanted, ", to agree with '%s'", source);
+    return kernels_refuse(function, "'%s' is %s, and must be %s", argument->name, own.bytes,
+                          wanted.bytes);
+}
+
+static tg_op check_axes(const char *function, const struct argument *argument, tg_shape shape,
+                        struct extents *known)
+{
+    const char *axes = argument->axes;
+    if (*axes == '*')
+        shape = kernels_row_shape(argument->tensor);
+    axes += *axes >= 'a' && shape.rank < (int)strlen(axes);
+    if (shape.rank != (int)strlen(axes))
+        return refuse_axes(function, argument, axes, known, NULL);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int place = place_of(axes[axis]);
+        if (known->sources[place] && known->values[place] != shape.extents[axis])
+            return refuse_axes(function, argument, axes, known, known->sources[place]);
+    }
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int place = place_of(axes[axis]);
+        known->values[place] = shape.extents[axis];
+        known->sources[place] = known->sources[place] ? known->sources[place] : argument->name;
+    }
+    return (tg_op){0};
+}
+
+tg_op kernels_check_arguments(const char *function, const struct argument *arguments, int count)
+{
+    struct extents known = {0};
+    tg_dtype first = 0;
+    for (const struct argument *each = arguments; each < arguments + count; each++) {
+        tg_tensor_info info =
+            each->tensor.id ? kernels_describe(each->tensor) : (tg_tensor_info){0};
+        first = each == arguments ? info.dtype : first;
+        if (!info.dtype)
+            continue;
+        REQUIRE_AS(function, each->types != AS_THE_FIRST || !first || info.dtype == first,
+                   "'%s' is %s, and must be %s, as '%s' is", each->name, tg_dtype_name(info.dtype),
+                   tg_dtype_name(first), arguments->name);
+        if (each->types != AS_THE_FIRST && !(each->types & 1 << info.dtype))
+            return kernels_check_type(function, each->name, each->tensor, each->types);
+        if (*each->axes)
+            RETURN_IF_REFUSED(check_axes(function, each, info.shape, &known));
+    }
+    return (tg_op){0};
+}
+
+tg_op kernels_check_broadcast(const char *function, const char *name, tg_tensor tensor, int types,
+                              tg_shape shape)
+{
+    if (!tensor.id)
+        return (tg_op){0};
+    RETURN_IF_REFUSED(kernels_check_type(function, name, tensor, types));
+    tg_shape given = kernels_describe(tensor).shape;
+    bool fits = given.rank <= shape.rank;
+    for (int back = 1; fits && back <= given.rank; back++) {
+        int64_t extent = given.extents[given.rank - back];
+        fits = extent == 1 || extent == shape.extents[shape.rank - back];
+    }
+    if (fits)
+        return (tg_op){0};
+    struct text own = {""}, wanted = {""};
+    append_shape(&own, given);
+    append_shape(&wanted, shape);
+    return kernels_refuse(function, "'%s' is %s, which does not broadcast to %s", name, own.bytes,
+                          wanted.bytes);
+}
+
 tg_tensor call_hold(struct call *call, tg_tensor tensor)
 {
     return call->held[call->count++] = tensor;

@@ -12,6 +12,10 @@ enum {
     TYPES_INDICES = 1 << TG_I32 | 1 << TG_I64,
     TYPES_INTEGERS = (2 << TG_U64) - (1 << TG_I8),
     TYPES_WHOLE_BYTES = (2 << TG_F8E8M0) - (1 << TG_BOOL),
+    TYPES_F32 = 1 << TG_F32,
+    TYPES_I32 = 1 << TG_I32,
+    TYPES_ANY = -1,
+    AS_THE_FIRST = 0, // of a list of arguments
 };
 
 int kernels_type_of(tg_tensor tensor); // the set of its one type; of all types for a bad handle
@@ -26,6 +30,22 @@ tg_op kernels_check_shapes(const char *function, const char *names, const tg_ten
                            int count);
 tg_op kernels_check_rank(const char *function, const char *name, tg_tensor tensor, int rank);
 tg_op kernels_check_shape(const char *function, const char *name, tg_tensor tensor, tg_shape shape);
+
+// What a tensor must be. `axes` has a letter for each, which stands for one extent throughout a
+// list; or it is "", for any shape. A first letter in lower case is an axis that may be absent, and
+// "*C" is rows of C elements, on any number of axes. A bad or a zeroed handle passes.
+struct argument {
+    const char *name;
+    tg_tensor tensor;
+    int types;
+    const char *axes;
+};
+
+tg_op kernels_check_arguments(const char *function, const struct argument *arguments, int count);
+
+// Likewise, for a tensor that is to be broadcast.
+tg_op kernels_check_broadcast(const char *function, const char *name, tg_tensor tensor, int types,
+                              tg_shape shape);
 
 #define RETURN_IF_REFUSED(check) \
     do {                         \
@@ -49,6 +69,14 @@ tg_op kernels_check_shape(const char *function, const char *name, tg_tensor tens
     RETURN_IF_REFUSED(                                                           \
         kernels_check_shapes(__func__, #__VA_ARGS__, (tg_tensor[]){__VA_ARGS__}, \
                              sizeof((tg_tensor[]){__VA_ARGS__}) / sizeof(tg_tensor)))
+#define ARGUMENT(tensor, types, axes) ((struct argument){#tensor, tensor, types, axes})
+#define REQUIRE_ARGUMENTS_AS(function, ...)                                               \
+    RETURN_IF_REFUSED(kernels_check_arguments(function, (struct argument[]){__VA_ARGS__}, \
+                                              sizeof((struct argument[]){__VA_ARGS__}) /  \
+                                                  sizeof(struct argument)))
+#define REQUIRE_ARGUMENTS(...) REQUIRE_ARGUMENTS_AS(__func__, __VA_ARGS__)
+#define REQUIRE_BROADCAST(tensor, types, shape) \
+    RETURN_IF_REFUSED(kernels_check_broadcast(__func__, #tensor, tensor, types, shape))
 #define REQUIRE_ACTIVATION(activation)                                                         \
     REQUIRE((unsigned)(activation) <= TG_ACTIVATION_TANH, "there is no such activation as %d", \
             (int)(activation))

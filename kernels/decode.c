@@ -80,10 +80,24 @@ tg_op tg_attention_decode(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg
                           const tg_attention_options *options)
 {
     struct decoding d = {o, q, k, v, .lengths = lengths, .options = attending_options(q, options)};
+    REQUIRE_ARGUMENTS(ARGUMENT(q, TYPES_OPERANDS, "BHD"), ARGUMENT(k, TYPES_ANY, "BGLD"),
+                      ARGUMENT(v, TYPES_ANY, "BGLV"), ARGUMENT(o, TYPES_ANY, "BHV"),
+                      ARGUMENT(lengths, TYPES_I32, "B"));
     RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &d.options));
     // Each sequence is one page, so only the shape of its table matters.
     d.table = call_hold(&d.call, tg_reshape(lengths, TG_SHAPE(kernels_extent(lengths, 0), 1)));
     return decode_evenly(&d);
+}
+
+static tg_op check_pages(const char *function, const struct decoding *d)
+{
+    tg_tensor o = d->o, q = d->q, k = d->k, v = d->v, table = d->table, lengths = d->lengths;
+    REQUIRE_ARGUMENTS_AS(function, ARGUMENT(q, TYPES_OPERANDS, "BHD"),
+                         ARGUMENT(k, TYPES_ANY, "PGLD"), ARGUMENT(v, TYPES_ANY, "PGLV"),
+                         ARGUMENT(o, TYPES_ANY, "BHV"), ARGUMENT(table, TYPES_I32, "BN"),
+                         ARGUMENT(lengths, TYPES_I32, "B"));
+    REQUIRE_AS(function, tg_check(k) != TG_OK || d->page > 0, "a page must have a row");
+    return attending_check(function, q, k, v, &d->options);
 }
 
 tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_tensor table,
@@ -91,9 +105,7 @@ tg_op tg_attention_paged(tg_tensor o, tg_tensor q, tg_tensor k, tg_tensor v, tg_
 {
     struct decoding d = {
         o, q, k, v, table, lengths, kernels_extent(k, 2), .options = attending_options(q, options)};
-    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, &d.options));
-    REQUIRE_RANK(k, 4);
-    REQUIRE(kernels_extent(k, 2) > 0, "a page must have a row");
+    RETURN_IF_REFUSED(check_pages(__func__, &d));
     return decode_evenly(&d);
 }
 
@@ -104,7 +116,7 @@ tg_op tg_attention_paged_balanced(tg_tensor o, tg_tensor q, tg_tensor k, tg_tens
     struct decoding d = {
         o, q, k, v, table, lengths, kernels_extent(k, 2), .options = attending_options(q, options)};
     const tg_attention_options *s = &d.options;
-    RETURN_IF_REFUSED(attending_check(__func__, q, k, v, s));
+    RETURN_IF_REFUSED(check_pages(__func__, &d));
     tg_tensor queries = by_group(&d, q);
     int64_t batch = kernels_extent(q, 0), groups = kernels_extent(k, 1);
     int64_t blocks = (int64_t)BLOCKS_ON_A_PROCESSOR * kernels_device(q).processors;

@@ -116,53 +116,75 @@ static tg_op map(enum operation operation, tg_activation activation, tg_tensor z
     return all;
 }
 
+static tg_op check_input(const char *function, const char *name, tg_tensor input, tg_tensor output)
+{
+    tg_tensor_info info = kernels_describe(output);
+    return info.dtype ? kernels_check_broadcast(function, name, input, TYPES_ANY, info.shape)
+                      : (tg_op){0};
+}
+
+static tg_op combine(const char *function, enum operation operation, tg_tensor z, tg_tensor x,
+                     tg_tensor y)
+{
+    REQUIRE_ARGUMENTS_AS(function, ARGUMENT(z, TYPES_ANY, ""), ARGUMENT(x, AS_THE_FIRST, ""),
+                         ARGUMENT(y, AS_THE_FIRST, ""));
+    RETURN_IF_REFUSED(check_input(function, "x", x, z));
+    RETURN_IF_REFUSED(check_input(function, "y", y, z));
+    return map(operation, TG_ACTIVATION_IDENTITY, z, x, y);
+}
+
 tg_op tg_add(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(ADD, TG_ACTIVATION_IDENTITY, z, x, y);
+    return combine(__func__, ADD, z, x, y);
 }
 
 tg_op tg_subtract(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(SUBTRACT, TG_ACTIVATION_IDENTITY, z, x, y);
+    return combine(__func__, SUBTRACT, z, x, y);
 }
 
 tg_op tg_multiply(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(MULTIPLY, TG_ACTIVATION_IDENTITY, z, x, y);
+    return combine(__func__, MULTIPLY, z, x, y);
 }
 
 tg_op tg_divide(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(DIVIDE, TG_ACTIVATION_IDENTITY, z, x, y);
+    return combine(__func__, DIVIDE, z, x, y);
 }
 
 tg_op tg_minimum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(MINIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
+    return combine(__func__, MINIMUM, z, x, y);
 }
 
 tg_op tg_maximum(tg_tensor z, tg_tensor x, tg_tensor y)
 {
-    return map(MAXIMUM, TG_ACTIVATION_IDENTITY, z, x, y);
+    return combine(__func__, MAXIMUM, z, x, y);
 }
 
 tg_op tg_activate(tg_tensor y, tg_tensor x, tg_activation activation)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, ""), ARGUMENT(y, AS_THE_FIRST, ""));
+    RETURN_IF_REFUSED(check_input(__func__, "x", x, y));
     REQUIRE_ACTIVATION(activation);
     return map(ACTIVATE, activation, y, x, x);
 }
 
 tg_op tg_gated(tg_tensor z, tg_tensor gate, tg_tensor x, tg_activation activation)
 {
-    REQUIRE_TYPE(gate, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(gate, TYPES_FLOATS, ""), ARGUMENT(x, AS_THE_FIRST, ""),
+                      ARGUMENT(z, AS_THE_FIRST, ""));
+    RETURN_IF_REFUSED(check_input(__func__, "gate", gate, z));
+    RETURN_IF_REFUSED(check_input(__func__, "x", x, z));
     REQUIRE_ACTIVATION(activation);
     return map(GATE, activation, z, gate, x);
 }
 
 tg_op tg_activate_backward(tg_tensor dx, tg_tensor dy, tg_tensor x, tg_activation activation)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, ""), ARGUMENT(dy, AS_THE_FIRST, ""),
+                      ARGUMENT(dx, AS_THE_FIRST, ""));
     REQUIRE_ACTIVATION(activation);
     REQUIRE_SHAPES(x, dx, dy);
     struct call call = {0};
@@ -177,7 +199,9 @@ tg_op tg_activate_backward(tg_tensor dx, tg_tensor dy, tg_tensor x, tg_activatio
 tg_op tg_gated_backward(tg_tensor dgate, tg_tensor dx, tg_tensor dz, tg_tensor gate, tg_tensor x,
                         tg_activation activation)
 {
-    REQUIRE_TYPE(gate, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(gate, TYPES_FLOATS, ""), ARGUMENT(x, AS_THE_FIRST, ""),
+                      ARGUMENT(dz, AS_THE_FIRST, ""), ARGUMENT(dgate, AS_THE_FIRST, ""),
+                      ARGUMENT(dx, AS_THE_FIRST, ""));
     REQUIRE_ACTIVATION(activation);
     REQUIRE_SHAPES(gate, dgate, dx, dz, x);
     struct call call = {0};

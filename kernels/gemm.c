@@ -43,10 +43,6 @@ static tg_tensor aligned(struct call *call, tg_tensor matrix, int depth_axis, in
 // A batch times one matrix is one taller product, if the batch's rows are evenly spaced.
 static tg_op shared_product(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options *options)
 {
-    REQUIRE_AS("tg_gemm",
-               kernels_extent(c, 0) == kernels_extent(a, 0) &&
-                   kernels_extent(c, 1) == kernels_extent(a, 1),
-               "'c' and 'a' must agree in their first two extents");
     struct call call = {0};
     tg_tensor tall_c = call_hold(&call, tg_reshape(c, kernels_row_shape(c)));
     tg_tensor tall_a = call_hold(&call, tg_reshape(a, kernels_row_shape(a)));
@@ -94,6 +90,9 @@ tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options 
 {
     tg_gemm_options settled = epilogue_options(options);
     RETURN_IF_REFUSED(check_types(c, a, b, &settled));
+    tg_tensor bias = settled.bias;
+    REQUIRE_ARGUMENTS_AS("tg_gemm", ARGUMENT(a, TYPES_ANY, "bMK"), ARGUMENT(b, TYPES_ANY, "bKN"),
+                         ARGUMENT(c, TYPES_ANY, "bMN"), ARGUMENT(bias, kernels_type_of(c), "N"));
     bool is_batched = kernels_describe(c).shape.rank != 2;
     if (kernels_describe(c).shape.rank == 3 && kernels_describe(a).shape.rank == 3 &&
         kernels_describe(b).shape.rank == 2)
@@ -128,8 +127,8 @@ tg_op tg_gemm(tg_tensor c, tg_tensor a, tg_tensor b)
 tg_op tg_gemv(tg_tensor y, tg_tensor a, tg_tensor x)
 {
     const int narrow = ((2 << TG_I4) - 1) & ~(1 | 1 << TG_I64 | 1 << TG_U64 | 1 << TG_F64);
-    REQUIRE_TYPE(a, narrow);
-    REQUIRE_TYPE(x, narrow);
+    REQUIRE_ARGUMENTS(ARGUMENT(a, narrow, "MK"), ARGUMENT(x, narrow, "K"),
+                      ARGUMENT(y, TYPES_ANY, "M"));
     tg_tensor_info matrix = kernels_describe(a);
     int depth = kernels_tile_size(kernels_extent(a, 1), 16, GEMV_TILE), rows = GEMV_TILE / depth;
     if (matrix.strides[0] == 1 && matrix.strides[1] != 1) // its columns are contiguous

@@ -8,8 +8,7 @@ enum { PART = 4096, MOST_KEPT = 1024, MOST_HELD = 16384, WARP_SHARE = 256 };
 
 tg_op tg_argmax(tg_tensor indices, tg_tensor x)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
-    REQUIRE_TYPE(indices, TYPES_INDICES);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "RC"), ARGUMENT(indices, TYPES_INDICES, "R"));
     REQUIRE(kernels_describe(x).shape.rank != 2 || kernels_extent(x, 1), "the rows are empty");
     struct call call = {0};
     for (int64_t round = 0, parts = 2; parts > 1; round++) {
@@ -53,8 +52,8 @@ static tg_tensor find_greatest(struct call *call, tg_tensor x, int64_t count)
 
 tg_op tg_top_k(tg_tensor values, tg_tensor indices, tg_tensor x)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
-    REQUIRE_TYPE(indices, TYPES_INDICES);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "RC"), ARGUMENT(values, AS_THE_FIRST, "RK"),
+                      ARGUMENT(indices, TYPES_INDICES, "RK"));
     int64_t count = kernels_extent(values, 1), length = kernels_extent(x, 1);
     REQUIRE(count <= MOST_KEPT, "it needs K <= 1024, and K is %" PRId64, count);
     REQUIRE(count <= length || tg_check(x) != TG_OK,

@@ -26,6 +26,7 @@ static bool writes_parts_of_sectors(tg_tensor batch)
 
 tg_op tg_transpose(tg_tensor y, tg_tensor x)
 {
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_ANY, "bMN"), ARGUMENT(y, AS_THE_FIRST, "bNM"));
     tg_tensor output = as_batch(y), input = as_batch(x);
     tg_op op = transposed(tg_mut(output), input);
     if (writes_parts_of_sectors(output))
@@ -43,15 +44,15 @@ static tg_shape embedding_tile(tg_tensor rows)
 
 tg_op tg_embedding(tg_tensor y, tg_tensor table, tg_tensor ids)
 {
-    REQUIRE_TYPE(ids, TYPES_INTEGERS);
+    REQUIRE_ARGUMENTS(ARGUMENT(table, TYPES_ANY, "VD"), ARGUMENT(ids, TYPES_INTEGERS, "N"),
+                      ARGUMENT(y, AS_THE_FIRST, "ND"));
     return embedding(tg_partition(y, embedding_tile(y)), table, ids);
 }
 
 tg_op tg_embedding_backward(tg_tensor dtable, tg_tensor dy, tg_tensor ids)
 {
-    REQUIRE_TYPE(dtable, TYPES_FLOATS);
-    REQUIRE_TYPE(dy, TYPES_FLOATS);
-    REQUIRE_TYPE(ids, TYPES_INTEGERS);
+    REQUIRE_ARGUMENTS(ARGUMENT(dy, TYPES_FLOATS, "ND"), ARGUMENT(ids, TYPES_INTEGERS, "N"),
+                      ARGUMENT(dtable, TYPES_FLOATS, "VD"));
     struct call call = {0};
     tg_shape tile = embedding_tile(dy);
     tg_tensor first = call_scratch(&call, dtable, TG_I32, TG_SHAPE(kernels_extent(dtable, 0)));

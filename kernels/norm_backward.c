@@ -79,21 +79,19 @@ static tg_op backward(struct gradients g)
 tg_op tg_rms_norm_backward(tg_tensor dx, tg_tensor dweight, tg_tensor dy, tg_tensor x,
                            tg_tensor weight, float epsilon)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
-    REQUIRE_TYPE(dweight, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "*C"), ARGUMENT(dy, AS_THE_FIRST, ""),
+                      ARGUMENT(dx, AS_THE_FIRST, ""), ARGUMENT(weight, AS_THE_FIRST, "C"),
+                      ARGUMENT(dweight, TYPES_FLOATS, "C"));
     REQUIRE_SHAPES(dx, dy, x);
-    REQUIRE_SHAPES(dweight, weight);
     return backward((struct gradients){dx, dweight, {0}, dy, x, weight, epsilon, false});
 }
 
 tg_op tg_layer_norm_backward(tg_tensor dx, tg_tensor dweight, tg_tensor dbias, tg_tensor dy,
                              tg_tensor x, tg_tensor weight, float epsilon)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
-    REQUIRE_TYPE(dweight, TYPES_FLOATS);
-    REQUIRE_TYPE(dbias, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "*C"), ARGUMENT(dy, AS_THE_FIRST, ""),
+                      ARGUMENT(dx, AS_THE_FIRST, ""), ARGUMENT(weight, AS_THE_FIRST, "C"),
+                      ARGUMENT(dweight, TYPES_FLOATS, "C"), ARGUMENT(dbias, TYPES_FLOATS, "C"));
     REQUIRE_SHAPES(dx, dy, x);
-    REQUIRE_SHAPES(dweight, weight);
-    REQUIRE_SHAPES(dbias, weight);
     return backward((struct gradients){dx, dweight, dbias, dy, x, weight, epsilon, true});
 }

@@ -74,7 +74,7 @@ static tg_op softmax_by_vectors(struct rows *rows)
 // It needs registers for nothing but the row, so it can hold a longer one than a norm can.
 tg_op tg_softmax(tg_tensor y, tg_tensor x)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "*C"), ARGUMENT(y, AS_THE_FIRST, "*C"));
     struct rows rows = rows_open(y, x, false);
     int64_t length = kernels_extent(rows.y, 1);
     if (!kernels_use_ptx(y)) // which alone spends nothing on the padding of a tile
@@ -120,7 +120,8 @@ static tg_op rms_norm_of_heads(tg_tensor y, tg_tensor x, tg_tensor weight, float
 
 tg_op tg_rms_norm(tg_tensor y, tg_tensor x, tg_tensor weight, float epsilon)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "*C"), ARGUMENT(y, AS_THE_FIRST, "*C"),
+                      ARGUMENT(weight, AS_THE_FIRST, "C"));
     if ((has_spaced_heads(x) || has_spaced_heads(y)) && kernels_same_shape(x, y) &&
         kernels_extent(x, -1) <= LEAST_TILE)
         return rms_norm_of_heads(y, x, weight, epsilon);
@@ -131,7 +132,8 @@ tg_op tg_rms_norm(tg_tensor y, tg_tensor x, tg_tensor weight, float epsilon)
 
 tg_op tg_layer_norm(tg_tensor y, tg_tensor x, tg_tensor weight, tg_tensor bias, float epsilon)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "*C"), ARGUMENT(y, AS_THE_FIRST, "*C"),
+                      ARGUMENT(weight, AS_THE_FIRST, "C"), ARGUMENT(bias, AS_THE_FIRST, "C"));
     struct rows rows = rows_open(y, x, false);
     return rows_close(&rows, (rows.are_long ? layer_norm_long : layer_norm)(rows.pieces, rows.x,
                                                                             weight, bias, epsilon));
@@ -162,7 +164,9 @@ static tg_op add_and_norm(tg_tensor y, tg_tensor sum, tg_tensor x, tg_tensor res
 tg_op tg_add_rms_norm(tg_tensor y, tg_tensor sum, tg_tensor x, tg_tensor residual, tg_tensor weight,
                       float epsilon)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "*C"), ARGUMENT(residual, AS_THE_FIRST, ""),
+                      ARGUMENT(y, AS_THE_FIRST, ""), ARGUMENT(sum, AS_THE_FIRST, ""),
+                      ARGUMENT(weight, AS_THE_FIRST, "C"));
     REQUIRE_SHAPES(y, sum, x, residual);
     return add_and_norm(y, sum, x, residual, weight, NULL, epsilon);
 }
@@ -170,7 +174,9 @@ tg_op tg_add_rms_norm(tg_tensor y, tg_tensor sum, tg_tensor x, tg_tensor residua
 tg_op tg_add_layer_norm(tg_tensor y, tg_tensor sum, tg_tensor x, tg_tensor residual,
                         tg_tensor weight, tg_tensor bias, float epsilon)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "*C"), ARGUMENT(residual, AS_THE_FIRST, ""),
+                      ARGUMENT(y, AS_THE_FIRST, ""), ARGUMENT(sum, AS_THE_FIRST, ""),
+                      ARGUMENT(weight, AS_THE_FIRST, "C"), ARGUMENT(bias, AS_THE_FIRST, "C"));
     REQUIRE_SHAPES(y, sum, x, residual);
     return add_and_norm(y, sum, x, residual, weight, &bias, epsilon);
 }

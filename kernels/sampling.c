@@ -98,10 +98,17 @@ static tg_op draw(struct draw *d)
     return call_end(&d->call, tg_hint(op, "warps", kernels_ceil_div(held, WARP_SHARE)));
 }
 
+static tg_op check_draw(const char *function, tg_tensor indices, tg_tensor x, tg_tensor uniform)
+{
+    REQUIRE_ARGUMENTS_AS(function, ARGUMENT(x, TYPES_FLOATS, "RC"),
+                         ARGUMENT(indices, TYPES_INDICES, "R"), ARGUMENT(uniform, TYPES_F32, "R"));
+    REQUIRE_AS(function, tg_check(x) != TG_OK || kernels_extent(x, 1), "the rows are empty");
+    return (tg_op){0};
+}
+
 tg_op tg_top_p(tg_tensor indices, tg_tensor x, tg_tensor uniform, float p, float temperature)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
-    REQUIRE_TYPE(indices, TYPES_INDICES);
+    RETURN_IF_REFUSED(check_draw(__func__, indices, x, uniform));
     REQUIRE(temperature > 0, "it needs temperature > 0, and that is %g", temperature);
     return draw(&(struct draw){
         .indices = indices, .x = x, .uniform = uniform, .temperature = temperature, .p = p});
@@ -110,18 +117,27 @@ tg_op tg_top_p(tg_tensor indices, tg_tensor x, tg_tensor uniform, float p, float
 tg_op tg_sample(tg_tensor indices, tg_tensor x, tg_tensor uniform,
                 const tg_sampling_options *options)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
-    REQUIRE_TYPE(indices, TYPES_INDICES);
+    RETURN_IF_REFUSED(check_draw(__func__, indices, x, uniform));
     struct draw d = {.indices = indices, .x = x, .uniform = uniform, .temperature = 1, .p = 1};
     if (options)
         d.rows = *options;
+    tg_shape rows = TG_SHAPE(kernels_extent(x, 0));
+    RETURN_IF_REFUSED(
+        kernels_check_broadcast(__func__, "temperature", d.rows.temperature, TYPES_F32, rows));
+    RETURN_IF_REFUSED(kernels_check_broadcast(__func__, "top_k", d.rows.top_k, TYPES_I32, rows));
+    RETURN_IF_REFUSED(kernels_check_broadcast(__func__, "top_p", d.rows.top_p, TYPES_F32, rows));
+    RETURN_IF_REFUSED(kernels_check_broadcast(__func__, "min_p", d.rows.min_p, TYPES_F32, rows));
     return draw(&d);
 }
 
 tg_op tg_penalize(tg_tensor x, tg_tensor counts, tg_tensor repetition, tg_tensor presence,
                   tg_tensor frequency)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "RC"), ARGUMENT(counts, TYPES_I32, "RC"));
+    tg_shape rows = TG_SHAPE(kernels_extent(x, 0));
+    REQUIRE_BROADCAST(repetition, TYPES_F32, rows);
+    REQUIRE_BROADCAST(presence, TYPES_F32, rows);
+    REQUIRE_BROADCAST(frequency, TYPES_F32, rows);
     struct call call = {0};
     repetition = by_row(&call, repetition, TG_F32, x);
     presence = by_row(&call, presence, TG_F32, x);

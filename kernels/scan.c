@@ -34,6 +34,7 @@ static tg_op scan_in_parts(tg_tensor y, tg_tensor x)
 
 tg_op tg_scan_sum(tg_tensor y, tg_tensor x)
 {
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_ANY, "*C"), ARGUMENT(y, TYPES_ANY, "*C"));
     struct call call = {0};
     y = call_output(&call, y, kernels_row_shape(y));
     x = call_input(&call, x, kernels_row_shape(x));

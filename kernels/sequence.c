@@ -20,14 +20,15 @@ static tg_op turn(tg_tensor y, tg_tensor x, tg_tensor starts, float theta, bool 
 
 tg_op tg_rotary(tg_tensor y, tg_tensor x, tg_tensor starts, float theta)
 {
-    REQUIRE_TYPE(x, TYPES_FLOATS);
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "BHSD"), ARGUMENT(y, AS_THE_FIRST, "BHSD"),
+                      ARGUMENT(starts, TYPES_I32, "B"));
     return turn(y, x, starts, theta, false);
 }
 
 tg_op tg_rotary_backward(tg_tensor dx, tg_tensor dy, tg_tensor starts, float theta)
 {
-    REQUIRE_TYPE(dy, TYPES_FLOATS);
-    REQUIRE_SHAPES(dy, dx);
+    REQUIRE_ARGUMENTS(ARGUMENT(dy, TYPES_FLOATS, "BHSD"), ARGUMENT(dx, AS_THE_FIRST, "BHSD"),
+                      ARGUMENT(starts, TYPES_I32, "B"));
     return turn(dx, dy, starts, theta, true);
 }
 
@@ -39,7 +40,8 @@ static int cache_types(tg_tensor x)
 
 tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 {
-    REQUIRE_TYPE(cache, cache_types(x));
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_ANY, "BHSD"), ARGUMENT(cache, cache_types(x), "BHLD"),
+                      ARGUMENT(starts, TYPES_I32, "B"));
     // For a few rows, one program takes the whole head, rather than many that find nothing to do.
     int rows = kernels_extent(x, 2) <= 64 ? 1 << 20 : 128;
     return cache_append(tg_partition(cache, TG_SHAPE(1, 1, rows, kernels_extent(cache, 3))), x,
@@ -48,8 +50,9 @@ tg_op tg_attention_append(tg_tensor cache, tg_tensor x, tg_tensor starts)
 
 tg_op tg_attention_append_paged(tg_tensor pages, tg_tensor x, tg_tensor starts, tg_tensor table)
 {
-    REQUIRE_TYPE(x, TYPES_WHOLE_BYTES);
-    REQUIRE_TYPE(pages, cache_types(x));
+    REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_WHOLE_BYTES, "BHSD"),
+                      ARGUMENT(pages, cache_types(x), "PHLD"), ARGUMENT(starts, TYPES_I32, "B"),
+                      ARGUMENT(table, TYPES_I32, "BN"));
     return tg_generic(cache_append_paged(pages, x, starts, table), "BS",
                       kernels_extent(x, 2) > 1 ? 16 : 1);
 }

@@ -1,7 +1,7 @@
 // Questions about tensors and devices, and the choice of tiles, for the library's launch functions.
 //
 // None of this reports an error. A bad tensor looks empty here, and the launch that is then made
-// from it carries its error, or refuses its rank or type by name.
+// from it carries its error.
 #ifndef TEGULA_KERNELS_SUPPORT_H
 #define TEGULA_KERNELS_SUPPORT_H
 

@@ -16,8 +16,8 @@ static tg_op by_rows(tg_op launch, tg_tensor logits, float smoothing)
 
 tg_op tg_cross_entropy(tg_tensor losses, tg_tensor logits, tg_tensor labels, float smoothing)
 {
-    REQUIRE_TYPE(logits, TYPES_FLOATS);
-    REQUIRE_TYPE(labels, TYPES_INDICES);
+    REQUIRE_ARGUMENTS(ARGUMENT(logits, TYPES_FLOATS, "RC"), ARGUMENT(labels, TYPES_INDICES, "R"),
+                      ARGUMENT(losses, TYPES_F32, "R"));
     REQUIRE(smoothing >= 0 && smoothing <= 1, "'smoothing' is %g, and not from 0 to 1", smoothing);
     return by_rows(cross_entropy(tg_mut(losses), logits, labels, smoothing), logits, smoothing);
 }
@@ -25,8 +25,9 @@ tg_op tg_cross_entropy(tg_tensor losses, tg_tensor logits, tg_tensor labels, flo
 tg_op tg_cross_entropy_backward(tg_tensor dlogits, tg_tensor losses, tg_tensor dlosses,
                                 tg_tensor logits, tg_tensor labels, float smoothing)
 {
-    REQUIRE_TYPE(logits, TYPES_FLOATS);
-    REQUIRE_TYPE(labels, TYPES_INDICES);
+    REQUIRE_ARGUMENTS(ARGUMENT(logits, TYPES_FLOATS, "RC"), ARGUMENT(labels, TYPES_INDICES, "R"),
+                      ARGUMENT(dlogits, AS_THE_FIRST, "RC"), ARGUMENT(losses, TYPES_F32, "R"));
+    REQUIRE_BROADCAST(dlosses, TYPES_F32, TG_SHAPE(kernels_extent(logits, 0)));
     REQUIRE(smoothing >= 0 && smoothing <= 1, "'smoothing' is %g, and not from 0 to 1", smoothing);
     struct call call = {0};
     tg_shape rows = TG_SHAPE(kernels_extent(logits, 0));
@@ -76,10 +77,14 @@ tg_op tg_adamw(tg_tensor weights, tg_tensor means, tg_tensor squares, tg_tensor 
 {
     REQUIRE_TYPE(weights, TYPES_FLOATS);
     REQUIRE_TYPE(means, TYPES_FLOATS);
+    REQUIRE_TYPE_OF(squares, means);
     REQUIRE_TYPE(gradients, TYPES_FLOATS);
     REQUIRE_SHAPES(weights, means, squares, gradients);
     options = options ? options : &(const tg_adamw_options){0};
     REQUIRE(options->step >= 1, "it needs options, whose 'step' counts from 1");
+    tg_tensor_info scale = kernels_describe(options->gradient_scale);
+    REQUIRE(!scale.dtype || (scale.dtype == TG_F32 && scale.count == 1),
+            "'gradient_scale' must be one f32");
     REQUIRE(is_decay(options->beta1) && is_decay(options->beta2),
             "the betas are %g and %g, and must be at least 0 and below 1", options->beta1,
             options->beta2);
