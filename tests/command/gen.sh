@@ -68,3 +68,28 @@ exits 0 c++ -std=c++11 -Wall -Wextra -Werror -I "$root/include" -fsyntax-only -x
 exits 0 tegula gen empty.tile -o . -MD
 contains empty.tile.d '^\./empty.tile.c \./empty.tile.h:'
 compile empty.o -c empty.tile.c
+
+# What `tegula gen` wrote in version 1 of the launchers. Programs keep such files, so they are never
+# made again. The module has an included file and a define.
+cp "$root/tests/command/launchers_1.c.txt" pinned.c
+cp "$root/tests/command/launchers_1.h.txt" pinned.h
+cat >main.c <<'T'
+#include <stdio.h>
+
+#include "pinned.h"
+
+int main(void)
+{
+    float sum = 0;
+    tg_tensor y = tg_zeros(TG_F32, TG_SHAPE(1)), x = tg_ones(TG_F32, TG_SHAPE(1));
+    if (tg_sync(tg_then(shift(tg_mut(y), x, 0.5, 1), tg_read(y, &sum, sizeof sum))) != TG_OK)
+        puts(tg_error());
+    printf("%g\n", sum);
+    tg_release(y);
+    tg_release(x);
+    return 0;
+}
+T
+compile pinned main.c pinned.c
+exits 0 ./pinned
+prints '^321.5$'
