@@ -6,6 +6,10 @@
 
 #include "tokenizer.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 enum qwen_role { QWEN_SYSTEM, QWEN_USER, QWEN_ASSISTANT };
 
 struct qwen_message {
@@ -29,5 +33,9 @@ int32_t qwen_chat_format_end(const struct qwen_chat_format *format);
 bool qwen_chat_format_prompt(const struct qwen_chat_format *format,
                              const struct qwen_message *messages, size_t count, bool thinks,
                              struct qwen_tokens *tokens);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

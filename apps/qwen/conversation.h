@@ -8,6 +8,10 @@
 #include "chat_format.h"
 #include "model.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct qwen_assistant {
     struct qwen_model *model;
     struct qwen_tokenizer *tokenizer;
@@ -19,6 +23,8 @@ bool qwen_assistant_load(const char *folder, qwen_progress *progress, void *cont
                          struct qwen_assistant *assistant);
 void qwen_assistant_close(struct qwen_assistant *assistant);
 
+// Whether the token is one of the model's stop tokens, or ends a message. For engine.h and model.h,
+// which leave that to their callers.
 bool qwen_assistant_ends_reply(const struct qwen_assistant *assistant, int32_t token);
 
 // A conversation of at most `capacity` tokens. `system` is copied; NULL is the model's default.
@@ -67,5 +73,9 @@ struct qwen_reply {
 // leaves no room for a reply, adds neither.
 bool qwen_conversation_ask(struct qwen_conversation *conversation,
                            const struct qwen_request *request, struct qwen_reply *reply);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -7,6 +7,10 @@
 
 #include "model.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 enum { QWEN_MAX_SEQUENCES = 1024 };
 
 // 0 gives the default.
@@ -16,6 +20,7 @@ struct qwen_limits {
     int cache_tokens; // rounded up to pages of 64: by default from the device's free memory
 };
 
+// Compiles the kernels and captures the graphs. It borrows the model.
 struct qwen_engine *qwen_engine_open(const struct qwen_model *model, struct qwen_limits limits);
 void qwen_engine_close(struct qwen_engine *engine); // cancels what is left; NULL is allowed
 
@@ -34,10 +39,10 @@ struct qwen_choice {
 struct qwen_task {
     const int32_t *prompt;
     int prompt_length;
-    int limit;       // the most tokens to make; 0 for as many as fit
-    int token_count; // only ids below this are drawn; 0 allows all
-    struct qwen_sampling sampling;
-    struct qwen_filters filters;
+    int limit;                     // the most tokens to make; 0 for as many as fit
+    int token_count;               // only ids below this are drawn; 0 allows all
+    struct qwen_sampling sampling; // zeroed, it is greedy; qwen_model_config has the makers' advice
+    struct qwen_filters filters;   // likewise
     bool wants_logprobs;
     int alternatives; // with log-probabilities, at most QWEN_MAX_ALTERNATIVES
     // Both are called from the engine's functions, and may not call them. The first gets each
@@ -66,7 +71,8 @@ struct qwen_statistics {
 
 struct qwen_statistics qwen_engine_statistics(const struct qwen_engine *engine);
 
-// Checks batches of several sizes, up to `most` sequences, and prints their speed.
-bool qwen_bench_batches(const struct qwen_model *model, int most);
+#ifdef __cplusplus
+}
+#endif
 
 #endif

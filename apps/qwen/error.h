@@ -4,6 +4,10 @@
 
 #include <tegula/base.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 const char *qwen_error(void);
 
 // Sets the message. The arguments may include qwen_error().
@@ -14,5 +18,9 @@ void qwen_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)
 
 // Whether a call of Tegula's succeeded; if not, its message becomes the engine's.
 bool qwen_succeeded(tg_status status);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -6,6 +6,10 @@
 
 #include <stdio.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct qwen_text {
     char *bytes; // followed by a zero, once anything was appended
     size_t size, capacity;
@@ -30,5 +34,9 @@ bool qwen_text_read(struct qwen_text *text, FILE *stream, const char *name);
 
 // As calloc, but it leaves a message when it fails.
 void *qwen_allocate(size_t count, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -9,19 +9,22 @@
 
 #include <tegula/handle.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 enum { QWEN_MAX_STOP_TOKENS = 8, QWEN_MAX_ALTERNATIVES = 20, QWEN_MAX_HEAD_SIZE = 512 };
 
 struct qwen_sampling {
     float temperature; // 0 is greedy
     int top_k;         // 0 keeps all
-    float top_p;       // 1 keeps all
+    float top_p;       // 1 keeps all, and 0 only the best
     uint64_t seed;
 };
 
 // What else shapes a draw. 0 turns each off. Penalties come first, and apply to greedy choice too.
 struct qwen_filters {
-    float repetition_penalty; // divides the logits of the sequence's tokens, or multiplies if
-                              // negative
+    float repetition_penalty; // divides the sequence's tokens' logits, but multiplies negative ones
     float presence_penalty;   // is taken from the logits of the reply's tokens
     float frequency_penalty;  // likewise, for each time that they came
     float min_p; // after top-p, drops tokens with less than this share of the best's chance
@@ -109,5 +112,9 @@ bool qwen_config_read(const char *folder, struct qwen_config *config);
 
 // Prints the speed of prefill and decode for prompts of several lengths, up to `longest`.
 bool qwen_bench(const struct qwen_model *model, int longest);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -21,16 +21,16 @@ bool qwen_source_is_gguf(const char *source)
 static json_t *translate(const char *path, enum qwen_document document)
 {
     static json_t *(*const translators[])(const struct gguf *) = {
-        [QWEN_CONFIG] = gguf_config,
-        [QWEN_TOKENIZER] = gguf_tokenizer,
-        [QWEN_GENERATION_CONFIG] = gguf_generation_config,
-        [QWEN_TOKENIZER_CONFIG] = gguf_tokenizer_config,
+        [QWEN_CONFIG] = qwen_gguf_config,
+        [QWEN_TOKENIZER] = qwen_gguf_tokenizer,
+        [QWEN_GENERATION_CONFIG] = qwen_gguf_generation_config,
+        [QWEN_TOKENIZER_CONFIG] = qwen_gguf_tokenizer_config,
     };
-    struct gguf *file = gguf_open(path);
+    struct gguf *file = qwen_gguf_open(path);
     json_t *root = file ? translators[document](file) : NULL;
     if (file && !root)
         qwen_source_blame(path, document);
-    gguf_close(file);
+    qwen_gguf_close(file);
     return root;
 }
 

@@ -6,6 +6,10 @@
 
 #include "lists.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct qwen_tokenizer *qwen_tokenizer_load(const char *folder);
 void qwen_tokenizer_close(struct qwen_tokenizer *tokenizer); // NULL is allowed
 
@@ -48,5 +52,9 @@ bool qwen_decode(const struct qwen_tokenizer *tokenizer, struct qwen_decoder *de
 
 // Appends U+FFFD if the tokens ended inside a character.
 bool qwen_decode_end(struct qwen_decoder *decoder, struct qwen_text *text);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

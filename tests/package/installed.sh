@@ -21,6 +21,12 @@ if [ -e "$prefix/bin/tegula-qwen" ]; then
     prints '^3 tokens$'
     flags=$(PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name tegula-qwen.pc)") pkg-config --cflags --libs tegula-qwen)
     exits 0 "$compiler" engine/generate.c $flags -o engine/generate
+    printf '#include <tegula/qwen/%s>\n' $(ls "$prefix/include/tegula/qwen") >engine/user.cpp
+    echo 'int main() { qwen_engine_close({}); qwen_conversation_close({}); return *qwen_error(); }' >>engine/user.cpp
+    exits 0 c++ -Wall -Wextra -Wpedantic -Werror engine/user.cpp $flags -o engine/user
+    exits 0 engine/user
+    exits 0 nm --defined-only --extern-only "$(find "$prefix" -name libtegula_qwen.a)"
+    ! grep -Ev ' (qwen_|safetensors_|tegula_model_)|:$|^$' stdout || fail "the engine has stray symbols"
 fi
 
 # A pip that lays out NVIDIA's packages with stand-ins, or fails if OFFLINE is set.

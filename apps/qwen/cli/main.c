@@ -1,7 +1,7 @@
 // tegula-qwen: one prompt, a chat, a server, or a measurement. The exit status is 0 when done, 1
 // for a failure and 2 for wrong usage.
 #include "commands.h"
-#include "engine.h"
+#include "model/bench.h"
 #include "model/perplexity.h"
 #include "source.h"
 #include "weights/weights.h"

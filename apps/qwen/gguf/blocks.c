@@ -110,7 +110,7 @@ static const struct qwen_encoding *const encodings[] = {
     [30] = &qwen_bf16,
 };
 
-const struct qwen_encoding *gguf_encoding(uint32_t type)
+const struct qwen_encoding *qwen_gguf_encoding(uint32_t type)
 {
     static const char *const others[] = {
         [9] = "Q8_1", "Q2_K",   "Q3_K",  [15] = "Q8_K", "IQ2_XXS",      "IQ2_XS", "IQ3_XXS",

@@ -5,6 +5,6 @@
 #include "weights/stored.h"
 
 // By the number that files give it. One that is not supported is an error that names it.
-const struct qwen_encoding *gguf_encoding(uint32_t type);
+const struct qwen_encoding *qwen_gguf_encoding(uint32_t type);
 
 #endif

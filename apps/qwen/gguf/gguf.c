@@ -1,5 +1,5 @@
 // A GGUF file is a header of typed keys and of tensors' shapes, and then the tensors' bytes.
-// Nothing in the header is trusted: gguf_open walks all of it, so later reads need no checks.
+// Nothing in the header is trusted: qwen_gguf_open walks all of it, so later reads need no checks.
 #include "gguf.h"
 
 #include "blocks.h"
@@ -135,7 +135,7 @@ static bool take_tensor(struct gguf *file, struct gguf_tensor *tensor)
     if (!take_shape(file, tensor, &count) || !take(file, &type, sizeof type) ||
         !take(file, &tensor->offset, sizeof tensor->offset))
         return false;
-    const struct qwen_encoding *encoding = tensor->encoding = gguf_encoding(type);
+    const struct qwen_encoding *encoding = tensor->encoding = qwen_gguf_encoding(type);
     if (!encoding)
         return false;
     tensor->size = count / encoding->block * encoding->block_bytes;
@@ -176,8 +176,8 @@ static bool read_tensors(struct gguf *file, uint64_t alignment)
 
 static double number_or(const struct gguf *file, const char *key, double usual)
 {
-    struct gguf_items items = gguf_find(file, key);
-    gguf_next_number(&items, &usual);
+    struct gguf_items items = qwen_gguf_find(file, key);
+    qwen_gguf_next_number(&items, &usual);
     return usual;
 }
 
@@ -213,17 +213,17 @@ static bool read_header(struct gguf *file)
     return read_alignment(file, &alignment) && read_tensors(file, alignment);
 }
 
-struct gguf *gguf_open(const char *path)
+struct gguf *qwen_gguf_open(const char *path)
 {
     struct gguf *file = qwen_allocate(1, sizeof *file);
     if (file && qwen_map(path, &file->mapping) && read_header(file))
         return file;
     qwen_set_error("%s: %s", path, qwen_error());
-    gguf_close(file);
+    qwen_gguf_close(file);
     return NULL;
 }
 
-void gguf_close(struct gguf *file)
+void qwen_gguf_close(struct gguf *file)
 {
     if (!file)
         return;
@@ -233,14 +233,14 @@ void gguf_close(struct gguf *file)
     free(file);
 }
 
-struct gguf_items gguf_find(const struct gguf *file, const char *key)
+struct gguf_items qwen_gguf_find(const struct gguf *file, const char *key)
 {
     const struct entry *entry = bsearch(&(struct gguf_string){key, strlen(key)}, file->entries,
                                         file->entry_count, sizeof *entry, compare_keys);
     return entry ? entry->items : (struct gguf_items){0};
 }
 
-bool gguf_next_string(struct gguf_items *items, struct gguf_string *string)
+bool qwen_gguf_next_string(struct gguf_items *items, struct gguf_string *string)
 {
     uint64_t size;
     if (items->count == 0 || items->type != STRING)
@@ -252,7 +252,7 @@ bool gguf_next_string(struct gguf_items *items, struct gguf_string *string)
     return true;
 }
 
-bool gguf_next_number(struct gguf_items *items, double *number)
+bool qwen_gguf_next_number(struct gguf_items *items, double *number)
 {
     if (items->count == 0 || items->type == STRING)
         return false;
@@ -279,17 +279,17 @@ bool gguf_next_number(struct gguf_items *items, double *number)
     return true;
 }
 
-bool gguf_string_is(struct gguf_string string, const char *text)
+bool qwen_gguf_string_is(struct gguf_string string, const char *text)
 {
     return compare_keys(&string, &(struct gguf_string){text, strlen(text)}) == 0;
 }
 
-struct gguf_tensor *gguf_tensor(const struct gguf *file, const char *name)
+struct gguf_tensor *qwen_gguf_tensor(const struct gguf *file, const char *name)
 {
     return bsearch(name, file->tensors, file->tensor_count, sizeof *file->tensors, compare_names);
 }
 
-const struct gguf_tensor *gguf_unused_tensor(const struct gguf *file)
+const struct gguf_tensor *qwen_gguf_unused_tensor(const struct gguf *file)
 {
     for (size_t i = 0; i < file->tensor_count; i++)
         if (!file->tensors[i].is_used)
@@ -297,7 +297,7 @@ const struct gguf_tensor *gguf_unused_tensor(const struct gguf *file)
     return NULL;
 }
 
-const uint8_t *gguf_bytes(const struct gguf *file, const struct gguf_tensor *tensor)
+const uint8_t *qwen_gguf_bytes(const struct gguf *file, const struct gguf_tensor *tensor)
 {
     if (file->at + tensor->offset + tensor->size <= file->mapping.size)
         return file->mapping.bytes + file->at + tensor->offset;

@@ -13,16 +13,16 @@ struct translation {
     bool is_required;
 };
 
-json_t *gguf_value(const struct gguf *file, const char *key)
+json_t *qwen_gguf_value(const struct gguf *file, const char *key)
 {
-    struct gguf_items items = gguf_find(file, key);
+    struct gguf_items items = qwen_gguf_find(file, key);
     struct gguf_string string;
     double number;
     if (items.count != 1)
         return NULL;
-    if (gguf_next_string(&items, &string))
+    if (qwen_gguf_next_string(&items, &string))
         return json_stringn(string.bytes, string.size);
-    gguf_next_number(&items, &number);
+    qwen_gguf_next_number(&items, &number);
     bool is_whole = fabs(number) < 0x1p53 && number == floor(number);
     return is_whole ? json_integer((json_int_t)number) : json_real(number);
 }
@@ -34,10 +34,10 @@ static bool translate(const struct gguf *file, const char *prefix, const struct 
     for (const struct translation *t = table; t->key; t++) {
         char key[KEY_SIZE];
         snprintf(key, sizeof key, "%s.%s", prefix, t->key);
-        bool is_present = gguf_find(file, key).count > 0;
+        bool is_present = qwen_gguf_find(file, key).count > 0;
         if (!is_present && t->is_required)
             return QWEN_FAIL("the key '%s' is missing", key);
-        if (is_present && json_object_set_new(object, t->field, gguf_value(file, key)) != 0)
+        if (is_present && json_object_set_new(object, t->field, qwen_gguf_value(file, key)) != 0)
             return QWEN_FAIL("the key '%s' must be one finite number, or one string", key);
     }
     return true;
@@ -60,12 +60,12 @@ static bool add(json_t *object, const char *field, json_t *value)
 // a file that is still being fetched, which loading would refuse.
 static bool add_rope_factors(const struct gguf *file, json_t *rope)
 {
-    const struct gguf_tensor *tensor = gguf_tensor(file, GGUF_ROPE_FACTORS);
+    const struct gguf_tensor *tensor = qwen_gguf_tensor(file, GGUF_ROPE_FACTORS);
     if (!tensor)
         return true;
     if (tensor->encoding != &qwen_f32 || tensor->size > QWEN_MAX_HEAD_SIZE / 2 * sizeof(float))
         return QWEN_FAIL("the tensor '%s' must be an F32 for each frequency", tensor->name);
-    const uint8_t *bytes = gguf_bytes(file, tensor);
+    const uint8_t *bytes = qwen_gguf_bytes(file, tensor);
     if (!bytes)
         return true;
     json_t *factors = json_array();
@@ -122,20 +122,21 @@ static bool add_shape(const struct gguf *file, const char *architecture, json_t 
         {"expert_feed_forward_length", "moe_intermediate_size", false},
         {0},
     };
-    const struct gguf_tensor *embedding = gguf_tensor(file, GGUF_EMBEDDING);
+    const struct gguf_tensor *embedding = qwen_gguf_tensor(file, GGUF_EMBEDDING);
     if (!embedding)
         return QWEN_FAIL("the tensor '" GGUF_EMBEDDING "' is missing");
     return translate(file, architecture, table, config) &&
            add(config, "vocab_size", json_integer(embedding->extents[1])) &&
-           add(config, "tie_word_embeddings", json_boolean(!gguf_tensor(file, "output.weight"))) &&
+           add(config, "tie_word_embeddings",
+               json_boolean(!qwen_gguf_tensor(file, "output.weight"))) &&
            add(config, "norm_topk_prob", json_true());
 }
 
-json_t *gguf_config(const struct gguf *file)
+json_t *qwen_gguf_config(const struct gguf *file)
 {
     static const char *const architectures[][2] = {
         {"qwen3", "qwen3"}, {"qwen3moe", "qwen3_moe"}, {"qwen2", "qwen2"}, {"llama", "llama"}};
-    json_t *name = gguf_value(file, "general.architecture");
+    json_t *name = qwen_gguf_value(file, "general.architecture");
     const char *const *found = NULL;
     for (size_t i = 0; i < sizeof architectures / sizeof *architectures; i++)
         found = qwen_json_is(name, architectures[i][0]) ? architectures[i] : found;
@@ -149,7 +150,7 @@ json_t *gguf_config(const struct gguf *file)
                    config);
 }
 
-json_t *gguf_generation_config(const struct gguf *file)
+json_t *qwen_gguf_generation_config(const struct gguf *file)
 {
     static const struct translation table[] = {
         {"temp", "temperature", false},
@@ -161,7 +162,7 @@ json_t *gguf_generation_config(const struct gguf *file)
         {"xtc_probability", "xtc_probability", false},
         {0},
     };
-    json_t *config = qwen_json_made(json_pack("{so}", "eos_token_id", gguf_stop_tokens(file)));
+    json_t *config = qwen_json_made(json_pack("{so}", "eos_token_id", qwen_gguf_stop_tokens(file)));
     return kept_if(
         config && translate(file, "general.sampling", table, config) &&
             add(config, "do_sample", json_boolean(json_object_get(config, "temperature"))),

@@ -26,8 +26,8 @@ static const struct splitting {
 
 static const struct splitting *find_splitting(const struct gguf *file)
 {
-    json_t *model = gguf_value(file, "tokenizer.ggml.model");
-    json_t *name = gguf_value(file, "tokenizer.ggml.pre");
+    json_t *model = qwen_gguf_value(file, "tokenizer.ggml.model");
+    json_t *name = qwen_gguf_value(file, "tokenizer.ggml.pre");
     const struct splitting *found = NULL;
     for (size_t i = 0; i < sizeof splittings / sizeof *splittings; i++)
         if (qwen_json_is(model, "gpt2") && qwen_json_is(name, splittings[i].name))
@@ -67,12 +67,14 @@ static bool add_token(const json_t *text, double type, json_int_t id, json_t *sp
 
 static bool add_tokens(const struct gguf *file, json_t *spellings, json_t *added)
 {
-    struct gguf_items tokens = gguf_find(file, TOKENS), types = gguf_find(file, TYPES);
+    struct gguf_items tokens = qwen_gguf_find(file, TOKENS), types = qwen_gguf_find(file, TYPES);
     struct gguf_string token;
     double type;
     json_int_t id = 0;
     for (bool has_types = tokens.count == types.count;
-         has_types && gguf_next_number(&types, &type) && gguf_next_string(&tokens, &token); id++) {
+         has_types && qwen_gguf_next_number(&types, &type) &&
+         qwen_gguf_next_string(&tokens, &token);
+         id++) {
         json_t *text = text_of(token);
         bool is_added = add_token(text, type, id, spellings, added);
         json_decref(text);
@@ -85,8 +87,8 @@ static bool add_tokens(const struct gguf *file, json_t *spellings, json_t *added
 
 static bool add_merges(const struct gguf *file, json_t *merges)
 {
-    struct gguf_items items = gguf_find(file, MERGES);
-    for (struct gguf_string merge; gguf_next_string(&items, &merge);)
+    struct gguf_items items = qwen_gguf_find(file, MERGES);
+    for (struct gguf_string merge; qwen_gguf_next_string(&items, &merge);)
         if (json_array_append_new(merges, text_of(merge)) != 0)
             return QWEN_FAIL("merge %zu is not UTF-8 text", json_array_size(merges));
     return json_array_size(merges) > 0 || QWEN_FAIL("'" MERGES "' must list strings");
@@ -95,12 +97,12 @@ static bool add_merges(const struct gguf *file, json_t *merges)
 // The text of the token that begins a sequence, or null.
 static json_t *beginning_of(const struct gguf *file)
 {
-    struct gguf_items tokens = gguf_find(file, TOKENS);
-    struct gguf_items ids = gguf_find(file, "tokenizer.ggml.bos_token_id");
+    struct gguf_items tokens = qwen_gguf_find(file, TOKENS);
+    struct gguf_items ids = qwen_gguf_find(file, "tokenizer.ggml.bos_token_id");
     struct gguf_string token;
     double wanted = -1;
-    gguf_next_number(&ids, &wanted);
-    for (int id = 0; id <= wanted && gguf_next_string(&tokens, &token); id++)
+    qwen_gguf_next_number(&ids, &wanted);
+    for (int id = 0; id <= wanted && qwen_gguf_next_string(&tokens, &token); id++)
         if (id == wanted)
             return text_of(token);
     return NULL;
@@ -108,15 +110,15 @@ static json_t *beginning_of(const struct gguf *file)
 
 static json_t *post_processor(const struct gguf *file, const struct splitting *splitting)
 {
-    struct gguf_items items = gguf_find(file, "tokenizer.ggml.add_bos_token");
+    struct gguf_items items = qwen_gguf_find(file, "tokenizer.ggml.add_bos_token");
     double has_beginning = splitting->has_beginning;
-    gguf_next_number(&items, &has_beginning);
+    qwen_gguf_next_number(&items, &has_beginning);
     return has_beginning == 0
                ? NULL
                : json_pack("{s[{s{so}}]}", "single", "SpecialToken", "id", beginning_of(file));
 }
 
-json_t *gguf_tokenizer(const struct gguf *file)
+json_t *qwen_gguf_tokenizer(const struct gguf *file)
 {
     const struct splitting *s = find_splitting(file);
     if (!s)
@@ -137,11 +139,11 @@ json_t *gguf_tokenizer(const struct gguf *file)
     return NULL;
 }
 
-json_t *gguf_tokenizer_config(const struct gguf *file)
+json_t *qwen_gguf_tokenizer_config(const struct gguf *file)
 {
     static const char key[] = "tokenizer.chat_template";
-    json_t *template = gguf_value(file, key);
-    if (json_is_string(template) || gguf_find(file, key).count == 0)
+    json_t *template = qwen_gguf_value(file, key);
+    if (json_is_string(template) || qwen_gguf_find(file, key).count == 0)
         return qwen_json_made(
             json_pack("{so? so?}", "chat_template", template, "bos_token", beginning_of(file)));
     json_decref(template);
@@ -151,19 +153,19 @@ json_t *gguf_tokenizer_config(const struct gguf *file)
 
 // A file names only one or two of the tokens that generation_config.json listed. The others are
 // known by their spelling.
-json_t *gguf_stop_tokens(const struct gguf *file)
+json_t *qwen_gguf_stop_tokens(const struct gguf *file)
 {
     static const char *const keys[] = {"tokenizer.ggml.eos_token_id",
                                        "tokenizer.ggml.eot_token_id"};
     static const char *const endings[] = {"<|endoftext|>", "<|end_of_text|>", "<|eom_id|>"};
     json_t *ids = json_array();
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
-        json_array_append_new(ids, gguf_value(file, keys[i]));
-    struct gguf_items tokens = gguf_find(file, TOKENS);
+        json_array_append_new(ids, qwen_gguf_value(file, keys[i]));
+    struct gguf_items tokens = qwen_gguf_find(file, TOKENS);
     struct gguf_string token;
-    for (int id = 0; gguf_next_string(&tokens, &token); id++)
+    for (int id = 0; qwen_gguf_next_string(&tokens, &token); id++)
         for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
-            if (gguf_string_is(token, endings[i]))
+            if (qwen_gguf_string_is(token, endings[i]))
                 json_array_append_new(ids, json_integer(id));
     return ids;
 }

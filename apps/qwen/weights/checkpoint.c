@@ -55,7 +55,7 @@ struct qwen_checkpoint *qwen_checkpoint_open(const char *source, const struct qw
     if (!c)
         return NULL;
     *c = (struct qwen_checkpoint){.source = source, .config = config};
-    if (qwen_source_is_gguf(source) ? (c->gguf = gguf_open(source)) != NULL : open_folder(c))
+    if (qwen_source_is_gguf(source) ? (c->gguf = qwen_gguf_open(source)) != NULL : open_folder(c))
         return c;
     free(c);
     return NULL;
@@ -65,7 +65,7 @@ void qwen_checkpoint_close(struct qwen_checkpoint *c)
 {
     if (!c)
         return;
-    gguf_close(c->gguf);
+    qwen_gguf_close(c->gguf);
     safetensors_close(c->files);
     free(c);
 }
@@ -125,11 +125,11 @@ static bool find_in_gguf(struct qwen_checkpoint *c, struct qwen_wanted w, struct
     int used = w.role < QWEN_ATTENTION_NORM ? 0 : snprintf(name, sizeof name, "blk.%d.", w.layer);
     snprintf(name + used, sizeof name - (size_t)used, "%s%s.%s", names[w.role].in_gguf,
              has_experts ? "_exps" : "", suffix_of(w.role));
-    struct gguf_tensor *tensor = gguf_tensor(c->gguf, name);
+    struct gguf_tensor *tensor = qwen_gguf_tensor(c->gguf, name);
     if (!tensor)
         return QWEN_FAIL("the tensor '%s' is missing", name);
     if (!check_extents(tensor, w, has_experts ? c->config->experts : 1) ||
-        !(s->bytes = gguf_bytes(c->gguf, tensor)))
+        !(s->bytes = qwen_gguf_bytes(c->gguf, tensor)))
         return false;
     tensor->is_used = true;
     s->encoding = tensor->encoding;
@@ -168,12 +168,12 @@ bool qwen_checkpoint_check_rest(const struct qwen_checkpoint *c)
 {
     if (!c->gguf)
         return true;
-    struct gguf_tensor *factors = gguf_tensor(c->gguf, GGUF_ROPE_FACTORS);
-    if (factors && !gguf_bytes(c->gguf, factors))
+    struct gguf_tensor *factors = qwen_gguf_tensor(c->gguf, GGUF_ROPE_FACTORS);
+    if (factors && !qwen_gguf_bytes(c->gguf, factors))
         return qwen_source_blame(c->source, QWEN_CONFIG);
     if (factors)
         factors->is_used = true;
-    const struct gguf_tensor *unused = gguf_unused_tensor(c->gguf);
+    const struct gguf_tensor *unused = qwen_gguf_unused_tensor(c->gguf);
     return !unused || QWEN_FAIL("%s: the tensor '%s' is not supported in this architecture",
                                 c->source, unused->name);
 }
