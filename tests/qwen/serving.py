@@ -12,7 +12,7 @@ import tempfile
 import time
 import unittest
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -64,25 +64,31 @@ def save_random(folder: Path) -> None:
     save(folder, tokenizer, lambda _, count: [draws.gauss(0, 0.7) for _ in range(count)])
 
 
-def save_scripted(folder: Path) -> None:
-    """Its layer is all zeros, so each token follows from the one before. After ! comes NaN."""
+def save_chain(folder: Path, pieces: Sequence[str]) -> None:
+    """Its layer is all zeros, so each token follows from the one before: as in `pieces`, or else z.
+
+    After ! comes NaN.
+    """
     tokenizer = json.loads(TOKENIZER.read_text())
-    added, vocabulary = tokenizer["added_tokens"], tokenizer["model"]["vocab"]
-    ids = {token["content"]: token["id"] for token in added}
-    for piece in SCRIPT:
+    added = tokenizer["added_tokens"]
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    for piece in pieces:
         if piece not in ids:
             ids[piece] = added[-1]["id"] + 1
             added.append({"id": ids[piece], "content": piece, "special": False})
     embedding = [float(i % WIDTH == 0) for i in range(ROWS * WIDTH)]
     head = [0.0] * (ROWS * WIDTH)
-    head[vocabulary["z"] * WIDTH] = 1
-    embedding[vocabulary["!"] * WIDTH] = float("nan")
-    chain = [vocabulary["Ċ"], *(ids[piece] for piece in SCRIPT)]
-    for axis, (before, after) in enumerate(pairwise(chain), 1):
+    head[ids["z"] * WIDTH] = 1
+    embedding[ids["!"] * WIDTH] = float("nan")
+    for axis, (before, after) in enumerate(pairwise(ids[piece] for piece in pieces), 1):
         embedding[before * WIDTH] = 0
         embedding[before * WIDTH + axis] = head[after * WIDTH + axis] = 1
     given = {"model.embed_tokens": embedding, "lm_head": head, "model.norm": [1.0] * WIDTH}
     save(folder, tokenizer, lambda name, count: given.get(name, [0.0] * count))
+
+
+def save_scripted(folder: Path) -> None:
+    save_chain(folder, ["Ċ", *SCRIPT])
 
 
 def checkpoint(write: Callable[[Path], None]) -> Path:

@@ -58,6 +58,8 @@ class OneServer(unittest.TestCase):
             ("n", {"n": 2}),
             ("logit_bias", {"logit_bias": {"1": 5}}),
             ("response_format", {"response_format": {"type": "json_object"}}),
+            ("service_tier", {"service_tier": "flex"}),
+            ("web_search_options", {"web_search_options": {}}),
             ("tool_choice", {"tool_choice": "required"}),
             ("temperature", {"temperature": "hot"}),
             ("max_tokens", {"max_tokens": 0}),
@@ -79,6 +81,20 @@ class OneServer(unittest.TestCase):
         for prompt in ("", ["a", "b"], [512], None):
             status, answer = self.server.ask(COMPLETIONS, {"prompt": prompt})
             self.assertEqual((status, answer["error"]["param"]), (400, "prompt"))
+
+    def test_fields_that_ask_for_nothing_pass(self) -> None:
+        inert = {"n": 1.0, "functions": [], "logit_bias": [], "service_tier": "default"}
+        for limits in ((2, 3), (3, 2)):
+            body = dict(zip(("max_tokens", "max_completion_tokens"), limits, strict=True))
+            answer = self.server.ask(COMPLETIONS, inert | body | {"prompt": "z", "logprobs": False})
+            self.assertEqual(answer[1]["choices"][0]["text"], "zz")
+
+    def test_head_is_answered_as_get_is(self) -> None:
+        with closing(self.server.connect()) as connection:
+            for path, status in (("/health", 200), (CHAT, 405)):
+                connection.request("HEAD", path, headers=self.server.headers)
+                response = connection.getresponse()
+                self.assertEqual((response.status, response.read()), (status, b""))
 
     def test_bodies_have_limits(self) -> None:
         good = json.dumps(HELLO | {"n": 1, "logit_bias": None, "user": "[" * 99}).encode()
@@ -179,6 +195,30 @@ class OwnServers(unittest.TestCase):
             self.assertIsNone(server.process.poll())
             endless.close()
         server.stop(is_signalled=True)
+
+    def test_a_second_signal_of_another_kind_ends_it(self) -> None:
+        server = Server(folder)
+        with server.process, closing(server.send(COMPLETIONS, ENDLESS | {"stream": True})):
+            self.addCleanup(server.process.kill)
+            wait_until(lambda: server.metric("requests_running") == 1)
+            server.process.send_signal(signal.SIGINT)
+            wait_until(lambda: server.ask("/health")[0] == 503)
+            server.process.send_signal(signal.SIGTERM)
+            self.assertEqual(server.process.wait(serving.PATIENCE), -signal.SIGTERM)
+
+    def test_a_model_that_cannot_reason_and_splits_its_characters(self) -> None:
+        plain = serving.checkpoint(lambda path: serving.save_chain(path, "zÃ©z"))  # é is two tokens
+        (plain / "chat_template.jinja").write_text("<|im_start|>")
+        (plain / "inner").mkdir()
+        with Server(plain / "inner/..") as server:
+            status, answer = server.ask(
+                CHAT, HELLO | {"chat_template_kwargs": {"enable_thinking": True}}
+            )
+            self.assertEqual(status, 400)
+            self.assertIn("cannot be true", answer["error"]["message"])
+            answer = server.ask(COMPLETIONS, {"prompt": "z", "max_tokens": 4, "logprobs": 0})[1]
+            self.assertEqual((answer["model"], answer["choices"][0]["text"]), ("tiny", "éz\ufffd"))
+            self.assertEqual(answer["choices"][0]["logprobs"]["text_offset"], [0, 1, 1, 2])
 
     def test_defaults_come_from_the_folder_and_the_flags(self) -> None:
         penalized = serving.checkpoint(serving.save_scripted)

@@ -2,6 +2,7 @@
 #include "commands.h"
 #include "server/server.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -15,13 +16,14 @@ static sem_t stop;
 static void note_signal(int number)
 {
     (void)number;
+    signal(SIGTERM, SIG_DFL); // so that a second one, of either kind, ends the program at once
+    signal(SIGINT, SIG_DFL);
     sem_post(&stop);
 }
 
-// The second signal of a kind ends the program at once.
 static void catch_signals(void)
 {
-    struct sigaction catching = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_RESETHAND};
+    struct sigaction catching = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     sem_init(&stop, 0, 0);
     sigaction(SIGTERM, &catching, NULL);
     sigaction(SIGINT, &catching, NULL);
@@ -43,6 +45,9 @@ static bool choose_name(const struct qwen_options *options, char name[PATH_MAX])
     snprintf(path, sizeof path, "%s", options->model);
     for (size_t size = strlen(path); size > 1 && path[size - 1] == '/'; size--)
         path[size - 1] = '\0';
+    bool is_dots = !basename(path)[strspn(basename(path), ".")];
+    if (is_dots && !realpath(options->model, path))
+        return QWEN_FAIL("%s: %s", options->model, strerror(errno));
     snprintf(name, PATH_MAX, "%s", options->name ? options->name : basename(path));
     json_t *as_json = json_string(name);
     bool is_text = as_json != NULL;

@@ -73,13 +73,21 @@ bool qwen_take_real(struct qwen_fields *fields, const char *name, double least, 
     return true;
 }
 
+// An empty list asks for nothing. An empty object may, as "web_search_options" does.
+static bool is_nothing(const json_t *value)
+{
+    return !value || json_is_null(value) || (json_is_array(value) && json_array_size(value) == 0);
+}
+
 bool qwen_take_only(struct qwen_fields *fields, const char *name, const char *usual)
 {
     const json_t *value = qwen_take(fields, name);
-    if (!value)
+    if (is_nothing(value))
         return true;
     json_t *expected = json_loads(usual, JSON_DECODE_ANY, NULL);
-    bool is_usual = json_equal(value, expected);
+    bool is_usual = json_is_number(value) && json_is_number(expected)
+                        ? json_number_value(value) == json_number_value(expected)
+                        : json_equal(value, expected);
     json_decref(expected);
     return is_usual || QWEN_REFUSE(fields, name, "is supported only as %s", usual);
 }
@@ -88,7 +96,7 @@ bool qwen_refuse_the_rest(const struct qwen_fields *fields)
 {
     json_t *object = fields->object;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
-        if (!json_is_null(json_object_iter_value(at)))
+        if (!is_nothing(json_object_iter_value(at)))
             return QWEN_REFUSE(fields, json_object_iter_key(at), "is not supported");
     return true;
 }

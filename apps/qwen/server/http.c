@@ -247,7 +247,7 @@ static void check_headers(struct exchange *x, const char *path, const char *meth
         REFUSE(x, 401, "invalid_api_key", "send the API key as 'Authorization: Bearer KEY'");
     else if (x->route == ROUTES)
         REFUSE(x, 404, NULL, "there is no route %.100s", path);
-    else if (strcmp(method, routes[x->route].method) != 0)
+    else if (strcmp(strcmp(method, "HEAD") == 0 ? "GET" : method, routes[x->route].method) != 0)
         REFUSE(x, 405, NULL, "%s takes %s", routes[x->route].path, routes[x->route].method);
     else if (x->route == MODEL && !qwen_service_is_named(&server->service, path))
         REFUSE(x, 404, "model_not_found", "only %s is served here", server->service.name);

@@ -165,7 +165,8 @@ static bool take_thinking(struct qwen_fields *fields, const struct qwen_service 
     struct qwen_fields options;
     const char *effort = NULL;
     bool always = service->format->thinking == QWEN_ALWAYS_THINKS;
-    *thinks = always || service->thinks;
+    bool never = service->format->thinking == QWEN_NEVER_THINKS;
+    *thinks = always || (service->thinks && !never);
     if (!qwen_take_string(fields, "reasoning_effort", &effort))
         return false;
     if (effort && (!is(effort, "none") || always))
@@ -175,9 +176,10 @@ static bool take_thinking(struct qwen_fields *fields, const struct qwen_service 
     if (!qwen_fields_within(fields, name, -1, qwen_take(fields, name), &options) ||
         !qwen_take_flag(&options, "enable_thinking", thinks))
         return false;
-    return (*thinks || !always ||
-            QWEN_REFUSE(&options, "enable_thinking", "cannot be false for this model")) &&
-           qwen_refuse_the_rest(&options);
+    if (*thinks ? never : always)
+        return QWEN_REFUSE(&options, "enable_thinking", "cannot be %s for this model",
+                           *thinks ? "true" : "false");
+    return qwen_refuse_the_rest(&options);
 }
 
 bool qwen_take_chat(struct qwen_fields *fields, const struct qwen_service *service,

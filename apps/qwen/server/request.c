@@ -87,6 +87,8 @@ static bool take_stops(struct qwen_fields *fields, struct qwen_stops *stops)
 static bool take_logprobs(struct qwen_fields *fields, bool is_chat, struct qwen_task *task)
 {
     if (!is_chat) {
+        if (json_is_false(json_object_get(fields->object, "logprobs")))
+            qwen_take(fields, "logprobs");
         task->wants_logprobs = is_given(fields, "logprobs");
         return qwen_take_count(fields, "logprobs", 0, QWEN_MAX_ALTERNATIVES, &task->alternatives);
     }
@@ -112,18 +114,18 @@ static bool take_streaming(struct qwen_fields *fields, struct qwen_completion *c
 static bool take_the_inert(struct qwen_fields *fields)
 {
     static const char *const usual[][2] = {
-        {"n", "1"},
-        {"best_of", "1"},
-        {"echo", "false"},
-        {"suffix", "\"\""},
-        {"logit_bias", "{}"},
-        {"response_format", "{\"type\": \"text\"}"},
-        {"store", "false"},
-        {"modalities", "[\"text\"]"},
-        {"service_tier", "\"auto\""},
+        {"n", "1"},           {"best_of", "1"},
+        {"echo", "false"},    {"suffix", "\"\""},
+        {"logit_bias", "{}"}, {"response_format", "{\"type\": \"text\"}"},
+        {"store", "false"},   {"modalities", "[\"text\"]"},
     };
     static const char *const labels[] = {"user", "metadata", "safety_identifier",
                                          "prompt_cache_key"};
+    const char *tier = "auto";
+    if (!qwen_take_string(fields, "service_tier", &tier))
+        return false;
+    if (strcmp(tier, "auto") != 0 && strcmp(tier, "default") != 0)
+        return QWEN_REFUSE(fields, "service_tier", "is supported only as \"auto\" or \"default\"");
     for (size_t i = 0; i < sizeof labels / sizeof *labels; i++)
         qwen_take(fields, labels[i]);
     for (size_t i = 0; i < sizeof usual / sizeof *usual; i++)
@@ -178,6 +180,17 @@ static bool fit_context(struct qwen_fields *fields, const struct qwen_service *s
     return true;
 }
 
+// A request that gives both is held to both.
+static bool take_limit(struct qwen_fields *fields, int *limit)
+{
+    int other = 0;
+    bool ok = qwen_take_count(fields, "max_tokens", 1, INT_MAX, limit) &&
+              qwen_take_count(fields, "max_completion_tokens", 1, INT_MAX, &other);
+    if (other && (!*limit || other < *limit))
+        *limit = other;
+    return ok;
+}
+
 static bool take_all(struct qwen_fields *fields, const struct qwen_service *service,
                      struct qwen_completion *completion)
 {
@@ -186,8 +199,7 @@ static bool take_all(struct qwen_fields *fields, const struct qwen_service *serv
            take_stops(fields, &completion->stops) && take_streaming(fields, completion) &&
            take_logprobs(fields, completion->is_chat, task) &&
            qwen_take_flag(fields, "ignore_eos", &completion->ignores_eos) &&
-           qwen_take_count(fields, "max_tokens", 1, INT_MAX, &task->limit) &&
-           qwen_take_count(fields, "max_completion_tokens", 1, INT_MAX, &task->limit) &&
+           take_limit(fields, &task->limit) &&
            (completion->is_chat ? qwen_take_chat(fields, service, completion)
                                 : take_prompt(fields, service, &completion->prompt)) &&
            fit_context(fields, service, completion);

@@ -125,11 +125,12 @@ static bool note_logprobs(struct qwen_response *r, const struct qwen_choice *cho
     return json_array_append_new(r->logprobs, entry) == 0 || QWEN_FAIL("out of memory");
 }
 
-static json_int_t count_characters(const json_t *string)
+// A character that spans tokens counts in the first of them.
+static json_int_t count_characters(const json_t *bytes)
 {
     json_int_t count = 0;
-    for (size_t i = 0; i < json_string_length(string); i++)
-        count += (json_string_value(string)[i] & 0xC0) != 0x80;
+    for (size_t i = 0; i < json_array_size(bytes); i++)
+        count += (json_integer_value(json_array_get(bytes, i)) & 0xC0) != 0x80;
     return count;
 }
 
@@ -157,7 +158,7 @@ static json_t *as_columns(struct qwen_response *r, const json_t *entries)
         json_array_append(values, json_object_get(entry, "logprob"));
         json_array_append_new(tops, by_spelling(json_object_get(entry, "top_logprobs")));
         json_array_append_new(offsets, json_integer(r->characters));
-        r->characters += count_characters(json_object_get(entry, "token"));
+        r->characters += count_characters(json_object_get(entry, "bytes"));
     }
     return json_pack("{so so so so}", "tokens", tokens, "token_logprobs", values, "top_logprobs",
                      tops, "text_offset", offsets);
