@@ -5,6 +5,7 @@
 #include "lists.h"
 #include "model/run.h"
 #include "schedule/scheduler.h"
+#include "weights/room.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -55,6 +56,16 @@ static int pages_that_fit(const struct qwen_model *model)
     return pages < FEW_PAGES ? FEW_PAGES : least((int64_t)pages, MAX_PAGES);
 }
 
+// A CPU would be granted the memory, and its process killed once the cache had filled.
+static bool check_room(const struct qwen_model *model, int tokens)
+{
+    tg_device_info device;
+    size_t needed = (size_t)qwen_pages_for(tokens) * qwen_page_bytes(model);
+    return qwen_succeeded(tg_device_describe(model->device, &device)) &&
+           (qwen_may_fit(&device, needed) ||
+            qwen_refuse_size(&device, "the cache is too large: it needs", needed));
+}
+
 static bool check_limits(const struct qwen_model *model, struct qwen_limits limits)
 {
     if (limits.context && !qwen_check_context(model, limits.context))
@@ -64,9 +75,10 @@ static bool check_limits(const struct qwen_model *model, struct qwen_limits limi
                          limits.sequences);
     if (limits.cache_tokens < 0 || limits.cache_tokens > MAX_PAGES * QWEN_PAGE)
         return QWEN_FAIL("the cache cannot hold %d tokens", limits.cache_tokens);
-    return !limits.cache_tokens || limits.cache_tokens >= limits.context ||
-           QWEN_FAIL("a cache of %d tokens cannot hold a context of %d", limits.cache_tokens,
-                     limits.context);
+    if (limits.cache_tokens && limits.cache_tokens < limits.context)
+        return QWEN_FAIL("a cache of %d tokens cannot hold a context of %d", limits.cache_tokens,
+                         limits.context);
+    return check_room(model, limits.cache_tokens ? limits.cache_tokens : limits.context);
 }
 
 // Other programs may hold some of the device's memory, so a cache of the default size shrinks until

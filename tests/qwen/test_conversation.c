@@ -295,7 +295,7 @@ static void the_program_answers_or_says_why_not(void **state)
         {"a\\\\\\nb\\n\\n/clear\\nc", "", 0, "GB/s]\n" REPLY "\n"},
         {"\\357\\273\\277/clear\\r\\n\\r\\n\\377", "--context 4", 1, "not valid UTF-8"},
         {"a\\nb\\nc\\nd\\n", "--context 60", 0, "to make room]\n"},
-        {"/help\\n/exit\\n\\377", "", 0, "/exit   leaves"},
+        {"/help\\n/exit \\n\\377", "", 0, "/exit   leaves"},
         {"", "--prompt z --no-think --max-tokens 1 --repetition-penalty 0", 2, "from 0.01 to 100"},
         {"", "--bench --sequences 2 --longest 9", 2, "--longest goes with neither"},
         {"", "--bench --sequences 3", 0, "\n        3 "},

@@ -21,6 +21,9 @@ class Hub(BaseHTTPRequestHandler):
     """Serves the files of `server.root`, or ranges of them, and notes their names."""
 
     def do_GET(self):
+        if self.headers.get("Authorization") != self.server.authorization:
+            self.send_error(401)
+            return
         file = self.server.root / self.path.split("/resolve/main/")[1]
         self.server.asked.append(file.name)
         data = file.read_bytes() if file.exists() else b""
@@ -46,6 +49,7 @@ class Sources(unittest.TestCase):
         save_scripted(self.model)
         kept = {name: value for name, value in os.environ.items() if "HUB_CACHE" not in name}
         self.environment = kept | {"HF_HOME": str(self.root), "no_proxy": "127.0.0.1"}
+        self.environment.pop("HF_TOKEN", None)
 
     def expect(self, status, text, *command):
         done = subprocess.run(
@@ -123,6 +127,37 @@ class Sources(unittest.TestCase):
         self.expect(0, "over 6 tokens in 2 chunks of 8", *command, "--context", "8")
         self.expect(1, "the text has 20 tokens", *command)
         self.expect(2, "--perplexity takes no --seed", *command, "--seed", "1")
+        text.write_text("cd\ncafé", encoding="latin-1")
+        self.assertNotIn("Loaded", self.expect(1, "text:2: this is not UTF-8", *command))
+
+    def test_no_option_is_ignored_in_silence(self):
+        command = [PROGRAM, "--model", self.model]
+        prompt = [*command, "--prompt", "a", "--max-tokens", "1"]
+        self.expect(0, "--longest has no effect without --bench", *prompt, "--longest", "9")
+        bench = [PROGRAM, "--bench", "--size", "none", "--min-p", "1"]
+        self.expect(1, "--min-p has no effect with --bench", *bench)
+        (self.model / "chat_template.jinja").write_text("'<|im_start|>assistant\n<think>\n'")
+        self.expect(0, "--no-think has no effect", *prompt, "--no-think")
+        server = [*command, "--serve", "--port", "0"]
+        self.expect(2, "no spaces or line ends", *server, "--api-key", "key\r")
+        self.expect(2, "--name is empty", *server, "--name", "")
+
+    def test_what_is_missing_is_named(self):
+        self.expect(1, "absent.gguf: No such file", PROGRAM, "--model", "absent.gguf", "--check")
+        self.configure(model_type=None)
+        self.expect(1, "'model_type' is missing", PROGRAM, "--model", self.model, "--check")
+
+    @unittest.skipIf(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 4e11, "it may fit")
+    def test_a_cache_that_is_too_large_is_refused(self):
+        command = [
+            PROGRAM,
+            "--model",
+            HERE / "recorded/llama3-mixed.gguf",
+            "--serve",
+            "--port",
+            "0",
+        ]
+        self.expect(1, "too large: it needs 512.0 GB", *command, "--cache-tokens", "2000000000")
 
     def test_two_devices_give_the_reply_of_one(self):
         self.environment["TEGULA_BACKEND"] = "cpu"
@@ -135,7 +170,7 @@ class Sources(unittest.TestCase):
 
     def start_hub(self):
         hub = HTTPServer(("127.0.0.1", 0), Hub)
-        hub.root, hub.asked, hub.sent = self.model, [], 0
+        hub.root, hub.asked, hub.sent, hub.authorization = self.model, [], 0, None
         threading.Thread(target=hub.serve_forever, args=[0.01]).start()
         self.addCleanup(hub.server_close)
         self.addCleanup(hub.shutdown)
@@ -151,6 +186,14 @@ class Sources(unittest.TestCase):
         self.configure(model_type="gemma")
         self.expect(1, "'gemma' is not supported", FETCH, "owner/tiny", self.root / "bad", PROGRAM)
         self.assertNotIn("model.safetensors", hub.asked)
+
+    @unittest.skipUnless(shutil.which("curl"), "curl is missing")
+    def test_a_gated_model_needs_a_token(self):
+        self.start_hub().authorization = "Bearer made-up"
+        command = [FETCH, "owner/tiny", self.root / "gated", PROGRAM]
+        self.expect(1, "set HF_TOKEN", *command)
+        self.environment["HF_TOKEN"] = "made-up"
+        self.expect(0, "model.safetensors", *command)
 
     @unittest.skipUnless(shutil.which("curl"), "curl is missing")
     def test_fetching_checks_the_header_of_a_gguf_file_first(self):

@@ -114,6 +114,13 @@ static bool read_message(bool is_terminal, struct qwen_text *message)
     return ok && (!ferror(stdin) || QWEN_FAIL("standard input: %s", strerror(errno)));
 }
 
+static bool is_command(const struct qwen_text *message, const char *command)
+{
+    size_t size = strlen(command);
+    return strncmp(message->bytes, command, size) == 0 &&
+           size + strspn(message->bytes + size, " \t") == message->size;
+}
+
 // At a terminal a refused message is only reported, as the user can try another.
 static bool hold_chat(struct chat *chat)
 {
@@ -125,11 +132,11 @@ static bool hold_chat(struct chat *chat)
         ok = read_message(is_terminal, &message);
         if (!ok || message.size == 0)
             continue;
-        if (strcmp(message.bytes, "/exit") == 0)
+        if (is_command(&message, "/exit"))
             break;
-        if (strcmp(message.bytes, "/help") == 0) {
+        if (is_command(&message, "/help")) {
             fputs(help, stderr);
-        } else if (strcmp(message.bytes, "/clear") == 0) {
+        } else if (is_command(&message, "/clear")) {
             qwen_conversation_clear(chat->conversation);
         } else if (!answer(chat, message.bytes, message.size)) {
             ok = is_terminal;

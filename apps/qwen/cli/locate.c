@@ -3,6 +3,7 @@
 #include "source.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -73,8 +74,10 @@ bool qwen_locate(const char *name, char path[QWEN_PATH_SIZE])
 {
     if (snprintf(path, QWEN_PATH_SIZE, "%s", name) >= QWEN_PATH_SIZE)
         return QWEN_FAIL("the path of the model is too long");
-    bool may_be_cached = *name != '/' && *name != '.' && strchr(name, '/');
-    if (may_be_cached && access(name, F_OK) != 0 && !find_snapshot(name, path))
-        return false;
-    return find_gguf(name, path);
+    if (access(name, F_OK) == 0)
+        return find_gguf(name, path);
+    const char *slash = strchr(name, '/');
+    if (*name == '/' || *name == '.' || !slash || !slash[1])
+        return QWEN_FAIL("%s: %s", name, strerror(errno));
+    return find_snapshot(name, path) && find_gguf(name, path);
 }

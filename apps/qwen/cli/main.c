@@ -4,11 +4,13 @@
 #include "model/bench.h"
 #include "model/perplexity.h"
 #include "source.h"
+#include "text/prompt.h"
 #include "weights/weights.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 enum { EXIT_USAGE = 2, SCORED_CONTEXT = 512 };
 
@@ -36,6 +38,8 @@ bool qwen_load_with_progress(const struct qwen_options *options, struct qwen_ass
     if (setting)
         fprintf(stderr, "tegula-qwen: '%s' in %s is not supported, and has no effect\n", setting,
                 qwen_source_is_gguf(options->source) ? "the GGUF file" : "generation_config.json");
+    if (!options->thinks && assistant->format->thinking == QWEN_ALWAYS_THINKS)
+        fputs("tegula-qwen: --no-think has no effect, as this model always reasons\n", stderr);
     return true;
 }
 
@@ -79,6 +83,19 @@ static bool score_text(const struct qwen_options *options, const struct qwen_tex
     return ok;
 }
 
+static bool check_encoding(const char *path, const struct qwen_text *text)
+{
+    int32_t letter;
+    for (size_t at = 0, line = 1; at < text->size; line += letter == '\n') {
+        ptrdiff_t width = utf8proc_iterate((const uint8_t *)text->bytes + at,
+                                           (ptrdiff_t)(text->size - at), &letter);
+        if (width < 0)
+            return QWEN_FAIL("%s:%zu: this is not UTF-8; save the file as that", path, line);
+        at += (size_t)width;
+    }
+    return true;
+}
+
 static bool measure_perplexity(const struct qwen_options *options)
 {
     FILE *file = qwen_file_open(options->scored);
@@ -87,6 +104,7 @@ static bool measure_perplexity(const struct qwen_options *options)
     struct qwen_text text = {0};
     struct qwen_assistant assistant = {0};
     bool ok = qwen_text_read(&text, file, options->scored) &&
+              check_encoding(options->scored, &text) &&
               qwen_assistant_load_as(options->source, true, options->devices, show_progress, NULL,
                                      &assistant) &&
               score_text(options, &text, &assistant);
@@ -123,6 +141,9 @@ int main(int count, char **arguments)
         fputs(qwen_usage, stdout);
         return EXIT_SUCCESS;
     }
+    if (options.unused)
+        fprintf(stderr, "tegula-qwen: --%s has no effect %s --bench\n", options.unused,
+                options.wants_bench ? "with" : "without");
     char source[QWEN_PATH_SIZE];
     options.source = source;
     if ((!options.model || qwen_locate(options.model, source)) && run(&options))

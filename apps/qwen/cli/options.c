@@ -41,7 +41,7 @@ const char qwen_usage[] =
     "  --host ADDRESS   where to listen (default: 127.0.0.1)\n"
     "  --port N         0 picks a free one (default: 8000)\n"
     "  --api-key KEY    that clients must send (default: $TEGULA_API_KEY, or none)\n"
-    "  --name NAME      of the model in requests (default: the folder's)\n"
+    "  --name NAME      of the model in requests (default: the last part of --model)\n"
     "  --sequences N    requests that run at once (default: 256 on a GPU, 16 on a CPU)\n"
     "  --queue N        requests that may wait beyond those (default: 1024)\n"
     "  --cache-tokens N the size of the cache (default: from the free memory)\n"
@@ -246,18 +246,36 @@ static bool check_server(const struct qwen_options *options, bool has_seed)
         return QWEN_FAIL("--serve takes no --bench, --prompt, --system or --seed");
     if (options->key && !*options->key)
         return QWEN_FAIL("the API key is empty");
+    for (const char *at = options->key; at && *at; at++)
+        if (!isgraph((unsigned char)*at))
+            return QWEN_FAIL("the API key must be ASCII, with no spaces or line ends");
+    if (options->name && !*options->name)
+        return QWEN_FAIL("--name is empty");
     return options->model || QWEN_FAIL("--model is missing");
 }
 
-// `given` has a bit for each option.
+// The name of one of the options, which have a bit each; NULL if there is none.
+static const char *name_of_one(unsigned options)
+{
+    for (const struct option *o = known; o->val >= MODEL; o++)
+        if (options & BIT(o->val))
+            return o->name;
+    return NULL;
+}
+
 static bool check_only(unsigned given, enum option_code command, unsigned allowed)
 {
-    const char *name = NULL, *other = NULL;
-    for (const struct option *o = known; o->val >= MODEL; o++) {
-        name = o->val == (int)command ? o->name : name;
-        other = given & BIT(o->val) & ~(allowed | BIT(command) | BIT(MODEL)) ? o->name : other;
-    }
-    return !(given & BIT(command)) || !other || QWEN_FAIL("--%s takes no --%s", name, other);
+    const char *other = name_of_one(given & ~(allowed | BIT(command) | BIT(MODEL)));
+    return !(given & BIT(command)) || !other ||
+           QWEN_FAIL("--%s takes no --%s", name_of_one(BIT(command)), other);
+}
+
+// Scripts pass these, so they get a notice and not a refusal.
+static unsigned unused_options(const struct qwen_options *options)
+{
+    return options->wants_bench ? ~(BIT(BENCH) | BIT(MODEL) | BIT(SIZE) | BIT(WEIGHTS) |
+                                    BIT(DEVICES) | BIT(LONGEST) | BIT(SEQUENCES))
+                                : BIT(LONGEST);
 }
 
 static bool check_modes(const struct qwen_options *options, unsigned given)
@@ -265,6 +283,8 @@ static bool check_modes(const struct qwen_options *options, unsigned given)
     if (!check_only(given, CHECK, BIT(RAW)) ||
         !check_only(given, PERPLEXITY, BIT(CONTEXT) | BIT(DEVICES)))
         return false;
+    if (options->model && !*options->model)
+        return QWEN_FAIL("--model is empty");
     if (options->weights && !options->size)
         return QWEN_FAIL("--weights needs --size");
     if (options->is_raw && (options->system || !options->thinks))
@@ -321,6 +341,7 @@ bool qwen_options_read(int count, char **arguments, struct qwen_options *options
         return false;
     if (given & BIT(LONGEST) && (options->wants_server || options->sequences))
         return QWEN_FAIL("--longest goes with neither --serve nor --sequences");
+    options->unused = name_of_one(given & unused_options(options));
     if (options->wants_help || options->wants_server)
         return options->wants_help || check_server(options, given & BIT(SEED));
     return for_a_server ? QWEN_FAIL("--%s needs --serve", for_a_server) : check_together(options);

@@ -7,6 +7,7 @@
 struct qwen_options {
     const char *model, *size, *prompt, *system; // NULL if not given
     const char *weights, *scored;               // likewise; the second is the file of --perplexity
+    const char *unused; // an option that was given, and that this mode has no use for; or NULL
     const char *source; // the path that `model` names, for the caller to set
     bool wants_help, wants_bench, wants_server, wants_check, is_raw, thinks;
     const char *host, *key, *name; // the last two are NULL if not given

@@ -77,10 +77,11 @@ bool qwen_perplexity(const struct qwen_model *model, struct qwen_tokens *tokens,
 {
     if (!qwen_check_context(model, context))
         return false;
-    if (context < LEAST_CONTEXT || tokens->count < (size_t)context)
-        return QWEN_FAIL(
-            "the text has %zu tokens, and must fill a context, of %d or more: it is %d",
-            tokens->count, LEAST_CONTEXT, context);
+    if (context < LEAST_CONTEXT)
+        return QWEN_FAIL("a chunk needs %d tokens or more, not %d", LEAST_CONTEXT, context);
+    if (tokens->count < (size_t)context)
+        return QWEN_FAIL("the text has %zu tokens, too few for one chunk of %d", tokens->count,
+                         context);
     int pages = qwen_pages_for(context);
     struct scorer s = {qwen_state_open(model, (struct qwen_capacity){context, pages, RUNS,
                                                                      qwen_usual_step(model)}),

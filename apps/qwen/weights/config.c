@@ -16,6 +16,8 @@ static bool read_architecture(const json_t *root, struct qwen_config *config)
     config->is_qwen = qwen_json_is(type, "qwen3") || qwen_json_is(type, "qwen3_moe");
     config->has_biases = qwen_json_is(type, "qwen2");
     config->is_tied = json_is_true(qwen_setting(root, "tie_word_embeddings"));
+    if (!type)
+        return QWEN_FAIL("'model_type' is missing");
     if (!config->is_qwen && !config->has_biases && !qwen_json_is(type, "llama"))
         return QWEN_FAIL("the architecture '%s' is not supported: 'model_type' must be qwen3, "
                          "qwen3_moe, qwen2 or llama",

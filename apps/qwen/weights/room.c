@@ -39,12 +39,10 @@ bool qwen_may_fit(const tg_device_info *device, size_t needed)
     return needed <= (device->is_cuda ? device->memory_bytes : free_on_host(device));
 }
 
-bool qwen_refuse_size(const tg_device_info *device, size_t needed)
+bool qwen_refuse_size(const tg_device_info *device, const char *opening, size_t needed)
 {
     size_t available = device->is_cuda ? free_on_gpu(device) : free_on_host(device);
-    return QWEN_FAIL(
-        "the model is too large: its weights need %.1f GB, and %s has %.1f GB free, of "
-        "%.1f GB",
-        (double)needed / 1e9, device->name, (double)available / 1e9,
-        (double)device->memory_bytes / 1e9);
+    return QWEN_FAIL("%s %.1f GB, and %s has %.1f GB free, of %.1f GB", opening,
+                     (double)needed / 1e9, device->name, (double)available / 1e9,
+                     (double)device->memory_bytes / 1e9);
 }

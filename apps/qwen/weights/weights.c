@@ -157,7 +157,8 @@ bool qwen_model_allocate(struct qwen_model *model)
     struct maker maker = {model, TG_OUT_OF_MEMORY};
     if (!qwen_may_fit(&device, needed) || !qwen_visit_plans(model, make_tensor, &maker)) {
         qwen_visit_plans(model, release_tensor, NULL);
-        return maker.status == TG_OUT_OF_MEMORY && qwen_refuse_size(&device, needed);
+        return maker.status == TG_OUT_OF_MEMORY &&
+               qwen_refuse_size(&device, "the model is too large: its weights need", needed);
     }
     if (model->config.is_tied)
         model->head =
