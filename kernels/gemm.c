@@ -60,6 +60,8 @@ static tg_op check_types(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_op
                "'a' is %s and 'b' is %s, and they must have one type; tg_gemm_quantized takes "
                "narrower weights",
                tg_dtype_name(left), tg_dtype_name(right));
+    REQUIRE_AS("tg_gemm", (unsigned)options->activation <= TG_ACTIVATION_TANH,
+               "there is no such activation as %d", (int)options->activation);
     if (left != TG_I8)
         return (tg_op){0};
     REQUIRE_AS("tg_gemm", kernels_describe(c).dtype != TG_I32 || !epilogue_has_work(options),
@@ -97,6 +99,8 @@ tg_op tg_gemm_with(tg_tensor c, tg_tensor a, tg_tensor b, const tg_gemm_options 
     if (kernels_describe(c).shape.rank == 3 && kernels_describe(a).shape.rank == 3 &&
         kernels_describe(b).shape.rank == 2)
         return shared_product(c, a, b, options);
+    REQUIRE_AS("tg_gemm", is_batched || settled.splits >= 0,
+               "'splits' is %d, and may not be negative", settled.splits);
     struct product product = product_of(c, a, settled.splits);
     if (is_batched || product.dtype == TG_I8)
         product.splits = 1;

@@ -9,6 +9,8 @@ import numpy
 
 from tegula import _interop, _launcher, _native
 
+__all__ = ["call"]
+
 _TARGET = "tegula_launch"
 
 for _platform, _handler in zip(("cpu", "CUDA"), _native.xla_handlers(), strict=True):

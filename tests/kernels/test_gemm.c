@@ -262,7 +262,9 @@ static void mismatches_are_refused(void **state)
     assert_fails(tg_gemm(c, a, a), "'b'");
     assert_fails(tg_gemm(c, a, sample_normal(TG_BF16, TG_SHAPE(16, 8)).tensor), "'b'");
     assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.bias = bias}), "'bias'");
-    assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.splits = -2}), "-2");
+    assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.splits = -2}), "'splits' is -2");
+    assert_fails(tg_gemm_with(c, a, b, &(tg_gemm_options){.activation = 7}),
+                 "tg_gemm: there is no such activation");
     assert_fails(tg_gemm((tg_tensor){0}, a, b), "handle");
 }
 

@@ -1,7 +1,7 @@
 // Matrix products. They sum in f32.
 //
 // The two operands have one type: f16, bf16, tf32, f32, f8e4m3 or f8e5m2. The output may have any
-// float type. They may also be i8, whose sums are exact, and the output then i32.
+// float type. They may also be i8, whose sums are exact, into i32, f32, f16 or bf16.
 // For a transposed operand, pass a view from tg_permute: it costs no copy.
 #ifndef TEGULA_KERNELS_GEMM_H
 #define TEGULA_KERNELS_GEMM_H

@@ -7,7 +7,7 @@
 // Swaps the last two axes: x is [M][N] or [B][M][N].
 TG_API tg_op tg_transpose(tg_tensor y, tg_tensor x);
 
-// y[n] = table[ids[n]], for y [N][D], table [V][D] and i32 or i64 ids [N]. An id outside the table
+// y[n] = table[ids[n]], for y [N][D], table [V][D] and integer ids [N]. An id outside the table
 // fails the op.
 TG_API tg_op tg_embedding(tg_tensor y, tg_tensor table, tg_tensor ids);
 
