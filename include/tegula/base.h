@@ -17,7 +17,7 @@
 #define TG_API extern __attribute__((visibility("default")))
 #endif
 
-#define TG_VERSION "0.1.0"
+#define TG_VERSION "0.2.0"
 #define TG_MAX_RANK 8
 
 // The TG_VERSION of the library that is loaded.
