@@ -48,6 +48,7 @@ class Problem:
     expected: torch.Tensor
     tolerance: float  # relative to each element, plus the mean element of its row
     initial: float = float("nan")  # what the output holds before a run that is checked
+    is_clean: bool = False  # see device_seconds; never for a copy, which leaves writes of its own
 
 
 @cache
@@ -55,12 +56,16 @@ def _cache_filler() -> torch.Tensor:
     return torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
 
 
-def device_seconds(run: Run, count: int) -> float:
-    """The median of some runs, by events, each after the L2 cache was flushed."""
+def device_seconds(run: Run, count: int, is_clean: bool = False) -> float:
+    """The median of some runs, by events, each after the L2 cache was flushed. The flush writes,
+    unless it must leave the cache clean: with nothing that the run has to write back."""
     events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
     torch.cuda._sleep(HEAD_START_CYCLES)  # so that the GPU does not wait for Python
     for start, end in events:
-        _cache_filler().zero_()
+        if is_clean:
+            _cache_filler().view(torch.int32).max()
+        else:
+            _cache_filler().zero_()
         start.record()
         run()
         end.record()
@@ -127,7 +132,8 @@ def compete(
 
     def timer(name: str) -> Callable[[], float]:
         count = min(max(int(TURN_SECONDS / device_seconds(runs[name], 1)), 3), 9)
-        return lambda: device_seconds(runs[name], count) / amounts[name]
+        is_clean = problem.is_clean and name != "copy"
+        return lambda: device_seconds(runs[name], count, is_clean) / amounts[name]
 
     times = by_turns({name: timer(name) for name in runs}, ROUNDS)
     figures = {

@@ -37,7 +37,7 @@ def _integers(values: Sequence[int]) -> Tensor:
     return torch.tensor(values, dtype=torch.int32, device=DEVICE)
 
 
-def _decode(dtype: str, page: int, lengths: list[int], small: bool) -> Trial:
+def _decode(dtype: str, page: int, lengths: list[int], is_clean: bool, small: bool) -> Trial:
     """The pages are shuffled. Lengths that differ take the balanced function."""
     lengths = [20 + length // 512 for length in lengths[:2]] if small else lengths
     counts = [-(-length // page) for length in lengths]
@@ -52,6 +52,7 @@ def _decode(dtype: str, page: int, lengths: list[int], small: bool) -> Trial:
 
     expected = torch.stack([exact(0), exact(1)])
     problem = Problem("GB/s", cache.nbytes / 1e9, o, lambda it: it[:2, -SHARE:], expected, 3e-2)
+    problem.is_clean = is_clean
     attend = kernels.attention_paged_balanced if len(set(lengths)) > 1 else kernels.attention_paged
     return _BesideCopy(problem, partial(attend, o, q, *cache, table, _integers(lengths)), cache)
 
@@ -132,13 +133,21 @@ def _transpose(small: bool) -> Trial:
 
 
 UNEVEN = [32768] + [512] * 31
+DECODES = {
+    "128 MB": ("bf16", 64, [1024] * 32),
+    "1 GB": ("bf16", 64, [4096] * 64),
+    "uneven": ("bf16", 64, UNEVEN),
+    "mixed": ("bf16", 64, [37 + 11 * b * b // 16 for b in range(65)]),
+    "pages of 16": ("bf16", 16, [4096] * 32),
+    "uneven pages of 16": ("bf16", 16, UNEVEN),
+    "fp8": ("fp8", 64, [4096] * 32),
+}
 ROWS: dict[str, Maker] = {
-    "paged decode, 128 MB": partial(_decode, "bf16", 64, [1024] * 32),
-    "paged decode, 1 GB": partial(_decode, "bf16", 64, [4096] * 64),
-    "paged decode, uneven": partial(_decode, "bf16", 64, UNEVEN),
-    "paged decode, pages of 16": partial(_decode, "bf16", 16, [4096] * 32),
-    "paged decode, uneven pages of 16": partial(_decode, "bf16", 16, UNEVEN),
-    "paged decode, fp8": partial(_decode, "fp8", 64, [4096] * 32),
+    **{
+        f"paged decode, {name}{', clean' * is_clean}": partial(_decode, *case, is_clean)
+        for name, case in DECODES.items()
+        for is_clean in (False, True)
+    },
     "prefill, packed": partial(_prefill, 0),
     "prefill, pages of 64": partial(_prefill, 64),
     "prefill, pages of 16": partial(_prefill, 16),
