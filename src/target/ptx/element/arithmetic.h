@@ -49,6 +49,9 @@ ptx_reg ptx_word_behind(struct ptx_writer *w, tg_dtype dtype, const ptx_reg *ele
 // 0. The second says whether they were made from the halves of one word.
 ptx_reg ptx_narrow_pair(struct ptx_writer *w, tg_dtype dtype, const ptx_reg *singles);
 bool ptx_were_paired(struct ptx_writer *w, tg_dtype dtype, const ptx_reg *singles);
+// Chooses each element of a word, of 8 or 16 bits, from `a` or from `b` by its own condition.
+ptx_reg ptx_select_packed(struct ptx_writer *w, int bits, const ptx_reg *conditions, ptx_reg a,
+                          ptx_reg b);
 ptx_reg ptx_constant_halves(struct ptx_writer *w, tg_dtype dtype, double value);
 ptx_reg ptx_fuse_halves(struct ptx_writer *w, tg_dtype dtype, ptx_reg a, ptx_reg b, ptx_reg c);
 

@@ -86,3 +86,21 @@ ptx_reg ptx_narrow_pair(struct ptx_writer *w, tg_dtype dtype, const ptx_reg *sin
     return which < 4 ? ptx_fuse_halves(w, dtype, x[1], ptx_constant_halves(w, dtype, -1), x[0])
                      : ptx_fuse_halves(w, dtype, x[0], x[1], ptx_constant_halves(w, dtype, -0.0));
 }
+
+// A mask along one axis has few distinct conditions, so its words share their selectors.
+ptx_reg ptx_select_packed(struct ptx_writer *w, int bits, const ptx_reg *conditions, ptx_reg a,
+                          ptx_reg b)
+{
+    enum { ALL_OF_A = 0x3210, ALL_OF_B = 0x7654 };
+    ptx_reg selector = 0;
+    bool is_uniform = true;
+    for (int i = 0, width = bits / 2; i < 32 / bits; i++) {
+        int own = ((1 << width) - 1) << width * i;
+        is_uniform &= conditions[i] == conditions[0];
+        ptx_reg part =
+            ptx_select(w, conditions[i], ptx_int(w, ALL_OF_A & own), ptx_int(w, ALL_OF_B & own));
+        selector = i ? PTX(w, PTX_32, "or.b32", selector, part) : part;
+    }
+    return is_uniform ? ptx_select(w, conditions[0], a, b)
+                      : PTX(w, PTX_32, "prmt.b32", a, b, selector);
+}

@@ -120,6 +120,34 @@ static struct tile chain(struct printer *p, const struct gpu_op *op, struct tile
     return sum;
 }
 
+// The instruction that reduces the bits of `mask` at once, if they are those of all a warp's lanes.
+static const char *warp_reduction(const struct gpu_op *op, struct layout layout, uint32_t mask)
+{
+    bool is_signed = op->type.dtype == TG_I32;
+    if ((!is_signed && op->type.dtype != TG_U32) || mask & layout_register_mask(layout) ||
+        __builtin_popcount(mask) != WARP_BITS)
+        return NULL;
+    switch (ir_combiner(op->source)) {
+    case IR_ADD:
+        return "redux.sync.add.u32 =, $, -1";
+    case IR_MIN:
+        return is_signed ? "redux.sync.min.s32 =, $, -1" : "redux.sync.min.u32 =, $, -1";
+    case IR_MAX:
+        return is_signed ? "redux.sync.max.s32 =, $, -1" : "redux.sync.max.u32 =, $, -1";
+    default:
+        return NULL;
+    }
+}
+
+static struct tile reduce_warps(struct printer *p, const char *how, struct tile tile, uint32_t mask)
+{
+    struct tile result =
+        ptx_new_tile(p, layout_mapped(tile.layout, bit_map_dropping(tile.layout.bits, mask)));
+    for (int r = 0, count = layout_registers(tile.layout); r < count; r++)
+        result.elements[r] = PTX(p->w, PTX_32, how, tile.elements[r]);
+    return result;
+}
+
 // Registers first, so that fewer are left to shuffle.
 struct tile print_reduce(struct printer *p, const struct gpu_op *op)
 {
@@ -129,6 +157,9 @@ struct tile print_reduce(struct printer *p, const struct gpu_op *op)
     if (chained)
         tile = chain(p, op, tile, chained);
     for (uint32_t mask = bit_map_apply(&to_rest, op->part.mask & ~chained); mask;) {
+        const char *at_once = warp_reduction(op, tile.layout, mask);
+        if (at_once)
+            return reduce_warps(p, at_once, tile, mask);
         uint32_t own = mask & layout_register_mask(tile.layout);
         int bit = bits_of(own ? own : mask);
         split(p, op, tile, bit, halves);

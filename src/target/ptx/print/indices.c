@@ -45,6 +45,13 @@ static ptx_reg add_wide(struct ptx_writer *w, const struct ir_op *op, const ptx_
     return ptx_i64_with(w, IR_ADD, ptx_i64(w, IR_ADD, a.rest, b.rest), a.constant + b.constant);
 }
 
+ptx_reg ptx_peel_constant(struct ptx_writer *w, ptx_reg value, int most, int *constant)
+{
+    struct index index = split(w, value);
+    *constant = index.constant > 0 && index.constant <= most ? (int)index.constant : 0;
+    return *constant ? index.rest : value;
+}
+
 ptx_reg ptx_index_address(struct ptx_writer *w, ptx_reg base, ptx_reg offset, int size)
 {
     struct index index = split_sum(w, offset);

@@ -95,6 +95,8 @@ struct tile print_distribute(struct printer *p, const struct gpu_op *op);
 
 // indices.c: one element of an elementwise op; or 0 if it knows no better way than ptx_element.
 ptx_reg ptx_index_element(struct ptx_writer *w, const struct ir_op *op, const ptx_reg *elements);
+// An i32 without the constant, from 0 to `most`, that it is known to be a sum with.
+ptx_reg ptx_peel_constant(struct ptx_writer *w, ptx_reg value, int most, int *constant);
 ptx_reg ptx_index_address(struct ptx_writer *w, ptx_reg base, ptx_reg offset, int size);
 
 // combine.c

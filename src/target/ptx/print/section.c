@@ -1,7 +1,7 @@
 // Loads and stores of a tensor's sections, by the threads themselves.
 #include "target/ptx/print/printer.h"
 
-enum { MAX_IMMEDIATE_STRIDE = 64 };
+enum { MAX_IMMEDIATE_STRIDE = 64, MAX_IMMEDIATE_INDEX = 1 << 18 };
 
 struct placed_section place_section(const struct printer *p, const struct gpu_op *op)
 {
@@ -66,14 +66,20 @@ ptx_reg ptx_section_address(struct printer *p, const struct placed_section *s, s
     struct ptx_writer *w = p->w;
     int size = dtype_size(s->known.type.dtype);
     ptx_reg elements = s->offset;
+    *offset = 0;
     for (int axis = 0; axis < s->known.type.rank; axis++) {
+        // The steps of an unrolled loop along a row then share one address.
+        int step, most = ir_is_integer(s->known.strides[axis], 1) ? MAX_IMMEDIATE_INDEX : 0;
+        ptx_reg start = ptx_peel_constant(w, s->starts[axis], most, &step);
+        *offset += step * size;
         // An index wraps only where this element and all of the thread's later ones are outside.
-        ptx_reg index = ptx_convert(w, s->known.starts[axis]->facts.low < 0 ? TG_I32 : TG_U32,
-                                    TG_I64, ptx_section_index(p, s, layout, axis, 0));
+        bool is_signed = s->known.starts[axis]->facts.low < step;
+        ptx_reg index = ptx_convert(
+            w, is_signed ? TG_I32 : TG_U32, TG_I64,
+            ptx_u32(w, IR_ADD, start, ptx_thread_index(p, layout, s->known.type, axis)));
         elements = ptx_i64(w, IR_ADD, elements, ptx_i64(w, IR_MUL, index, s->strides[axis]));
     }
     ptx_reg address = ptx_i64(w, IR_ADD, s->base, ptx_i64_with(w, IR_MUL, elements, size));
-    *offset = 0;
     for (int axis = 0; axis < s->known.type.rank; axis++) {
         const struct ir_op *stride = s->known.strides[axis];
         int bytes = axis_index(s->known.type, axis, element) * size;

@@ -88,6 +88,34 @@ static void narrow_in_pairs(struct ptx_writer *w, tg_dtype dtype, struct tile si
     }
 }
 
+// Selects the elements that are `apart` from r at once, if they are a word on both sides.
+static void select_word(struct ptx_writer *w, tg_dtype dtype, const struct tile *operands, int r,
+                        int apart, struct tile tile)
+{
+    int bits = tg_dtype_bits(dtype);
+    ptx_reg x[3][4];
+    for (int k = 0; k < 3; k++)
+        for (int i = 0; i < 32 / bits; i++)
+            x[k][i] = operands[k].elements[r + i * apart];
+    ptx_reg a = ptx_word_behind(w, dtype, x[1]), b = ptx_word_behind(w, dtype, x[2]);
+    if (!a || !b || (ptx_definition(w, a).is_constant && ptx_definition(w, b).is_constant))
+        return;
+    ptx_unpack_word(w, dtype, ptx_select_packed(w, bits, x[0], a, b), x[0]);
+    for (int i = 0; i < 32 / bits; i++)
+        tile.elements[r + i * apart] = x[0][i];
+}
+
+// Small floats that were loaded in words stay in them. Leaves 0 for any others.
+static void select_in_words(struct ptx_writer *w, tg_dtype dtype, const struct tile *operands,
+                            struct tile tile)
+{
+    int count = layout_registers(tile.layout), each = 32 / tg_dtype_bits(dtype);
+    for (int apart = 1; apart * each <= count && !tile.elements[0]; apart *= 2)
+        for (int r = 0; r < count; r++)
+            if (!(r & apart * (each - 1)))
+                select_word(w, dtype, operands, r, apart, tile);
+}
+
 static struct tile elementwise(struct printer *p, const struct gpu_op *op)
 {
     const struct ir_op *source = op->source;
@@ -100,6 +128,9 @@ static struct tile elementwise(struct printer *p, const struct gpu_op *op)
     if (source->opcode == IR_CONVERT && op->operands[0]->type.dtype == TG_F32 &&
         ptx_width_of(op->type.dtype) == PTX_16)
         narrow_in_pairs(p->w, op->type.dtype, operands[0], tile);
+    if (source->opcode == IR_SELECT && dtype_is_float(op->type.dtype) &&
+        (tg_dtype_bits(op->type.dtype) == 8 || tg_dtype_bits(op->type.dtype) == 16))
+        select_in_words(p->w, op->type.dtype, operands, tile);
     for (int r = 0, count = layout_registers(op->layout); r < count; r++) {
         ptx_reg elements[3] = {0};
         if (tile.elements[r])
