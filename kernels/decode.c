@@ -123,16 +123,21 @@ tg_op tg_attention_paged_balanced(tg_tensor o, tg_tensor q, tg_tensor k, tg_tens
     int64_t count = batch + 1 + (blocks - 1) / (groups ? groups : 1),
             share = kernels_extent(queries, 2);
     tg_tensor items = call_scratch(&d.call, queries, TG_I32, TG_SHAPE(count, 4));
-    tg_tensor ranges = call_scratch(&d.call, queries, TG_I32, TG_SHAPE(batch, 2));
-    tg_tensor parts = call_scratch(&d.call, queries, TG_F32,
-                                   TG_SHAPE(count, groups, share, kernels_extent(v, 3)));
-    tg_tensor logs = call_scratch(&d.call, queries, TG_F32, TG_SHAPE(count, groups, share));
+    tg_tensor ranges = call_scratch(&d.call, queries, TG_I32, TG_SHAPE(count, 2));
+    // The parts of one query lie end to end.
+    int64_t width = kernels_extent(v, 3);
+    tg_tensor parts = call_scratch(&d.call, queries, TG_F32, TG_SHAPE(groups, share, count, width));
+    tg_tensor logs = call_scratch(&d.call, queries, TG_F32, TG_SHAPE(groups, share, count));
 
     tg_op launch = paged_plan(tg_mut(items), tg_mut(ranges), lengths, (int)kernels_extent(table, 1),
-                              (int)kernels_extent(k, 2), s->window);
+                              (int)kernels_extent(k, 2), s->window, (int)(count - batch));
+    launch = tg_generic(launch, "BB", batch > 64 ? 256 : 64);
     call_add(&d.call, tg_generic(launch, "BN", keys_in_a_tile(&d)));
-    add_parts(&d, paged_parts(tg_mut(parts), tg_mut(logs), queries, k, v, table, items, s->scale));
-    launch = paged_gather_with(tg_mut(by_group(&d, o)), parts, logs, ranges,
-                               attending_sinks(&d.call, q, s), s->value_scale);
+    add_parts(&d, paged_parts(tg_mut(call_hold(&d.call, tg_permute(parts, TG_SHAPE(2, 0, 1, 3)))),
+                              tg_mut(call_hold(&d.call, tg_permute(logs, TG_SHAPE(2, 0, 1)))),
+                              queries, k, v, table, items, s->scale));
+    parts = call_hold(&d.call, tg_reshape(parts, TG_SHAPE(groups, share, count * width)));
+    launch = paged_gather(tg_mut(by_group(&d, o)), parts, logs, ranges,
+                          attending_sinks(&d.call, q, s), s->value_scale);
     return call_end(&d.call, attending_with_sinks(launch, s));
 }

@@ -265,6 +265,21 @@ echo 'kernel void k(mut int z[32]) { z[:] = min(max(abs(z[:]), z[0]), z[1]); }' 
 ptx extremes.tile k
 lacks '(min|max)\.s32'
 
+# What makes short kernels shorter.
+cat >short.tile <<'END'
+[[warps(1)]] kernel void k(mut bf16 z[8][256], mut int sum[1], const bf16 x[N], const int c[32], int at)
+{
+    [[unroll]] for (int i = 0; i < 8; i++)
+        z[i][:] = iota<256>() < at ? x[at * 8 + 256 * i : 256] : (bf16)0;
+    sum[0] = reduce_sum(c[:]);
+}
+END
+ptx short.tile k
+prints 'redux.sync.add' 'ld.global.*\+3584\]' 'prmt.b32'
+lacks 'selp.b16|shfl'
+explain "$root/apps/qwen/model/attend.tile" qwen_attend_items -I "$root/kernels" T=bf16 D=128 C=64 R=4
+prints "$by_tma" "before the wait if 'keys' and 'table' and 'items' are settled"
+
 # Other GPUs.
 fast "$examples/matmul.tile" matmul T=f16 --arch sm_80
 prints 'mma.sync m16n8k16 of f16' 'staged by cp.async of 16 bytes, [2-9] stages'

@@ -193,21 +193,21 @@ static void replies_in_a_crowded_cache_equal_those_made_alone(void **state)
 static void a_batch_on_two_devices_equals_sequences_on_one(void **state)
 {
     (void)state;
-    static struct client clients[4];
+    static struct client clients[6];
     if (llama->is_gpu)
         skip();
     struct qwen_model *one = qwen_model_load(SPLIT, NULL, NULL);
     struct qwen_model *two = qwen_model_load_on(SPLIT, 2, NULL, NULL);
     SUCCEED(one && two);
-    struct qwen_engine *engine = open_engine(two, 3, 0);
-    for (int i = 0; i < 4; i++) {
-        struct qwen_task task = task_for(i, 1 + 21 * i, 9);
+    struct qwen_engine *engine = open_engine(two, 5, 0);
+    for (int i = 0; i < 6; i++) {
+        struct qwen_task task = task_for(i, 1 + 13 * i, 9 + i);
         task.filters.presence_penalty = (float)(i % 2);
         submit(engine, &clients[i], task);
     }
     drain_and_close(engine);
     struct qwen_sequence *sequence = qwen_sequence_open(one, 128);
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < 6; i++)
         check_greedy(sequence, VOCABULARY, &clients[i], 5e-4);
     qwen_sequence_close(sequence);
     qwen_model_close(one);
@@ -257,7 +257,7 @@ static struct qwen_model *wide_model(int vocabulary)
     config.heads = 4;
     config.key_heads = 1;
     config.vocabulary = vocabulary;
-    config.max_context = 256;
+    config.max_context = 1024;
     struct qwen_model *model = qwen_model_random_like(&config, NULL, 0);
     SUCCEED(model);
     return model;
@@ -279,6 +279,31 @@ static void wide_batches_agree_with_one_token_at_a_time(void **state)
     struct qwen_sequence *sequence = qwen_sequence_open(model, 128);
     for (int i = 0; i < 3; i++)
         check_greedy(sequence, VOCABULARY, &clients[i], 0.01);
+    qwen_sequence_close(sequence);
+    qwen_model_close(model);
+}
+
+// The long run has many parts, and the others leave too few items unless the parts are lengthened.
+static void uneven_runs_agree_with_one_token_at_a_time(void **state)
+{
+    (void)state;
+    enum { RUNS = 7, LONGEST = 700 };
+    static struct client clients[RUNS];
+    static int32_t prompt[LONGEST];
+    for (int i = 0; i < LONGEST; i++)
+        prompt[i] = tokens[i % (TOKENS - 1)];
+    struct qwen_model *model = wide_model(VOCABULARY);
+    model->processors = 8;
+    struct qwen_engine *engine = open_engine(model, 8, 0);
+    for (int i = 0; i < RUNS; i++) {
+        struct qwen_task task = task_for(0, i == 0 ? LONGEST : i == 1 ? 1 : 128 + i / 3, 5);
+        task.prompt = prompt;
+        submit(engine, &clients[i], task);
+    }
+    drain_and_close(engine);
+    struct qwen_sequence *sequence = qwen_sequence_open(model, 1024);
+    for (int i = 0; i < 3; i++)
+        check_greedy(sequence, VOCABULARY, &clients[i * i], 0.01);
     qwen_sequence_close(sequence);
     qwen_model_close(model);
 }
@@ -377,24 +402,28 @@ static void one_token_takes_six_launches_for_each_layer(void **state)
     qwen_state_close(s);
 }
 
-// The nodes of the graph that a step of two tokens replays; `levels` says which graph it must be.
-static int nodes_for_two(int32_t second_page, int levels)
+// The nodes of the graph that a step of single tokens replays, which must have that attention.
+static int nodes_for(int count, bool share_a_page, enum qwen_attention attention)
 {
-    struct qwen_state *s = qwen_state_open(llama, (struct qwen_capacity){64, 2, 2, 2});
-    struct qwen_run runs[] = {{tokens, (int32_t[]){0}, 1, 0, 1, NULL},
-                              {tokens, &second_page, 1, second_page == 0, 1, NULL}};
+    static const int32_t pages[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    struct qwen_state *s = qwen_state_open(llama, (struct qwen_capacity){64, 8, 8, 8});
+    struct qwen_run runs[8];
+    for (int i = 0; i < count; i++)
+        runs[i] =
+            (struct qwen_run){tokens, pages + i * !share_a_page, 1, i * share_a_page, 1, NULL};
     tg_graph_info graph;
-    SUCCEED(s && qwen_run(s, qwen_plain_step_op, &(struct qwen_step){runs, 2, 2}) &&
-            qwen_succeeded(tg_graph_describe(s->batch_graphs[2][levels], &graph)));
+    SUCCEED(s && qwen_run(s, qwen_plain_step_op, &(struct qwen_step){runs, count, count}) &&
+            qwen_succeeded(tg_graph_describe(s->batch_graphs[count][attention], &graph)));
     qwen_state_close(s);
     return graph.nodes;
 }
 
-static void few_runs_fuse_attention_unless_one_reads_what_another_writes(void **state)
+static void runs_fuse_attention_unless_one_reads_what_another_writes(void **state)
 {
     (void)state;
-    assert_int_equal(nodes_for_two(1, 1), 8 * llama->config.layers + 3);
-    assert_int_equal(nodes_for_two(0, 0), 9 * llama->config.layers + 4);
+    assert_int_equal(nodes_for(2, false, QWEN_BY_PAGES), 8 * llama->config.layers + 3);
+    assert_int_equal(nodes_for(8, false, QWEN_BY_ITEMS), 8 * llama->config.layers + 4);
+    assert_int_equal(nodes_for(2, true, QWEN_UNFUSED), 9 * llama->config.layers + 4);
 }
 
 static void assert_refused(const void *made, const char *text)
@@ -449,10 +478,11 @@ int main(int count, char **arguments)
         cmocka_unit_test(a_batch_on_two_devices_equals_sequences_on_one),
         cmocka_unit_test(a_seed_gives_the_same_reply_in_a_batch_and_alone),
         cmocka_unit_test(wide_batches_agree_with_one_token_at_a_time),
+        cmocka_unit_test(uneven_runs_agree_with_one_token_at_a_time),
         cmocka_unit_test(filters_keep_the_same_tokens_however_they_share_lanes),
         cmocka_unit_test(logits_that_are_not_finite_fail_their_task_alone),
         cmocka_unit_test(one_token_takes_six_launches_for_each_layer),
-        cmocka_unit_test(few_runs_fuse_attention_unless_one_reads_what_another_writes),
+        cmocka_unit_test(runs_fuse_attention_unless_one_reads_what_another_writes),
         cmocka_unit_test(bad_limits_and_tasks_are_refused),
     };
     if (count > 1)

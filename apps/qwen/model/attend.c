@@ -24,15 +24,6 @@ static tg_tensor parts_in(struct qwen_pass *p, tg_tensor buffer, struct qwen_few
                           : TG_SHAPE(parts, few.rows, groups, heads));
 }
 
-// The start of a buffer, in a shape of three or four axes.
-static tg_tensor start_of(struct qwen_pass *p, tg_tensor buffer, tg_shape shape)
-{
-    int64_t count = 1;
-    for (int axis = 0; axis < shape.rank; axis++)
-        count *= shape.extents[axis];
-    return reshaped(p, leading(p, reshaped(p, buffer, TG_SHAPE(-1)), count), shape);
-}
-
 static void add_parts(struct qwen_pass *p, int index, struct qwen_few few)
 {
     const struct qwen_state *s = p->state;
@@ -63,7 +54,7 @@ static void add_merge(struct qwen_pass *p, int index, struct qwen_few few)
         leading(p, s->table, few.rows), leading(p, few.cursors, few.rows));
     int tallest = p->model->is_gpu ? QWEN_TILED_LEVELS - 1 : 0;
     launch = tg_generic(launch, "B", 32 << (few.level < tallest ? few.level : tallest));
-    qwen_pass_add(p, tg_generic(launch, "BD", few.rows > 4 ? 128 : 32));
+    qwen_pass_add(p, launch);
 }
 
 void qwen_add_attention(struct qwen_pass *p, int index, struct qwen_few few)

@@ -4,7 +4,6 @@
 #include "model.tile.h"
 
 #include <limits.h>
-#include <math.h>
 
 enum { TURNED_TOKENS = 32, FEW_TOKENS = 64, SOME_TOKENS = 256, LEAST_STEPS_IN_A_PART = 2 };
 enum { WIDEST_GATE = 144 }; // whose two sums fit the registers of four warps
@@ -108,14 +107,7 @@ struct product {
 
 static tg_tensor parts_of(struct qwen_pass *p, struct product y)
 {
-    tg_tensor flat = reshaped(p, y.buffer, TG_SHAPE(-1));
-    return reshaped(p, leading(p, flat, (int64_t)y.parts * y.rows * y.columns),
-                    TG_SHAPE(y.parts, y.rows, y.columns));
-}
-
-static tg_op summing(tg_op launch, struct product y)
-{
-    return tg_generic(launch, "PARTS", y.parts > 1 ? QWEN_MAX_PARTS : y.parts);
+    return start_of(p, y.buffer, TG_SHAPE(y.parts, y.rows, y.columns));
 }
 
 static void add_linear(struct qwen_pass *p, struct product y, tg_tensor x,
@@ -135,7 +127,10 @@ static void add_norm(struct qwen_pass *p, struct product y, tg_tensor weight)
     tg_op launch =
         qwen_add_norm(tg_mut(leading(p, s->normed, y.rows)), tg_mut(leading(p, s->stream, y.rows)),
                       parts_of(p, y), weight, p->config->epsilon);
-    qwen_pass_add(p, summing(launch, y));
+    // With few rows, the time is that of one thread's instructions.
+    if (p->model->is_gpu && y.rows <= FEW_TOKENS && p->config->hidden > 2048)
+        launch = tg_hint(launch, "warps", 16);
+    qwen_pass_add(p, qwen_summing(launch, y.parts));
 }
 
 static void add_residual(struct qwen_pass *p, int rows, tg_tensor x, int depth,
@@ -148,122 +143,28 @@ static void add_residual(struct qwen_pass *p, int rows, tg_tensor x, int depth,
     add_norm(p, y, next_norm);
 }
 
-// Some rows of a buffer, as [M][G][R][D].
-static tg_tensor by_group(struct qwen_pass *p, tg_tensor buffer, int first, int count)
-{
-    return reshaped(p, sliced(p, buffer, 0, first, count),
-                    TG_SHAPE(count, p->config->key_heads, -1, p->config->head_size));
-}
-
-// The same as [H][M][D].
-static tg_tensor by_head(struct qwen_pass *p, tg_tensor buffer, int first, int count)
-{
-    tg_tensor split =
-        reshaped(p, sliced(p, buffer, 0, first, count), TG_SHAPE(count, p->config->heads, -1));
-    return view(p, tg_permute(split, TG_SHAPE(1, 0, 2)));
-}
-
-static tg_tensor run_field(struct qwen_pass *p, int field, int first, int count)
-{
-    return selected(p, sliced(p, p->state->runs, 0, first, count), 1, field);
-}
-
 static int qkv_width(const struct qwen_pass *p)
 {
     return (p->config->heads + 2 * p->config->key_heads) * p->config->head_size;
 }
 
-// Leaves the queries, and fills the step's part of the cache.
-static void add_heads(struct qwen_pass *p, int index, int rows)
-{
-    const struct qwen_state *s = p->state;
-    const struct qwen_layer *layer = &p->model->layers[index];
-    int d = p->config->head_size, columns = qkv_width(p);
-    int parts = choose_parts(p, rows, columns, p->config->hidden, layer->qkv.format);
-    struct product qkv = {parts > 1 ? s->parts : s->qkv, parts, rows, columns};
-    add_linear(p, qkv, s->normed, layer->qkv);
-    tg_op launch = qwen_rotate(
-        tg_mut(by_group(p, s->queries, 0, rows)), s->caches[2 * index], s->caches[2 * index + 1],
-        reshaped(p, parts_of(p, qkv), TG_SHAPE(parts, rows, -1, d)), as_row(p, layer->q_norm),
-        as_row(p, layer->k_norm), s->angles, leading(p, s->rows, rows), p->config->epsilon,
-        qwen_head_biases(p, layer));
-    launch = tg_hint(launch, "warps", 1); // a program is small, and so needs no barrier
-    qwen_pass_add(p, qwen_with_head_options(p, summing(launch, qkv)));
-}
-
-static int keys_in_a_tile(const struct qwen_pass *p)
-{
-    return p->model->is_gpu && p->model->dtype == TG_F32 ? 16 : QWEN_PAGE;
-}
-
-static float score_scale(const struct qwen_pass *p)
-{
-    return 1 / sqrtf((float)p->config->head_size);
-}
-
-// As many as run at once, if that leaves half of them to even out the runs.
-static int count_items(const struct qwen_state *s, int singles)
-{
-    return 2 * singles <= s->spare_items ? s->spare_items : singles + s->spare_items;
-}
-
-// One plan serves every layer.
-static void add_plan(struct qwen_pass *p, int singles)
-{
-    const struct qwen_state *s = p->state;
-    tg_op launch = paged_plan(tg_mut(leading(p, s->singles.items, count_items(s, singles))),
-                              tg_mut(leading(p, s->singles.ranges, singles)),
-                              run_field(p, RUN_LENGTH, 0, singles), s->width, QWEN_PAGE, INT_MAX);
-    qwen_pass_add(p, tg_generic(launch, "BN", keys_in_a_tile(p)));
-}
-
-static void add_single_attention(struct qwen_pass *p, int index, int singles)
-{
-    const struct qwen_state *s = p->state;
-    int items = count_items(s, singles);
-    tg_op launch = paged_parts(
-        tg_mut(leading(p, s->singles.means, items)), tg_mut(leading(p, s->singles.logs, items)),
-        by_group(p, s->queries, 0, singles), s->caches[2 * index], s->caches[2 * index + 1],
-        leading(p, s->table, singles), leading(p, s->singles.items, items), score_scale(p));
-    if (!p->model->is_gpu)
-        launch = tg_generic(tg_generic(launch, "FEW_ROWS", true), "BR",
-                            p->config->heads / p->config->key_heads);
-    qwen_pass_add(p, tg_generic(launch, "BN", keys_in_a_tile(p)));
-    qwen_pass_add(p, paged_gather(tg_mut(by_group(p, s->attended, 0, singles)), s->singles.means,
-                                  s->singles.logs, leading(p, s->singles.ranges, singles)));
-}
-
-static void add_chunk_attention(struct qwen_pass *p, int index, struct qwen_batch batch)
-{
-    const struct qwen_state *s = p->state;
-    int first = batch.singles, rows = batch.rows - first, runs = batch.runs - first;
-    bool is_wide = qwen_has_tensor_cores(p) && p->config->head_size <= 128;
-    tg_op launch = paged_packed(
-        tg_mut(by_head(p, s->attended, first, rows)), by_head(p, s->queries, first, rows),
-        s->caches[2 * index], s->caches[2 * index + 1], sliced(p, s->table, 0, first, runs),
-        run_field(p, RUN_LENGTH, first, runs), run_field(p, RUN_START, first, runs + 1),
-        leading(p, s->one.stream, 0), INT_MAX, score_scale(p), 1);
-    struct qwen_tiles tiles = {is_wide ? 128 : 32, is_wide ? 2 * QWEN_PAGE : QWEN_PAGE, 0,
-                               is_wide ? 8 : 4, 0};
-    qwen_pass_add(p, qwen_tiled(launch, tiles));
-}
-
 static void add_attention(struct qwen_pass *p, int index, struct qwen_batch batch)
 {
     const struct qwen_state *s = p->state;
-    if (batch.levels) {
-        add_linear(p, (struct product){s->parts, 1, batch.rows, qkv_width(p)}, s->normed,
-                   p->model->layers[index].qkv);
-        qwen_add_attention(
-            p, index,
-            (struct qwen_few){batch.rows, batch.levels - 1, s->rows, s->parts, s->attended});
-        return;
+    struct qwen_matrix weight = p->model->layers[index].qkv;
+    struct product qkv = {s->parts, 1, batch.rows, qkv_width(p)};
+    if (batch.attention == QWEN_UNFUSED) {
+        qkv.parts = choose_parts(p, qkv.rows, qkv.columns, p->config->hidden, weight.format);
+        qkv.buffer = qkv.parts > 1 ? s->parts : s->qkv;
     }
-    add_heads(p, index, batch.rows);
-    if (batch.singles > 0)
-        add_single_attention(p, index, batch.singles);
-    if (batch.singles < batch.runs)
-        add_chunk_attention(p, index, batch);
+    add_linear(p, qkv, s->normed, weight);
+    if (batch.attention == QWEN_BY_PAGES)
+        qwen_add_attention(
+            p, index, (struct qwen_few){batch.rows, batch.level, s->rows, s->parts, s->attended});
+    else if (batch.attention == QWEN_BY_ITEMS)
+        qwen_add_attention_by_items(p, index, batch.rows, s->parts);
+    else
+        qwen_add_unfused_attention(p, index, batch, qkv.buffer, qkv.parts);
 }
 
 static void add_layer(struct qwen_pass *p, int index, struct qwen_batch batch)
@@ -306,8 +207,8 @@ static void add_logits(struct qwen_pass *p, struct qwen_batch batch)
 void qwen_add_batch(struct qwen_pass *p, struct qwen_batch batch)
 {
     const struct qwen_state *s = p->state;
-    if (batch.singles > 0 && !batch.levels)
-        add_plan(p, batch.singles);
+    if (batch.singles > 0 && batch.attention != QWEN_BY_PAGES)
+        qwen_add_plan(p, batch);
     qwen_add_embedding(p, leading(p, s->stream, batch.rows), s->rows, batch.rows);
     add_norm(p, (struct product){s->parts, 0, batch.rows, p->config->hidden},
              p->model->layers->attention_norm);

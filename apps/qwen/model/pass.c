@@ -37,6 +37,11 @@ tg_op qwen_formatted(tg_op launch, struct qwen_matrix weight)
     return tg_generic(launch, "FORMAT", weight.format);
 }
 
+tg_op qwen_summing(tg_op launch, int parts)
+{
+    return tg_generic(launch, "PARTS", parts > 1 ? QWEN_MAX_PARTS : parts);
+}
+
 tg_op qwen_tiled(tg_op launch, struct qwen_tiles tiles)
 {
     if (tiles.rows)

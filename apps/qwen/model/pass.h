@@ -55,12 +55,22 @@ static inline tg_tensor selected(struct qwen_pass *p, tg_tensor tensor, int axis
     return view(p, tg_select(tensor, axis, index));
 }
 
+// The first elements of a buffer, in a shape.
+static inline tg_tensor start_of(struct qwen_pass *p, tg_tensor buffer, tg_shape shape)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+        count *= shape.extents[axis];
+    return reshaped(p, leading(p, reshaped(p, buffer, TG_SHAPE(-1)), count), shape);
+}
+
 // Those for a GPU were the fastest of a search on an H100. 0 keeps the kernel's own choice.
 struct qwen_tiles {
     int rows, columns, depth, warps, occupancy;
 };
 
 tg_op qwen_formatted(tg_op launch, struct qwen_matrix weight); // for a launch that reads it
+tg_op qwen_summing(tg_op launch, int parts); // for one that adds up the parts of a product
 tg_op qwen_tiled(tg_op launch, struct qwen_tiles tiles);
 int qwen_power_of_two_above(int least, int value);
 
@@ -106,9 +116,16 @@ struct qwen_batch {
     int rows, runs;
     int singles; // the first runs, which have one token each
     int draws;   // the first runs, which need logits
-    int levels;  // if not 0, all are singles which one level less reaches, and few enough for
-                 // attend.c
+    enum qwen_attention attention;
+    int level; // by pages, the one that reaches all the runs
 };
+
+// attend_batch.c. The plan serves every layer. The others take the projection, at the start of the
+// buffer `qkv`, and leave `attended`, with the tokens in the cache.
+void qwen_add_plan(struct qwen_pass *p, struct qwen_batch batch);
+void qwen_add_unfused_attention(struct qwen_pass *p, int index, struct qwen_batch batch,
+                                tg_tensor qkv, int parts);
+void qwen_add_attention_by_items(struct qwen_pass *p, int index, int rows, tg_tensor qkv);
 
 // batch.c: runs the rows, and leaves the logits of the draws.
 void qwen_add_batch(struct qwen_pass *p, struct qwen_batch batch);

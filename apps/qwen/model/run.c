@@ -23,8 +23,8 @@ tg_graph qwen_token_graph(struct qwen_state *state, int position, enum qwen_open
     return *graph = tg_capture(p.chain);
 }
 
-// The level that reaches all of a step's runs, each of one token. It is too high for any graph if
-// one run reads a page that another writes, since those graphs write the cache last.
+// The level that reaches all of a step's runs, each of one token. It is negative if one run reads a
+// page that another writes, since fused attention writes the cache last.
 static int level_of(const struct qwen_step *step)
 {
     int latest = 0;
@@ -33,26 +33,36 @@ static int level_of(const struct qwen_step *step)
         int page = run->position / QWEN_PAGE;
         for (const struct qwen_run *other = step->runs; other < end; other++)
             if (other != run && page < other->page_count && other->pages[page] == run->pages[page])
-                return QWEN_TILED_LEVELS;
+                return -1;
         latest = run->position > latest ? run->position : latest;
     }
     return qwen_level(latest);
 }
 
-// There is a graph for each power of two up to the grain, and then for each multiple of it. A few
-// runs also have one for each of the first levels.
+static struct qwen_batch batch_of_singles(int rows, int level)
+{
+    struct qwen_batch batch = {rows, rows, rows, rows, QWEN_UNFUSED, 0};
+    if (level < 0 || rows > QWEN_MOST_FUSED)
+        return batch;
+    bool are_few = level < QWEN_FEW_LEVELS && rows << level <= QWEN_FEW;
+    batch.attention = are_few ? QWEN_BY_PAGES : QWEN_BY_ITEMS;
+    batch.level = are_few ? level : 0;
+    return batch;
+}
+
+// There are graphs for each power of two up to the grain, and then for each multiple of it.
 static tg_graph batch_graph(struct qwen_state *state, int runs, int level)
 {
     int rows = runs < GRAPH_GRAIN ? qwen_power_of_two_above(2, runs)
                                   : (runs + GRAPH_GRAIN - 1) / GRAPH_GRAIN * GRAPH_GRAIN;
     if (rows > state->capacity.runs)
         rows = state->capacity.runs;
-    int levels = level < QWEN_TILED_LEVELS && rows << level <= QWEN_FEW ? level + 1 : 0;
-    tg_graph *graph = &state->batch_graphs[rows][levels];
+    struct qwen_batch batch = batch_of_singles(rows, level);
+    tg_graph *graph = &state->batch_graphs[rows][(int)batch.attention + batch.level];
     if (is_captured(*graph))
         return *graph;
     struct qwen_pass p = qwen_pass_begin(state, NULL);
-    qwen_add_batch(&p, (struct qwen_batch){rows, rows, rows, rows, levels});
+    qwen_add_batch(&p, batch);
     return *graph = tg_capture(p.chain);
 }
 
@@ -61,7 +71,7 @@ static tg_op capture_steps(struct qwen_state *state, const void *context)
     (void)context;
     tg_status status = TG_OK;
     for (int runs = 2; runs <= state->capacity.runs; runs++)
-        for (int level = 0; status == TG_OK && level <= QWEN_TILED_LEVELS; level++)
+        for (int level = -1; status == TG_OK && level <= QWEN_FEW_LEVELS; level++)
             status = tg_check(batch_graph(state, runs, level));
     for (int page = 0; status == TG_OK && page < qwen_pages_for(state->capacity.context); page++)
         status = tg_check(qwen_token_graph(state, page * QWEN_PAGE, QWEN_GIVEN_TOKEN));
@@ -84,8 +94,9 @@ static void add_model(struct qwen_pass *p, struct qwen_state *state, const struc
         qwen_pass_then(p,
                        tg_replay(qwen_token_graph(state, step->runs->position, QWEN_GIVEN_TOKEN)));
     else if (batch.rows == batch.runs)
-        qwen_pass_then(p, tg_replay(batch_graph(state, batch.runs,
-                                                batch.runs <= QWEN_FEW ? level_of(step) : 0)));
+        qwen_pass_then(p,
+                       tg_replay(batch_graph(state, batch.runs,
+                                             batch.runs <= QWEN_MOST_FUSED ? level_of(step) : -1)));
     else
         qwen_add_batch(p, batch);
 }
@@ -169,22 +180,23 @@ static int list_variants(const struct qwen_state *state, int layer,
         qwen_add_ranks(&p, 1);
         qwen_add_draws(&p, 2, true);
         qwen_add_ranks(&p, 2);
-        qwen_add_batch(&p, (struct qwen_batch){4, 2, 0, 1, 0});
-        for (int rows = 2; rows <= QWEN_FEW && rows <= state->capacity.runs; rows *= 2)
-            for (int level = 0; level < QWEN_TILED_LEVELS && rows << level <= QWEN_FEW; level++)
-                qwen_add_batch(&p, (struct qwen_batch){rows, rows, rows, rows, level + 1});
+        qwen_add_batch(&p, (struct qwen_batch){.rows = 4, .runs = 2, .draws = 1});
+        for (int rows = 2; rows <= QWEN_MOST_FUSED && rows <= state->capacity.runs; rows *= 2)
+            for (int level = 0; level <= (rows <= QWEN_FEW ? QWEN_FEW_LEVELS : 0); level++)
+                qwen_add_batch(&p, batch_of_singles(rows, level));
     }
     for (size_t i = 0; i < sizeof counts / sizeof *counts && counts[i] <= state->capacity.tokens;
          i++) {
-        qwen_add_batch(&p, (struct qwen_batch){counts[i], 1, 0, 1, 0});
+        qwen_add_batch(&p, (struct qwen_batch){.rows = counts[i], .runs = 1, .draws = 1});
         int runs = counts[i] - 1 < state->capacity.runs ? counts[i] - 1 : state->capacity.runs;
         if (is_shared) // an even count makes other variants of the experts' kernels
-            qwen_add_batch(&p, (struct qwen_batch){counts[i] + 1, runs, runs - 1, runs, 0});
+            qwen_add_batch(
+                &p, (struct qwen_batch){counts[i] + 1, runs, runs - 1, runs, QWEN_UNFUSED, 0});
     }
     // The width of a tile depends on how many rows of tiles there are.
     int most = qwen_usual_step(state->model);
     for (int count = 385; count <= state->capacity.tokens && count <= most; count += 128)
-        qwen_add_batch(&p, (struct qwen_batch){count, 1, 0, 0, 0});
+        qwen_add_batch(&p, (struct qwen_batch){.rows = count, .runs = 1});
     return p.listed;
 }
 

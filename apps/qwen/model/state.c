@@ -28,7 +28,7 @@ static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct b
     int64_t e = config->hidden, i = config->intermediate, d = config->head_size;
     int64_t h = config->heads, g = config->key_heads, v = config->vocabulary;
     int64_t s = state->capacity.context, m = state->capacity.tokens, b = state->capacity.runs;
-    int64_t p = state->width, w = b + state->spare_items;
+    int64_t p = state->width, w = (b + state->spare_items + 15) / 16 * 16;
     int64_t u = 1 + p + (b > 1 ? QWEN_FEW * (1 + QWEN_LEAST_REACH / QWEN_PAGE) : 0);
     int64_t x = config->experts, c = x ? config->active_experts : 1;
     const struct buffer_plan plans[] = {
@@ -44,9 +44,9 @@ static bool visit_buffers(struct qwen_state *state, bool (*visit)(const struct b
         {&state->gated, dtype, TG_SHAPE(m * c, i)},
         {&state->picked, dtype, TG_SHAPE(m, e)},
         {&state->singles.items, TG_I32, TG_SHAPE(w, 4)},
-        {&state->singles.ranges, TG_I32, TG_SHAPE(b, 2)},
-        {&state->singles.means, TG_F32, TG_SHAPE(w, g, h / g, d)},
-        {&state->singles.logs, TG_F32, TG_SHAPE(w, g, h / g)},
+        {&state->singles.ranges, TG_I32, TG_SHAPE(w, 2)},
+        {&state->singles.means, TG_F32, TG_SHAPE(g, h / g, w * d)},
+        {&state->singles.logs, TG_F32, TG_SHAPE(g, h / g, w)},
         {&state->one.stream, TG_F32, TG_SHAPE(e)},
         {&state->one.qkv, TG_F32, TG_SHAPE((h + 2 * g) * d)},
         {&state->few.means, TG_F32, TG_SHAPE(u, g, h / g, d)},
@@ -186,8 +186,8 @@ void qwen_state_close(struct qwen_state *state)
         for (int opening = 0; opening < QWEN_OPENINGS; opening++)
             tg_release(state->token_graphs[level][opening]);
     for (int rows = 0; state->batch_graphs && rows <= state->capacity.runs; rows++)
-        for (int levels = 0; levels <= QWEN_TILED_LEVELS; levels++)
-            tg_release(state->batch_graphs[rows][levels]);
+        for (int form = 0; form < QWEN_BATCH_FORMS; form++)
+            tg_release(state->batch_graphs[rows][form]);
     tg_release(state->runs);
     tg_release(state->rows);
     tg_release(state->table);

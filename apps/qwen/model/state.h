@@ -15,8 +15,14 @@ enum { QWEN_RANKS = 1 + QWEN_MAX_ALTERNATIVES };
 // One token's attention has programs for the first QWEN_LEAST_REACH << level tokens only, since
 // even an idle program holds up the launches behind it.
 enum { QWEN_LEAST_REACH = 1024, QWEN_LEVELS = 22 };
-enum { QWEN_FEW = 8 }; // the most runs, times 1 << level, that a batch gives that attention
 enum { QWEN_TILED_LEVELS = 4 }; // later levels have the tiles of the last of these
+
+// The attention of a batch. Where every run has one token, the rotation is fused in, and the cache
+// is written last. So it can be read while the kernel before still runs.
+enum qwen_attention { QWEN_UNFUSED, QWEN_BY_ITEMS, QWEN_BY_PAGES };
+enum { QWEN_MOST_FUSED = 64 }; // runs; with more, the projection is split along its depth
+enum { QWEN_FEW = 4 }; // the most runs, times 1 << level, that go by pages as one token does
+enum { QWEN_FEW_LEVELS = 2, QWEN_BATCH_FORMS = QWEN_BY_PAGES + QWEN_FEW_LEVELS };
 
 struct qwen_capacity {
     int context, pages, runs, tokens;
@@ -54,9 +60,9 @@ struct qwen_state {
 
     struct {              // attention for runs of one token, in W items
         tg_tensor items;  // i32 [W][4]
-        tg_tensor ranges; // i32 [B][2]
-        tg_tensor means;  // f32 [W][G][R][D]
-        tg_tensor logs;   // f32 [W][G][R]
+        tg_tensor ranges; // i32 [W][2]
+        tg_tensor means;  // f32 [G][R][W D]
+        tg_tensor logs;   // f32 [G][R][W]
     } singles;
 
     struct {                     // only with experts
@@ -92,7 +98,7 @@ struct qwen_state {
 
     // Each is captured when it is first needed.
     tg_graph token_graphs[QWEN_LEVELS][QWEN_OPENINGS];
-    tg_graph (*batch_graphs)[QWEN_TILED_LEVELS + 1]; // by a qwen_batch's rows and levels
+    tg_graph (*batch_graphs)[QWEN_BATCH_FORMS]; // by rows, then by attention plus level
 
     tg_tensor caches[]; // [pages][G][QWEN_PAGE][D]: each layer's keys, then its values
 };
