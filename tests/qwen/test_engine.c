@@ -296,14 +296,14 @@ static void uneven_runs_agree_with_one_token_at_a_time(void **state)
     model->processors = 8;
     struct qwen_engine *engine = open_engine(model, 8, 0);
     for (int i = 0; i < RUNS; i++) {
-        struct qwen_task task = task_for(0, i == 0 ? LONGEST : i == 1 ? 1 : 128 + i / 3, 5);
+        struct qwen_task task = task_for(0, i == 0 ? LONGEST : i == 1 ? 1 : 180 + i, 6);
         task.prompt = prompt;
         submit(engine, &clients[i], task);
     }
     drain_and_close(engine);
     struct qwen_sequence *sequence = qwen_sequence_open(model, 1024);
     for (int i = 0; i < 3; i++)
-        check_greedy(sequence, VOCABULARY, &clients[i * i], 0.01);
+        check_greedy(sequence, VOCABULARY, &clients[i < 2 ? i : RUNS - 1], 0.01);
     qwen_sequence_close(sequence);
     qwen_model_close(model);
 }
