@@ -1,10 +1,12 @@
 // Chains the rounds of argmax and of top-k.
 #include "call.h"
 #include "greatest.tile.h"
+#include "radix.h"
 
 #include <inttypes.h>
 
 enum { PART = 4096, MOST_KEPT = 1024, MOST_HELD = 16384, WARP_SHARE = 256 };
+enum { FEW_ROWS = 4, FEW_KEPT = 32 };
 
 tg_op tg_argmax(tg_tensor indices, tg_tensor x)
 {
@@ -38,6 +40,11 @@ static tg_tensor find_greatest(struct call *call, tg_tensor x, int64_t count)
         call_add(call, holding(tg_generic(choose_in_row(tg_mut(found), x), "B", held), held));
         return found;
     }
+    // With so few programs, choosing among groups would leave the device idle.
+    if (rows <= FEW_ROWS && count > FEW_KEPT) {
+        radix_select(call, found, x);
+        return found;
+    }
     int chosen = kernels_tile_size(count, 1, MOST_KEPT), size = 8;
     while ((int64_t)size * size * chosen < length && 2 * size * chosen <= MOST_HELD && size < PART)
         size *= 2;
@@ -55,9 +62,10 @@ tg_op tg_top_k(tg_tensor values, tg_tensor indices, tg_tensor x)
     REQUIRE_ARGUMENTS(ARGUMENT(x, TYPES_FLOATS, "RC"), ARGUMENT(values, AS_THE_FIRST, "RK"),
                       ARGUMENT(indices, TYPES_INDICES, "RK"));
     int64_t count = kernels_extent(values, 1), length = kernels_extent(x, 1);
-    REQUIRE(count <= MOST_KEPT, "it needs K <= 1024, and K is %" PRId64, count);
     REQUIRE(count <= length || tg_check(x) != TG_OK,
             "it needs K <= C, and they are %" PRId64 " and %" PRId64, count, length);
+    if (count > MOST_KEPT)
+        return radix_top_k(values, indices, x);
     struct call call = {0};
     int all = kernels_tile_size(count, 32, MOST_KEPT);
     tg_op op = put_in_order(tg_mut(values), tg_mut(indices), find_greatest(&call, x, count), x);

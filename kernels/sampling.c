@@ -2,22 +2,13 @@
 #include "call.h"
 #include "sampling.tile.h"
 
-enum {
-    MOST_HELD = 8192,
-    WARP_SHARE = 512,
-    LEAST_GROUP = 32,
-    MEASURED_TILE = 2048,
-    LEAST_PART = 1024,
-    MOST_PARTS = 256,
-    DIGIT_BITS = 4,
-};
+enum { MOST_HELD = 8192, WARP_SHARE = 512, LEAST_GROUP = 32, LEAST_PART = 2048, MOST_PARTS = 256 };
 
 struct draw {
     struct call call;
     tg_tensor indices, x, uniform;
     tg_sampling_options rows; // each setting that was not given is empty
     float temperature, p;     // for those
-    tg_tensor tops, masses;
 };
 
 #define SETTINGS(d)                                                                         \
@@ -32,67 +23,43 @@ static tg_tensor by_row(struct call *call, tg_tensor setting, tg_dtype dtype, tg
     return call_hold(call, tg_broadcast(setting, TG_SHAPE(kernels_extent(x, 0))));
 }
 
-static tg_shape measure(struct draw *d, int size)
+static tg_op draw_from_long_rows(struct draw *d)
 {
-    tg_shape shape =
-        TG_SHAPE(kernels_extent(d->x, 0), kernels_ceil_div(kernels_extent(d->x, 1), size));
-    tg_shape tile = TG_SHAPE(1, size < MEASURED_TILE ? MEASURED_TILE / size : 1);
-    d->tops = call_scratch(&d->call, d->x, TG_F32, shape);
-    d->masses = call_scratch(&d->call, d->x, TG_F32, shape);
-    tg_op op = measure_groups(tg_partition(d->tops, tile), tg_partition(d->masses, tile), d->x,
-                              d->rows.temperature, d->temperature);
-    call_add(&d->call, tg_generic(op, "G", size));
-    return shape;
-}
+    int64_t rows = kernels_extent(d->x, 0), length = kernels_extent(d->x, 1);
+    int group = kernels_tile_size(kernels_ceil_div(length, MOST_HELD), LEAST_GROUP, 1 << 30);
+    int part = kernels_tile_size(kernels_ceil_div(length, MOST_PARTS), LEAST_PART, MOST_HELD);
+    part = group > part ? group : part;
+    int64_t parts = kernels_ceil_div(length, part);
+    int size = parts <= MOST_PARTS ? part : 1; // of a sorted part
 
-static tg_op draw_from_best_groups(struct draw *d)
-{
-    int size = kernels_tile_size(kernels_ceil_div(kernels_extent(d->x, 1), MOST_HELD), LEAST_GROUP,
-                                 1 << 30);
-    int64_t rows = measure(d, size).extents[0];
+    tg_tensor tops =
+        call_scratch(&d->call, d->x, TG_F32, TG_SHAPE(rows, kernels_ceil_div(length, group)));
+    tg_tensor sorted =
+        call_scratch(&d->call, d->x, kernels_describe(d->x).dtype, TG_SHAPE(rows, parts * size));
+    tg_tensor sums = call_scratch(&d->call, d->x, TG_F32, TG_SHAPE(rows, parts * size));
+    tg_op op = survey_parts(tg_partition(tops, TG_SHAPE(1, part / group)), tg_mut(sorted),
+                            tg_mut(sums), d->x, SETTINGS(d));
+    bool gathers = !kernels_use_ptx(d->x); // and then it has more warps, which compile faster
+    op = tg_hint(tg_generic(op, "GATHERS", gathers), "warps", gathers ? 16 : part / WARP_SHARE);
+    call_add(&d->call, tg_generic(tg_generic(op, "G", group), "S", size));
+
     tg_tensor lists = call_scratch(&d->call, d->x, TG_I32, TG_SHAPE(rows, 2, MOST_HELD));
-    tg_op op = sample_best_groups(tg_mut(d->indices), tg_mut(lists), d->x, d->tops, d->masses,
-                                  SETTINGS(d));
-    return tg_hint(tg_generic(op, "G", size), "warps", MOST_HELD / WARP_SHARE);
-}
-
-static tg_op draw_from_nucleus(struct draw *d, bool is_whole)
-{
-    int size = kernels_tile_size(kernels_ceil_div(kernels_extent(d->x, 1), MOST_PARTS), LEAST_PART,
-                                 MOST_HELD);
-    tg_shape shape = measure(d, size);
-    tg_tensor above[2], least[2];
-    for (int k = 0; k < 2; k++) {
-        above[k] = call_scratch(&d->call, d->x, TG_F32,
-                                TG_SHAPE(shape.extents[0], shape.extents[1], 1 << DIGIT_BITS));
-        least[k] = call_scratch(&d->call, d->x, TG_U32, shape);
-    }
-    tg_dtype dtype = kernels_describe(d->x).dtype;
-    int last = is_whole ? 28 : dtype == TG_BF16 ? 16 : dtype == TG_F16 ? 12 : 0, now = 0;
-    for (int shift = 32 - DIGIT_BITS; shift >= last; shift -= DIGIT_BITS) {
-        now = !now;
-        tg_op op = narrow_nucleus(tg_mut(above[now]), tg_mut(least[now]), above[!now], least[!now],
-                                  d->x, d->tops, d->masses, shift, SETTINGS(d));
-        call_add(&d->call, tg_hint(tg_generic(op, "G", size), "warps", 4));
-    }
-    tg_op op = sample_nucleus(tg_mut(d->indices), above[now], least[now], d->x, d->tops, d->masses,
-                              last, SETTINGS(d));
-    return tg_generic(op, "G", size);
+    op = sample_long(tg_mut(d->indices), tg_mut(lists), d->x, tops, sorted, sums, SETTINGS(d));
+    op = tg_generic(op, "BP", kernels_tile_size(parts, 32, MOST_PARTS));
+    op = tg_generic(tg_generic(op, "G", group), "S", size);
+    return tg_hint(op, "warps", MOST_HELD / WARP_SHARE);
 }
 
 static tg_op draw(struct draw *d)
 {
     tg_sampling_options *rows = &d->rows;
-    bool counts = rows->top_k.id, is_whole = !rows->top_p.id && d->p >= 1;
     rows->temperature = by_row(&d->call, rows->temperature, TG_F32, d->x);
     rows->top_k = by_row(&d->call, rows->top_k, TG_I32, d->x);
     rows->top_p = by_row(&d->call, rows->top_p, TG_F32, d->x);
     rows->min_p = by_row(&d->call, rows->min_p, TG_F32, d->x);
     int64_t length = kernels_extent(d->x, 1);
     if (length > MOST_HELD)
-        return call_end(&d->call, counts || length > (int64_t)MOST_PARTS * MOST_HELD
-                                      ? draw_from_best_groups(d)
-                                      : draw_from_nucleus(d, is_whole));
+        return call_end(&d->call, draw_from_long_rows(d));
     int held = kernels_tile_size(length, 32, MOST_HELD);
     tg_op op = tg_generic(sample_short(tg_mut(d->indices), d->x, SETTINGS(d)), "B", held);
     return call_end(&d->call, tg_hint(op, "warps", kernels_ceil_div(held, WARP_SHARE)));

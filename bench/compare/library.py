@@ -1,12 +1,14 @@
-"""The library's training and sampling functions, each beside PyTorch; and all of its rows."""
+"""The library's training functions, each beside PyTorch; and all of its rows."""
 
 from collections.abc import Callable
 from functools import partial
 
 import library_products
+import library_sampling
 import library_serving
 import torch
 from contest import Problem, Run
+from library_sampling import VOCABULARY
 from problems import DEVICE, EPSILON, random, some_rows
 from torch import Tensor
 from torch.nn import functional
@@ -14,8 +16,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from trial import Maker, Trial
 
 from tegula import kernels
-
-VOCABULARY = 151936
 
 
 def _moved(output: Tensor, expected: Tensor, *others: Tensor) -> Problem:
@@ -164,42 +164,7 @@ def _attention_backward(groups: int, length: int, depth: int, small: bool) -> Tr
     return Trial(problem, {"": ours}, "cuDNN", cudnn)
 
 
-def _top_k(rows: int, count: int, small: bool) -> Trial:
-    (x,) = random(1, "bf16", min(rows, 2) if small else rows, VOCABULARY)
-    values, indices = x.topk(count)
-    problem = Problem("GB/s", x.nbytes / 1e9, values, lambda it: it, values.double(), 0)
-    return _trial(problem, partial(kernels.top_k, values, indices, x), lambda: x.topk(count).values)
-
-
-def _sample(rows: int, count: int, small: bool) -> Trial:
-    """A draw counts as right if the filters, a little loosened, keep it. A count of 0 keeps all."""
-    (x,) = random(1, "bf16", min(rows, 2) if small else rows, VOCABULARY)
-    indices = torch.empty(len(x), dtype=torch.int64, device=DEVICE)
-
-    def nucleus(p: float) -> tuple[Tensor, Tensor]:
-        scores, places = x.topk(count) if count else x.sort(descending=True)
-        odds = scores.softmax(-1, torch.float32)
-        return odds.masked_fill(odds.cumsum(-1) - odds >= p, 0), places
-
-    def theirs() -> Tensor:
-        odds, places = nucleus(0.9)
-        return places.gather(1, (odds / torch.empty_like(odds).exponential_()).argmax(1, True))[
-            :, 0
-        ]
-
-    odds, places = nucleus(1 if count else 0.91)
-    is_kept = x >= x.gather(1, places).masked_fill(odds == 0, torch.inf).amin(1, True)
-    ones = torch.ones(len(x), dtype=torch.double, device=DEVICE)
-    problem = Problem(
-        "GB/s", x.nbytes / 1e9, indices, lambda it: is_kept.gather(1, it[:, None])[:, 0], ones, 0, 0
-    )
-    uniform, top_p = torch.rand(len(x), device=DEVICE), torch.tensor(0.9, device=DEVICE)
-    top_k = torch.tensor(count, dtype=torch.int32, device=DEVICE) if count else None
-    ours = partial(kernels.sample, indices, x, uniform, top_k=top_k, top_p=top_p)
-    return _trial(problem, ours, theirs)
-
-
-_TRAINING_AND_SAMPLING: dict[str, Maker] = {
+_TRAINING: dict[str, Maker] = {
     "add and rms_norm 4096": _add_rms_norm,
     "rms_norm of a fused tensor's heads": _norm_of_heads,
     "rms_norm backward 128": partial(_norm_backward, False, 128),
@@ -222,11 +187,6 @@ _TRAINING_AND_SAMPLING: dict[str, Maker] = {
     "attention backward 128, 4k": partial(_attention_backward, 32, 4096, 128),
     "attention backward 128, 1k, 8 groups": partial(_attention_backward, 8, 1024, 128),
     "attention backward 128, 16k, 8 groups": partial(_attention_backward, 8, 16384, 128),
-    "top_k 50, 64 rows": partial(_top_k, 64, 50),
-    "top_k 1024, 1 row": partial(_top_k, 1, 1024),
-    "top-p, 1 row": partial(_sample, 1, 0),
-    "top-k and top-p, 1 row": partial(_sample, 1, 50),
-    "top-k and top-p, 64 rows": partial(_sample, 64, 50),
 }
 
 # Each family has its own geometric mean.
@@ -234,6 +194,7 @@ FAMILIES = {
     "gemm on random shapes": library_products.SHAPES,
     "the library's other products": library_products.ROWS,
     "serving": library_serving.ROWS,
-    "library": _TRAINING_AND_SAMPLING,
+    "sampling": library_sampling.ROWS,
+    "library": _TRAINING,
 }
 ROWS = {work: make for rows in FAMILIES.values() for work, make in rows.items()}

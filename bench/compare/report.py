@@ -43,7 +43,7 @@ def print_row(row: Row) -> None:
         if figure.first_ratio is not None:
             ratio += f" ({FIRST} {figure.first_ratio:.3f})"
         cells.append(f"{name} {figure.value:.4g}{ratio} {figure.setting}".strip())
-    print(f"{row.work:<36}{row.unit:<8}", " | ".join(cells), flush=True)
+    print(f"{row.work:<35} {row.unit:<8}", " | ".join(cells), flush=True)
 
 
 def _print_mean(title: str, ratios: Mapping[str, float]) -> None:

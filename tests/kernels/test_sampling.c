@@ -73,6 +73,25 @@ static void the_greatest(void **state)
     check_top(sample_from(TG_F32, TG_SHAPE(1, 8), special), TG_F32, 8, 8);
 }
 
+// More than one program holds: selected and then sorted, or sorted whole.
+static void very_many_of_the_greatest(void **state)
+{
+    (void)state;
+    check_top(sample_normal(TG_BF16, TG_SHAPE(2, 9001)), TG_BF16, 9001, 4201);
+    check_top(sample_of(tg_full(TG_BF16, TG_SHAPE(1, 9001), -INFINITY)), TG_BF16, 9001, 4201);
+    check_top(sample_normal(TG_BF16, TG_SHAPE(0, 1100)), TG_BF16, 1100, 1025);
+    const double special[] = {-0.0, -INFINITY, NAN, 0, INFINITY, -NAN, -1};
+    double *scores = sample_normal(TG_F32, TG_SHAPE(1, 4100)).values;
+    for (size_t i = 0; i < 4100; i += 100)
+        scores[i] = special[i % COUNT(special)];
+    struct sample x = sample_spaced(sample_from(TG_F32, TG_SHAPE(1, 4100), scores));
+    check_top(x, TG_F32, 4100, 4100);
+    check_top(x, TG_F32, 4100, 2050);
+    for (int64_t count = 5000; count <= 151936 && on_gpu(); count += 151936 - 5000)
+        check_top(sample_normal(TG_F16, TG_SHAPE(count == 5000 ? 20 : 3, 151936)), TG_F16, 151936,
+                  count);
+}
+
 struct settings {
     double temperature, top_k, top_p, min_p;
 };
@@ -118,8 +137,10 @@ static void check_draw(const double *scores, int64_t length, struct settings s, 
 }
 
 static const struct settings by_row[] = {
-    {1, 0, 1, 0},    {0, 0, 1, 0},     {0.7, 20, 0.8, 0}, {0.1, 0, 0.9, 0},   {2, 0, 0.5, 0},
-    {1, 0, 1, 0.21}, {1, 700, 0.9, 0}, {1, 1, 1, 0},      {1, 50, 0.9, 0.45}, {1, 1 << 30, 1, 0},
+    {1, 0, 1, 0},          {0, 0, 1, 0},       {0.7, 20, 0.8, 0}, {0.1, 0, 0.9, 0},
+    {2, 0, 0.5, 0},        {1, 0, 1, 0.21},    {1, 700, 0.9, 0},  {1, 1, 1, 0},
+    {1, 50, 0.9, 0.45},    {1, 1 << 30, 1, 0}, {3, 70, 0.9, 0},   {9, 8000, 1, 0},
+    {1, 5000, 0.95, 0.03},
 };
 
 static tg_tensor setting(tg_dtype dtype, size_t offset)
@@ -170,9 +191,8 @@ static void settings_for_each_row(void **state)
 }
 
 // The shapes of row on which the short cut for a small top-k gives up, or must not lose a score.
-static void top_k_of_awkward_rows(void **state)
+static void check_awkward_rows(int count)
 {
-    (void)state;
     enum { ROWS = 5, LENGTH = 9001 };
     tg_shape shape = TG_SHAPE(ROWS, LENGTH);
     double *scores = sample_normal(TG_BF16, shape).values;
@@ -185,15 +205,50 @@ static void top_k_of_awkward_rows(void **state)
     }
     struct sample x = sample_from(TG_BF16, shape, scores);
     struct sample draws = sample_uniform(TG_F32, TG_SHAPE(ROWS), 0, 1);
-    tg_sampling_options options = {.top_k = sample_keep(tg_full(TG_I32, TG_SCALAR, 20)),
+    tg_sampling_options options = {.top_k = sample_keep(tg_full(TG_I32, TG_SCALAR, count)),
                                    .top_p = sample_keep(tg_full(TG_F32, TG_SCALAR, 0.875))};
     tg_tensor indices = tg_full(TG_I64, TG_SHAPE(ROWS), -1);
     assert_runs(tg_sample(indices, x.tensor, draws.tensor, &options));
     const double *chosen = sample_of(indices).values;
     for (int64_t row = 0; row < ROWS; row++)
-        check_draw(x.values + row * LENGTH, LENGTH, (struct settings){1, 20, 0.875, 0},
+        check_draw(x.values + row * LENGTH, LENGTH, (struct settings){1, count, 0.875, 0},
                    draws.values[row], (int64_t)chosen[row]);
     assert_runs(tg_sample(EMPTY(TG_I64, 0), EMPTY(TG_BF16, 0, LENGTH), EMPTY(TG_F32, 0), &options));
+}
+
+static void top_k_of_awkward_rows(void **state)
+{
+    (void)state;
+    check_awkward_rows(20);
+    check_awkward_rows(3000);
+}
+
+// A draw hides a cut that is wrong by one. Here the last score that top-k keeps is also the last of
+// the row but one, and the next best follows it, so the greatest draw must find it.
+static void top_k_keeps_exactly_so_many(void **state)
+{
+    (void)state;
+    const double counts[] = {64, 65, 1000, 8000};
+    const int64_t lengths[] = {8200, 600001, (1 << 21) + 1}, rows = COUNT(counts);
+    for (size_t i = 0; i < (on_gpu() ? COUNT(lengths) : 1); i++) {
+        int64_t length = lengths[i];
+        double *scores = sample_output(TG_F32, TG_SHAPE(rows, length)).values;
+        struct sample indices = sample_output(TG_I32, TG_SHAPE(rows));
+        for (int64_t row = 0; row < rows; row++) {
+            double *own = scores + row * length;
+            for (int64_t c = 0; c < length - 2; c++)
+                own[c] = (double)-(c * 7919 % (length - 2));
+            own[length - 2] = 1.75 - counts[row];
+            own[length - 1] = 1.5 - counts[row];
+            indices.values[row] = (double)length - 2;
+        }
+        tg_sampling_options options = {.temperature = sample_keep(tg_full(TG_F32, TG_SCALAR, 1e6)),
+                                       .top_k = sample_from(TG_I32, TG_SHAPE(rows), counts).tensor};
+        assert_runs(tg_sample(indices.tensor,
+                              sample_from(TG_F32, TG_SHAPE(rows, length), scores).tensor,
+                              sample_keep(tg_full(TG_F32, TG_SHAPE(rows), 0.99999)), &options));
+        assert_holds(indices, 0, 0);
+    }
 }
 
 static void penalties(void **state)
@@ -278,12 +333,7 @@ static void any_positive_temperature_will_do(void **state)
 static void too_many_are_refused(void **state)
 {
     (void)state;
-    for (int64_t count = 9; count <= 9000; count *= 1000) {
-        tg_tensor x = sample_normal(TG_F32, TG_SHAPE(1, count == 9 ? 8 : 9000)).tensor;
-        assert_fails(tg_top_k(sample_output(TG_F32, TG_SHAPE(1, count)).tensor,
-                              sample_output(TG_I32, TG_SHAPE(1, count)).tensor, x),
-                     count == 9 ? "K <= C" : "K <= 1024");
-    }
+    assert_fails(tg_top_k(EMPTY(TG_F32, 1, 9), EMPTY(TG_I32, 1, 9), EMPTY(TG_F32, 1, 8)), "K <= C");
     assert_fails(tg_argmax(sample_output(TG_I32, TG_SHAPE(2)).tensor,
                            sample_normal(TG_F32, TG_SHAPE(2, 0)).tensor),
                  "the rows are empty");
@@ -292,11 +342,13 @@ static void too_many_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {SAMPLES_TEST(the_greatest),
+                                       SAMPLES_TEST(very_many_of_the_greatest),
                                        SAMPLES_TEST(nucleus_draws),
                                        SAMPLES_TEST(the_ends_of_a_draw_skip_masked_entries),
                                        SAMPLES_TEST(any_positive_temperature_will_do),
                                        SAMPLES_TEST(settings_for_each_row),
                                        SAMPLES_TEST(top_k_of_awkward_rows),
+                                       SAMPLES_TEST(top_k_keeps_exactly_so_many),
                                        SAMPLES_TEST(penalties),
                                        SAMPLES_TEST(too_many_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,8 +8,7 @@
 // `indices` is [R]. NaN counts as the greatest, and the first of equals wins. C is not 0.
 TG_API tg_op tg_argmax(tg_tensor indices, tg_tensor x);
 
-// The K greatest of each row, in that order: `values` and `indices` are [R][K], with K at most
-// C and at most 1024.
+// The K greatest of each row, in that order: `values` and `indices` are [R][K], with K at most C.
 TG_API tg_op tg_top_k(tg_tensor values, tg_tensor indices, tg_tensor x);
 
 // Draws indices [R] from softmax(x / temperature), cut to its nucleus: the most likely entries
