@@ -1,5 +1,6 @@
 // Works out how quantised tensors are grouped, and launches the kernels that make or multiply them.
 #include "epilogue.h"
+#include "folded.h"
 #include "quantize.tile.h"
 #include "quantized.tile.h"
 #include "scaled.tile.h"
@@ -7,6 +8,7 @@
 #include <inttypes.h>
 
 enum { BLOCK = 128, LEAST_GROUP = 16, LEAST_SCALED_RUN = 32, WHOLE_ROW = 1 << 30 };
+enum { MOST_ROWS_TO_DECODE = 1024 };
 enum { TYPES_MICROSCALES = 1 << TG_F8E4M3 | 1 << TG_F8E8M0 };
 enum { TYPES_INTEGER_CODES = 1 << TG_U4 | 1 << TG_I4 | 1 << TG_U8 | 1 << TG_I8 };
 
@@ -124,12 +126,6 @@ tg_op tg_quantize(tg_tensor codes, tg_tensor scales, tg_tensor zeros, tg_tensor 
     return call_end(&call, launch);
 }
 
-// The arguments of tg_gemm_scaled_with.
-struct scaled {
-    tg_tensor c, a, a_scales, b, b_scales;
-    tg_gemm_options options;
-};
-
 static const char SCALED[] = "tg_gemm_scaled";
 
 static tg_tensor expanded(struct call *call, tg_tensor codes, tg_tensor scales, int run)
@@ -142,7 +138,6 @@ static tg_tensor expanded(struct call *call, tg_tensor codes, tg_tensor scales, 
 // Where many rows share b, expanding it once costs less than decoding it for each tile.
 static tg_op expanded_product(const struct scaled *s, int run)
 {
-    enum { MOST_ROWS_TO_DECODE = 1024 };
     struct call call = {0};
     tg_tensor a = expanded(&call, s->a, s->a_scales, run);
     if (kernels_extent(a, 0) <= MOST_ROWS_TO_DECODE)
@@ -163,6 +158,8 @@ static tg_op microscaled_product(const struct scaled *s, const struct product *p
         kernels_check_shape(SCALED, "a_scales", s->a_scales, TG_SHAPE(product->rows, count)));
     RETURN_IF_REFUSED(
         kernels_check_shape(SCALED, "b_scales", s->b_scales, TG_SHAPE(product->columns, count)));
+    if (product->rows > MOST_ROWS_TO_DECODE && run >= LEAST_GROUP && folding_suits(s, product))
+        return folded_product(s, product, run);
     bool lacks_instruction = product->uses_ptx || product->device.architecture < 100;
     if (product->device.is_cuda && lacks_instruction && run >= LEAST_GROUP)
         return expanded_product(s, run);

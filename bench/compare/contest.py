@@ -121,10 +121,19 @@ def ratio(times: Mapping[str, list[float]], name: str, ours: str = OURS) -> floa
 
 
 def compete(
-    problem: Problem, contenders: Mapping[str, Settings], copy: tuple[Run, float] | None = None
+    problem: Problem,
+    contenders: Mapping[str, Settings],
+    copy: tuple[Run, float] | None = None,
+    checks: Mapping[str, Problem] | None = None,
 ) -> Row:
-    """`copy` is a run that sets the pace of memory, and its amount. It has no result to check."""
-    chosen = {name: best_setting(problem, name, each) for name, each in contenders.items()}
+    """`copy` is a run that sets the pace of memory, and its amount. It has no result to check.
+
+    `checks` names any contenders whose results are checked against another problem.
+    """
+    chosen = {
+        name: best_setting((checks or {}).get(name, problem), name, each)
+        for name, each in contenders.items()
+    }
     runs = {name: contenders[name][key] for name, key in chosen.items() if key is not None}
     amounts = dict.fromkeys(runs, problem.amount)
     if copy:

@@ -118,15 +118,27 @@ def _scaled(kind: str, m: int, n: int, k: int, small: bool) -> Trial:
     return _beside(problem, ours, "torch._scaled_mm", theirs)
 
 
-def _microscaled(small: bool) -> Trial:
-    """MXFP8. Hopper has no such product, so the scales are all 1, and the peer has none."""
+def _mxfp8(size: int, spread: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Codes, scales and values. Each run of normal numbers first shrinks by up to 2**spread."""
+    runs = torch.randn(size, size // 32, 32, device=DEVICE)
+    runs *= 0.5 ** torch.randint_like(runs[..., :1], spread + 1)
+    scales = (runs.abs().amax(-1, True).log2().floor() - 8).exp2()
+    codes = (runs / scales).clamp(-448, 448).to(DTYPES["fp8"])
+    values = codes.double() * scales
+    return codes.flatten(1), scales[..., 0].to(torch.float8_e8m0fnu), values.flatten(1)
+
+
+def _microscaled(spread: int, small: bool) -> Trial:
+    """MXFP8. Hopper has no such product, so the peer multiplies the codes alone."""
     size = 64 if small else 4096
-    (c,), (a, b) = random(1, "bf16", size, size), random(2, "fp8", size, size)
-    ones = torch.full((size, size // 32), 127, dtype=torch.uint8, device=DEVICE)
-    ones = ones.view(torch.float8_e8m0fnu)
-    problem = _product(c, some_rows(a.double()) @ b.double().T, size, GEMM_TOLERANCES["fp8"])
-    ours = partial(kernels.gemm_scaled, c, a, ones, b, ones)
-    return _beside(problem, ours, "cuBLASLt, unscaled", cublas(c, a, b.T)["cuBLASLt"])
+    (c,) = random(1, "bf16", size, size)
+    (a, a_scales, left), (b, b_scales, right) = _mxfp8(size, spread), _mxfp8(size, spread)
+    problem = _product(c, some_rows(left) @ right.T, size, GEMM_TOLERANCES["bf16"])
+    ours = partial(kernels.gemm_scaled, c, a, a_scales, b, b_scales)
+    exact = some_rows(a.double()) @ b.double().T
+    own = _product(c, exact, size, GEMM_TOLERANCES["fp8"])
+    theirs = cublas(c, a, b.T)["cuBLASLt"]
+    return Trial(problem, {"": ours}, "cuBLASLt, unscaled", lambda: {"": theirs}, own)
 
 
 def _ends(choices: Tensor, experts: int) -> Tensor:
@@ -196,7 +208,8 @@ ROWS: dict[str, Maker] = {
     "quantised fp8 blocks, 4096 rows": partial(_scaled, "blocks", 4096, 4096, 7168),
     "quantised fp8 by rows, 4096 rows": partial(_scaled, "rows", 4096, 4096, 7168),
     "quantised i8 by rows, 4096 rows": partial(_scaled, "i8", 4096, 4096, 7168),
-    "quantised mxfp8 4096": _microscaled,
+    "quantised mxfp8 4096": partial(_microscaled, 0),
+    "quantised mxfp8 4096, wild scales": partial(_microscaled, 20),
     **{
         f"grouped {name}, {tokens} tokens": partial(_grouped, tokens, n, k)
         for name, n, k in (("up", 2 * INNER, HIDDEN), ("down", HIDDEN, INNER))

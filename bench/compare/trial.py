@@ -34,6 +34,7 @@ class Trial:
     ours: Settings  # the first is the kernel as first written
     peer: str
     peer_settings: Callable[[], Settings]  # which may need a GPU
+    peer_problem: Problem | None = None  # if the peer's result is not ours
 
     def measure(self) -> Row:
         contenders = {OURS: self.ours}
@@ -43,7 +44,9 @@ class Trial:
             contenders[self.peer] = self.peer_settings()
         except Exception as error:
             print(f"{self.peer} failed on the next row: {error!r:.600}", flush=True)
-        row = compete(self.problem, contenders)
+        row = compete(
+            self.problem, contenders, checks={self.peer: self.peer_problem or self.problem}
+        )
         row.peer = self.peer
         return row
 
@@ -51,7 +54,8 @@ class Trial:
         """Every setting on a GPU, the peer's too; the first alone on a CPU, which is slow."""
         runs = [*self.ours.values()]
         if torch.cuda.is_available():
-            runs += self.peer_settings().values()
+            for run in self.peer_settings().values():
+                check(self.peer_problem or self.problem, run)
         else:
             del runs[1:]
         for run in runs:

@@ -44,8 +44,8 @@ foreach(arch 89 120)
     add_simulated_test(pipelines_sm_${arch} ${arch} conformance -w gpu pipelines)
     add_simulated_test(operands_sm_${arch} ${arch} conformance -w gpu operands:)
 endforeach()
-foreach(family attention attention_backward elementwise experts gemm layout quantized reduce
-        rows sampling sequence training)
+foreach(family attention attention_backward elementwise experts folded gemm layout quantized
+        reduce rows sampling sequence training)
     add_simulated_test(${family} 90 kernels_test_${family})
 endforeach()
 add_simulated_test(math 90 ptx_test_math 0)

@@ -32,7 +32,8 @@ TG_API tg_op tg_gemm_grouped(tg_tensor c, tg_tensor a, tg_tensor b, tg_tensor en
 // by its scale, of [M][K / V] and [N][K / V].
 //
 // With FP8 scales, V is a power of two up to 128. MXFP8 is f8e4m3 with f8e8m0 scales and V = 32;
-// NVFP4 is f4e2m1 with f8e4m3 scales and V = 16.
+// NVFP4 is f4e2m1 with f8e4m3 scales and V = 16. On Hopper, into 16 bits or fewer, a value of
+// MXFP8 may move by 2^-13 of the greatest in its run.
 //
 // With f32 scales, the operands are FP8 or i8, and V is K or a power of two from 32. `b_scales` may
 // instead have one row for each 128 rows of b, and the last block of 128 x 128 may be short on
