@@ -1,4 +1,5 @@
-// The constants are fits to timings of each tile and split on an H100, with a cold cache.
+// The constants are fits to timings of each tile and split on an H100 and an H200, with a cold
+// cache.
 #include "fastest.h"
 
 #include <math.h>
@@ -16,6 +17,8 @@ struct kernel_costs {
     double (*estimate)(const struct product *, const struct kernel_costs *, struct candidate,
                        int splits);
     double start;   // of a tile, for each of its sums
+    double padding; // of the whole GPU, for each line that TMA fills with zeros
+    double reread;  // weights that several tiles of a few rows read, as a multiple of one reading
     double pair;    // two small blocks on a multiprocessor, as a multiple of one
     int right_bits; // of an element of the right operand
 };
@@ -37,6 +40,7 @@ struct demand {
     double steps, starts; // of one block; the time that the turns take to start and end
     double bytes;         // of the operands
     double left, right;   // the bytes of each that all the blocks load
+    double padding;       // the time that TMA takes to pad those loads
 };
 
 static struct demand demand_of(const struct product *p, const struct kernel_costs *costs,
@@ -46,23 +50,35 @@ static struct demand demand_of(const struct product *p, const struct kernel_cost
     double left = depth * (double)p->rows * tg_dtype_bits(p->dtype) / 8;
     double right = depth * (double)p->columns * costs->right_bits / 8;
     int64_t steps = kernels_ceil_div(p->depth, (int64_t)tile.steps * tiling_step(p));
+    double down = (double)kernels_ceil_div(p->rows, tile.rows);
+    double across = (double)kernels_ceil_div(p->columns, tile.columns);
+    double zeros = (down * tile.rows - (double)p->rows) * across +
+                   (across * tile.columns - (double)p->columns) * down; // lines, in a step
     return (struct demand){
         .turns = count,
         .rounds = is_small(tile) ? floor(count / 2) * costs->pair + fmod(count, 2) : count,
         .steps = (double)kernels_ceil_div(steps, splits),
         .starts = count * costs->start * tile.rows * tile.columns,
         .bytes = left + right,
-        .left = left * (double)kernels_ceil_div(p->columns, tile.columns),
-        .right = right * (double)kernels_ceil_div(p->rows, tile.rows),
+        .left = left * across,
+        .right = right * down,
+        .padding = zeros * depth / tiling_step(p) * costs->padding,
     };
 }
 
-// Of three bounds: the multiprocessors, the memory and the L2 cache.
-static double soft_maximum(int sharpness, double work, double memory, double cache)
+// Of four bounds: the multiprocessors, the memory, the L2 cache, and padding, which is no faster on
+// more multiprocessors.
+static double soft_maximum(int sharpness, double work, double memory, double cache, double padding)
 {
     double sum = __builtin_powi(work, sharpness) + __builtin_powi(memory, sharpness) +
-                 __builtin_powi(cache, sharpness);
+                 __builtin_powi(cache, sharpness) + __builtin_powi(padding, sharpness);
     return pow(sum, 1.0 / sharpness);
+}
+
+// An operand that lies across K takes more boxes to load, unless its side is of whole lines.
+static double cost_of_boxes(struct operand operand, int side)
+{
+    return !operand.lies_across || side % 64 == 0 ? 1 : side % 32 == 0 ? 1.07 : INFINITY;
 }
 
 // Fitted to 1 to 1,536 rows, by weights of 2 to 60 million elements.
@@ -73,26 +89,27 @@ static double estimate(const struct product *p, const struct kernel_costs *costs
     const double memory_pace = 2250, cache_pace = 10500;
     struct demand d = demand_of(p, costs, tile, splits);
     double work = d.rounds * d.steps * tile.time + d.starts;
+    if (tile.rows > 32)
+        work *= cost_of_boxes(p->left, tile.rows);
+    if (p->rows > tile.rows && p->rows <= WGMMA_ROWS)
+        d.bytes *= costs->reread;
+    if (p->right.defeats_tma) // and cp.async pads at no cost
+        d.padding = 0;
     if (d.turns == 1 && tile.rows == 256 && tile.steps == 1)
         work *= 0.97; // in one turn, it was faster than the wide tile
-    return soft_maximum(SHARPNESS, work, d.bytes / memory_pace, (d.left + d.right) / cache_pace);
+    return soft_maximum(SHARPNESS, work, d.bytes / memory_pace, (d.left + d.right) / cache_pace,
+                        d.padding);
 }
 
-// An operand that lies across K takes more boxes to load, unless its side is of whole lines.
-static double cost_of_boxes(struct operand operand, int side)
-{
-    return !operand.lies_across || side % 64 == 0 ? 1 : side % 32 == 0 ? 1.05 : INFINITY;
-}
-
-// Fitted to 1,600 products of 16 bits, of 65 to 8,192 rows. A last turn that leaves multiprocessors
+// Fitted to 3,000 products of 16 bits, of 65 to 8,192 rows. A last turn that leaves multiprocessors
 // idle is shorter; TMA is slow to pad; and the L2 cache is a bound for loads that straddle its
 // lines.
 static double estimate_tall(const struct product *p, const struct kernel_costs *costs,
                             struct candidate tile, int splits)
 {
     enum { SHARPNESS = 3 };
-    const double memory_pace = 3220, cache_pace = 8900;
-    const double saved_by_idling = 0.355, padded_row = 0.21;
+    const double memory_pace = 2890, cache_pace = 10300;
+    const double saved_by_idling = 0.32, padded_row = 0.1;
     struct demand d = demand_of(p, costs, tile, splits);
     double idle = d.turns - splits * tiling_waves(p, (struct tiling){.rows = tile.rows,
                                                                      .columns = tile.columns});
@@ -103,7 +120,7 @@ static double estimate_tall(const struct product *p, const struct kernel_costs *
     double work = d.starts + d.steps * ((d.rounds - saved_by_idling * idle) * step +
                                         padded_row * (double)(padding * tile.steps));
     double loads = p->left.straddles_lines * d.left + p->right.straddles_lines * d.right;
-    return soft_maximum(SHARPNESS, work, d.bytes / memory_pace, loads / cache_pace);
+    return soft_maximum(SHARPNESS, work, d.bytes / memory_pace, loads / cache_pace, d.padding);
 }
 
 static double time_to_gather(const struct product *p, int splits)
@@ -172,15 +189,18 @@ static struct tiling fastest(const struct product *p, const struct kernel_costs 
 
 // clang-format off
 static const struct candidate tall_tiles[] = {
-    {128, 256, 1, 592}, {128, 240, 1, 572}, {128, 192, 1, 457}, {128, 144, 1, 381},
-    {256, 160, 1, 736}, {256, 144, 1, 705}, {256, 128, 1, 623},
-    {176, 256, 1, 838}, {160, 256, 1, 760}, {144, 256, 1, 700}, {112, 256, 1, 544},
-    {96, 256, 1, 497}, {80, 256, 1, 433},
-    {176, 128, 1, 452}, {160, 128, 1, 418}, {144, 128, 1, 391}, {128, 128, 1, 335},
-    {112, 128, 1, 329}, {96, 128, 1, 292}, {80, 128, 1, 283}, {64, 128, 1, 230},
-    {128, 64, 1, 241}, {96, 64, 1, 209}, {80, 64, 1, 194}, {64, 64, 2, 303}, {64, 32, 2, 228}, {0}};
+    {128, 256, 1, 583}, {128, 240, 1, 567}, {128, 192, 1, 449}, {128, 144, 1, 366},
+    {256, 160, 1, 722}, {256, 144, 1, 697}, {256, 128, 1, 612},
+    {176, 256, 1, 828}, {160, 256, 1, 750}, {144, 256, 1, 686}, {112, 256, 1, 535},
+    {96, 256, 1, 488}, {80, 256, 1, 417},
+    {208, 128, 1, 511}, {192, 128, 1, 471}, {176, 128, 1, 441}, {160, 128, 1, 404},
+    {144, 128, 1, 374}, {128, 128, 1, 326}, {112, 128, 1, 308}, {96, 128, 1, 274},
+    {80, 128, 1, 262}, {64, 128, 1, 223},
+    {128, 64, 1, 220}, {112, 64, 1, 210}, {96, 64, 1, 197}, {80, 64, 1, 186},
+    {64, 64, 2, 289}, {48, 64, 2, 265}, {64, 32, 2, 227}, {0}};
 
 static const struct candidate plain_tiles[] = {
+    {48, 64, 2, 230},  // for 16 bits, by TMA
     {64, 256, 1, 336}, // for 16 bits
     // These leave no registers for a second tile of sums.
     {128, 256, 1, 603}, {256, 128, 1, 604},
@@ -193,18 +213,23 @@ static const struct candidate quantized_tiles[] = {
     {32, 64, 2, 427}, {16, 64, 2, 400}, {8, 64, 2, 400}, {0}};
 // clang-format on
 
-enum { FIRST_WIDE_TILE = 1, FIRST_MODEST_TILE = 3 };
+enum { FIRST_WIDE_TILE = 2, FIRST_MODEST_TILE = 4 };
 
 struct tiling fastest_tiling(const struct product *p, bool may_be_wide)
 {
     int bits = tg_dtype_bits(p->dtype);
     if (may_be_wide && bits == 16 && p->rows > WGMMA_ROWS)
-        return fastest(p, &(struct kernel_costs){tall_tiles, estimate_tall, 0.099, 2, bits});
-    int first = !may_be_wide ? FIRST_MODEST_TILE : bits == 16 ? 0 : FIRST_WIDE_TILE;
-    return fastest(p, &(struct kernel_costs){plain_tiles + first, estimate, 0.047, 2, bits});
+        return fastest(p,
+                       &(struct kernel_costs){tall_tiles, estimate_tall, 0.092, 0.062, 1, 2, bits});
+    int first = !may_be_wide ? FIRST_MODEST_TILE
+                : bits == 16 ? p->right.defeats_tma
+                             : FIRST_WIDE_TILE;
+    return fastest(
+        p, &(struct kernel_costs){plain_tiles + first, estimate, 0.047, 0.07, 1.1, 2, bits});
 }
 
 struct tiling fastest_quantized_tiling(const struct product *p, int code_bits)
 {
-    return fastest(p, &(struct kernel_costs){quantized_tiles, estimate, 0.144, 1.45, code_bits});
+    return fastest(p,
+                   &(struct kernel_costs){quantized_tiles, estimate, 0.144, 0, 1, 1.45, code_bits});
 }

@@ -2,18 +2,20 @@
 #include "epilogue.h"
 #include "gemm.tile.h"
 
-enum { GEMV_TILE = 2048, LEAST_COLUMNS_FOR_GEMV = 1024 };
+enum { GEMV_TILE = 2048, LEAST_COLUMNS_FOR_GEMV = 1024, SHALLOW = 2048 };
 
 // The bytes to which an operand's rows are worth aligning, if `reuse` columns share each of its
 // `count` rows. A GPU copies rows ahead of a product if they are aligned to 4, by TMA if to 16, and
-// at its full pace if to 32. That matters less if a tile's other side `is_long`.
+// at its full pace if to 32. That matters less if a tile's other side `is_long`, and does not repay
+// a launch if the product is brief.
 static int worthwhile_alignment(int64_t count, int64_t depth, int64_t reuse, bool is_long)
 {
     bool is_large = count >= 64 && depth >= 512;
-    return is_large && reuse >= (is_long ? 8192 : 2048) ? 32
-           : is_large && reuse >= 512                   ? 16
-           : reuse >= 256                               ? 4
-                                                        : 1;
+    bool is_brief = depth <= SHALLOW && (double)count * (double)depth * (double)reuse < 4e9;
+    return is_large && !is_brief && reuse >= (is_long ? 8192 : 2048) ? 32
+           : is_large && reuse >= 512                                ? 16
+           : reuse >= 256                                            ? 4
+                                                                     : 1;
 }
 
 // The operand, or a copy whose rows are aligned. One that lies across K and is slight beside the
@@ -27,8 +29,10 @@ static tg_tensor aligned(struct call *call, tg_tensor matrix, int depth_axis, in
     int wanted =
         worthwhile_alignment(count, info.shape.extents[depth_axis], reuse, other_side >= 256);
     bool is_short = along != depth_axis && wanted > 1 && count <= reuse / 16;
+    if (is_short)
+        wanted = count > 8 && info.shape.extents[depth_axis] > SHALLOW ? 32 : 16;
     if (!kernels_device(matrix).is_cuda || info.shape.rank != 2 || !size ||
-        info.shape.extents[!along] <= 1 || pitch % (is_short ? 16 : wanted) == 0)
+        info.shape.extents[!along] <= 1 || pitch % wanted == 0)
         return matrix;
     along = is_short ? depth_axis : along;
     int64_t strides[2] = {1, 1};

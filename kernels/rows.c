@@ -85,8 +85,11 @@ tg_op tg_softmax(tg_tensor y, tg_tensor x)
     }
     if (length > LONG_STEP)
         rows.columns = (int)kernels_ceil_div(length, LEAST_TILE) * LEAST_TILE;
-    else if (length % VECTOR && length > 64 && length <= 96)
+    if (length % VECTOR && length > 64 && length <= 96) {
         rows.columns = 96; // three elements for each lane
+        rows.occupancy = 0;
+        rows.pieces = tg_partition(rows.y, TG_SHAPE(rows.height / 2, length));
+    }
     rows.occupancy = rows.are_long ? 0 : rows.occupancy;
     bool is_unaligned = length > LONG_STEP && length % VECTOR &&
                         kernels_same_shape(rows.y, rows.x) && is_flat_and_aligned(rows.y) &&

@@ -6,7 +6,7 @@
 
 enum { STEP_BITS = 1024 }; // of a row, in one step along K
 enum { LEAST_STEPS_IN_A_SPLIT = 8, LEAST_STEPS_FOR_HALVES = 16 };
-enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
+enum { TMA_BYTES = 16, SECTOR_BYTES = 32, LINE_BYTES = 128 };
 
 struct product product_of(tg_tensor c, tg_tensor a, int splits)
 {
@@ -31,7 +31,8 @@ struct operand operand_of(tg_tensor matrices, int depth_axis)
     int64_t pitch = along == 1 ? info.strides[info.shape.rank - 3 - depth_axis] : along;
     int64_t bytes = pitch * tg_dtype_bits(info.dtype) / 8;
     return (struct operand){.lies_across = along != 1,
-                            .straddles_lines = bytes % SECTOR_BYTES == 0 && bytes % LINE_BYTES};
+                            .straddles_lines = bytes % SECTOR_BYTES == 0 && bytes % LINE_BYTES,
+                            .defeats_tma = bytes % TMA_BYTES != 0};
 }
 
 static bool is_for_hopper(const struct product *p)
@@ -60,6 +61,9 @@ static struct tiling largest_that_fills(const struct product *p, bool may_be_wid
         struct tiling large = {.rows = 128, .columns = 128, .depth = 16};
         if (p->uses_ptx && p->rows > 64 && tiling_waves(p, large) >= 0.9 && may_be_wide)
             return large;
+        if (p->uses_ptx && p->rows > 32 && may_be_wide)
+            return (struct tiling){
+                .rows = 64, .columns = 64, .depth = 32, .warps = 4, .occupancy = 3};
         return (struct tiling){
             .rows = kernels_tile_size(p->rows, 16, 64), .columns = 64, .depth = 16};
     }
@@ -92,6 +96,8 @@ static struct tiling for_a_cpu(const struct product *p)
 static struct tiling split_to_fill(const struct product *p, struct tiling tiling)
 {
     double filled = p->device.is_cuda && !p->splits ? tiling_waves(p, tiling) : 0;
+    if (p->dtype == TG_F32 && tiling.occupancy) // such small blocks fill a multiprocessor together
+        filled /= tiling.occupancy;
     tiling.splits = p->splits ? p->splits : 1;
     while (filled > 0 && 2 * tiling.splits * filled <= 1 && tiling.splits < MAX_SPLITS &&
            p->depth / tiling.depth >= 2 * tiling.splits * LEAST_STEPS_IN_A_SPLIT)

@@ -10,6 +10,7 @@ enum { MAX_SPLITS = 32, WGMMA_ROWS = 64 };
 struct operand {
     bool lies_across;     // it is not contiguous along K
     bool straddles_lines; // its rows are aligned to the L2 cache's sectors, but not to its lines
+    bool defeats_tma;     // they are not aligned to 16 bytes
 };
 
 struct product {

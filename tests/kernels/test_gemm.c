@@ -107,6 +107,8 @@ static void each_large_tile(void **state)
         check_product((struct product){TG_F16, TG_F16, 125, 130 * size - 8, 136, false, false});
     }
     check_product((struct product){TG_BF16, TG_F8E4M3, 1536, 1520, 272, false, true});
+    for (int64_t rows = 37; rows <= 105; rows += 68) // narrow tiles, which pad little
+        check_product((struct product){TG_BF16, TG_BF16, rows, 8000, 1032, false, true});
 }
 
 // The library keeps these for large products. They go round their rings, and are stored through one
