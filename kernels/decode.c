@@ -131,7 +131,7 @@ tg_op tg_attention_paged_balanced(tg_tensor o, tg_tensor q, tg_tensor k, tg_tens
 
     tg_op launch = paged_plan(tg_mut(items), tg_mut(ranges), lengths, (int)kernels_extent(table, 1),
                               (int)kernels_extent(k, 2), s->window, (int)(count - batch));
-    launch = tg_generic(launch, "BB", batch > 64 ? 256 : 64);
+    launch = tg_generic(launch, "BB", kernels_tile_size(batch, 32, 256));
     call_add(&d.call, tg_generic(launch, "BN", keys_in_a_tile(&d)));
     add_parts(&d, paged_parts(tg_mut(call_hold(&d.call, tg_permute(parts, TG_SHAPE(2, 0, 1, 3)))),
                               tg_mut(call_hold(&d.call, tg_permute(logs, TG_SHAPE(2, 0, 1)))),
