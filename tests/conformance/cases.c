@@ -81,8 +81,13 @@ static void add_case(struct reader *reader, const char *name, const char *body, 
     const char *marked = marked_expectations(arena, source.bytes);
     if (*marked && !strstr(rule, "\nexpect marked\n"))
         arena_fail(arena, TG_INVALID, "%s: has //= marks but no `expect marked`", name);
-    struct test_case made = {name, reader->file, source.bytes,
-                             replace(arena, rule + 5, "expect marked\n", marked)};
+    struct test_case made = {name,         reader->file,
+                             source.bytes, replace(arena, rule + 5, "expect marked\n", marked),
+                             line,         0};
+    const struct case_list *list = reader->list;
+    const struct test_case *last = list->count ? &list->cases[list->count - 1] : NULL;
+    if (last && last->file == made.file && last->line == line)
+        made.repeat = last->repeat + 1;
     ARENA_PUSH(arena, reader->list->cases, reader->list->count, made);
 }
 

@@ -9,6 +9,8 @@ struct test_case {
     const char *file;   // without its folder
     const char *source; // after enough empty lines that its line numbers are the file's
     const char *script;
+    int line;   // of its source, which its repeats share
+    int repeat; // how many repeats of it come before
 };
 
 struct case_list {

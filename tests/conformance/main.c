@@ -13,7 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_WORKERS = 12, SECONDS_FOR_A_CASE = 200, SAMPLE_PERIOD = 48, EXIT_SKIPPED = 77 };
+enum { MAX_WORKERS = 12, SECONDS_FOR_A_CASE = 200, EXIT_SKIPPED = 77 };
+enum { SAMPLE_PERIOD = 48, REPEAT_PERIOD = 8 };
 
 static const struct way ways[] = {
     {.name = "gpu", .kind = WAY_GPU},
@@ -74,7 +75,8 @@ static enum outcome reason_to_skip(const struct suite *suite, const struct way *
         return has_gpu ? PASSED : NO_GPU;
     if (has_gpu)
         return HAS_GPU;
-    bool is_sample = way->is_sample || script_has_flag(test, "sampled");
+    bool is_sample = way->is_sample || script_has_flag(test, "sampled") ||
+                     (!way->is_ptx && test->repeat % REPEAT_PERIOD);
     bool is_taken = !is_sample || suite->all_samples || script_has_flag(test, "everywhere") ||
                     (number + 5 * (way - ways)) % SAMPLE_PERIOD == 0;
     return is_taken ? PASSED : NOT_SAMPLED;
